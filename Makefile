@@ -1,7 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-TREE ?= build/tree
 
 .PHONY: demo test install lint types constraints dashboards faults schema bench
 
@@ -13,7 +12,7 @@ test: install
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml setup.py constraints.txt
+$(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[demo,methods,dev]'
 	touch $@
@@ -33,12 +32,9 @@ lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy and import-linter cannot follow setup.py's mapping, so they read the package as installed.
 types:
-	rm -rf $(TREE)/samehand && mkdir -p $(TREE)
-	cp -Rp app $(TREE)/samehand && cp -Rp models connectors streams $(TREE)/samehand
-	cd $(TREE) && $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml -p samehand
-	cd $(TREE) && $(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 
 dashboards: install
 	$(BIN)/python deploy/grafana/generate.py

@@ -19,11 +19,10 @@ def files_in(folder):
 
 def test_the_wheel_holds_every_file_and_scans_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for folder in FOLDERS:
-        shutil.copytree(
-            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
-    for name in ("pyproject.toml", "setup.py", "README.md"):
+    built = shutil.ignore_patterns("__pycache__", "*.egg-info")
+    for folder in (*FOLDERS, "src"):
+        shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=built)
+    for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     python = [sys.executable, "-m"]
     subprocess.run([*python, "build", "--wheel", "--no-isolation", source], check=True)
