@@ -5,7 +5,7 @@ import shutil
 
 import click
 
-from samehand.models.alerts import Alert, Habit, Quote
+from samehand.models.schema.alerts import Alert, Habit, Quote
 
 # Controls, and the marks that reorder text or hide it.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -21,7 +21,7 @@ from samehand.models.detection.detector import Detector
 from samehand.models.errors import UserError
 from samehand.models.records import Skipped
 from samehand.streams import schedule
-from samehand.streams.batches import Batch, Batcher
+from samehand.streams.stages.featurise import Batch, Batcher
 from samehand.tuning import tune
 
 _AHEAD = 4  # batches, so that the reader goes on during a commit
@@ -70,7 +70,7 @@ def _parts(
         nonlocal told
         now = detector()
         is_new, told = now is not None and now.version != told, now and now.version
-        _send(line, replace(now, panels=(), digests=()) if now and is_new else None)
+        _send(line, replace(now, shards=(), digests=()) if now and is_new else None)
         return _receive(line)
 
     coming = deque(thread.submit(ask) for _ in range(_AHEAD))

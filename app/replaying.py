@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from samehand.models.alerts import Alert
 from samehand.models.evaluation.forecast import Forecast, Volume, forecast, rates_for
 from samehand.models.evaluation.scoring import Outcome, Ranking, tally
 from samehand.models.evaluation.trial import Trial
+from samehand.models.schema.alerts import Alert
 from samehand.scanning import Scan
 
 

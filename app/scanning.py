@@ -15,22 +15,22 @@ from typing import Self
 from samehand.connectors.files import ReadOptions, respell
 from samehand.connectors.sources.platform import label
 from samehand.display import counted
-from samehand.models.alerts import Alert, Notice
 from samehand.models.corpus import DEFAULT_HALF_LIFE
+from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.detection.detector import Detector, Match
-from samehand.models.detection.looks import DEFAULT_RATE
-from samehand.models.ledger import Change, WatchEntry, put, remove
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Edit, Post, Record
-from samehand.models.roster import Roster
+from samehand.models.schema.alerts import Alert, Notice
+from samehand.models.schema.ledger import Change, WatchEntry, put, remove
 from samehand.models.spreading import start_in
 from samehand.reading_ahead import Part, Task, read_ahead
 from samehand.streams import schedule
 from samehand.streams.agents import EmbeddedAgent
-from samehand.streams.batches import Batch
-from samehand.streams.learning import Learner
+from samehand.streams.model_manager import ModelManager
 from samehand.streams.monitor import Monitor
 from samehand.streams.pipeline import Pipeline
-from samehand.streams.state import State
+from samehand.streams.stages.featurise import Batch
+from samehand.streams.state.store import State
 
 SCAN_OWNER = "scan"
 _THREADS = 2
@@ -53,12 +53,12 @@ class Scan:
         self._exits = ExitStack()
         self._state = State(folder)
         self._exits.callback(self._state.close)
-        self.roster = Roster(self._state.erasure_key())
-        self.roster.apply(self._state.ledger())
+        self.ledger = LedgerView(self._state.erasure_key())
+        self.ledger.apply(self._state.ledger())
         threads = self._exits.enter_context(ThreadPoolExecutor(_THREADS))
-        self._learner = Learner(half_life, folder and folder / "model.npz", threads.map)
-        self._monitor = Monitor(self._state, self.roster, rate, start=start_in(threads))
-        self._monitor.use(self._learner.detector)
+        self._models = ModelManager(half_life, folder and folder / "model.npz", threads.map)
+        self._monitor = Monitor(self._state, self.ledger, rate, start=start_in(threads))
+        self._monitor.use(self._models.detector)
         self._pipeline = Pipeline(self._monitor, start_in(threads))
         self._watchlist: Sequence[str] | None = None
         self._platforms: set[str] = set()
@@ -74,7 +74,7 @@ class Scan:
 
     @property
     def detector(self) -> Detector | None:
-        return self._learner.detector
+        return self._models.detector
 
     @property
     def counts(self) -> Counter[str]:
@@ -128,7 +128,7 @@ class Scan:
         if self._watchlist is not None:
             self._enrol(self._watchlist)
         self._share()
-        self._monitor.use(self._learner.learn(self.roster.corpus(), eager))
+        self._monitor.use(self._models.learn(self.ledger.corpus(), eager))
         for notices in self._monitor.seek():
             self._emit(notices)
 
@@ -140,14 +140,14 @@ class Scan:
             self._state.record(self._unsaved.values())
             self._monitor.flush()
             self._state.commit()
-            self._learner.save()
+            self._models.save()
         self._unsaved.clear()
 
     def finish(self) -> None:
         """Judges all evidence that is still unjudged."""
         self.catch_up()
         self._share()
-        if self.roster.entries and not self.roster.corpus().ready:
+        if self.ledger.entries and not self.ledger.corpus().ready:
             self._monitor.widen_cohort()
         self.learn(eager=True)
         for notices in self._monitor.settle():
@@ -177,12 +177,12 @@ class Scan:
         self._record(self._monitor.share())
 
     def _record(self, changes: Sequence[Change]) -> None:
-        self.roster.apply(changes)
+        self.ledger.apply(changes)
         self._unsaved.update((change.key, change) for change in changes)
 
     def _enrol(self, accounts: Sequence[str]) -> None:
         names = self._as_spelled_in_posts(accounts)
-        entries, now = self.roster.entries, datetime.now(UTC)
+        entries, now = self.ledger.entries, datetime.now(UTC)
         listed = set(names)
         dropped = [n for n, one in entries.items() if one.owner == SCAN_OWNER and n not in listed]
         if dropped:
@@ -199,7 +199,7 @@ class Scan:
                     )
                 )
                 for name in names
-                if name not in self.roster.author_of and not self.roster.is_erased(name)
+                if name not in self.ledger.author_of and not self.ledger.is_erased(name)
             ]
         )
 

@@ -14,13 +14,13 @@ from samehand.connectors.sources.base import SourceSettings
 from samehand.models.errors import UserError
 from samehand.settings import Settings
 from samehand.streams.backend import Backend
+from samehand.streams.service.connector import Connector
 from samehand.streams.service.health import serving_health
-from samehand.streams.service.intake import Intake
 from samehand.streams.service.tasks import background
 
 if TYPE_CHECKING:
-    from samehand.streams.kafka.hub import KafkaHub
-    from samehand.streams.service.embedded import EmbeddedHub
+    from samehand.streams.backends.kafka.backend import KafkaBackend
+    from samehand.streams.backends.local import LocalBackend
 
 _STOP_SECONDS = 25.0  # within the 30 that container engines commonly allow
 _SWITCH_SECONDS = 0.0002
@@ -29,13 +29,13 @@ _YOUNG_OBJECTS = 50_000
 _log = structlog.get_logger()
 
 
-def open_backend(settings: Settings) -> AbstractAsyncContextManager["EmbeddedHub | KafkaHub"]:
+def open_backend(settings: Settings) -> AbstractAsyncContextManager["LocalBackend | KafkaBackend"]:
     """With a broker, a client of the service. With none, the service itself, without sources."""
     if settings.kafka.broker:
-        from samehand.streams.kafka.hub import open_kafka
+        from samehand.streams.backends.kafka.backend import open_kafka
 
         return open_kafka(settings)
-    from samehand.streams.service.embedded import open_embedded
+    from samehand.streams.backends.local import open_embedded
 
     return open_embedded(settings)
 
@@ -88,10 +88,10 @@ class _Process:
             loop.add_signal_handler(number, self._stop, task)
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(serving_health(self._settings.metrics, self._hindrance))
-            hub = await self._open_hub(stack)
+            backend = await self._open_backend(stack)
             if self._console:
-                await stack.enter_async_context(self._front(hub))
-            intakes = [Intake(source, hub) for source in self._sources]
+                await stack.enter_async_context(self._front(backend))
+            intakes = [Connector(source, backend) for source in self._sources]
             await stack.enter_async_context(background(self._read(intakes)))
             # A full collection stops all scoring, so it is made rare and spared the libraries.
             gc.freeze()
@@ -101,20 +101,20 @@ class _Process:
             await self._stopping.wait()
         _log.info("stopped")
 
-    async def _open_hub(self, stack: AsyncExitStack) -> "EmbeddedHub | KafkaHub":
+    async def _open_backend(self, stack: AsyncExitStack) -> "LocalBackend | KafkaBackend":
         if not self._settings.kafka.broker:
             return await stack.enter_async_context(open_backend(self._settings))
-        from samehand.streams.kafka.hub import open_kafka
+        from samehand.streams.backends.kafka.backend import open_kafka
 
         replica = self._worker or self._console
-        hub = await stack.enter_async_context(open_kafka(self._settings, replica=replica))
-        self._needs["Kafka does not answer"] = lambda: hub.connected
+        backend = await stack.enter_async_context(open_kafka(self._settings, replica=replica))
+        self._needs["Kafka does not answer"] = lambda: backend.connected
         if self._worker:
-            from samehand.streams.kafka.member import working
+            from samehand.streams.backends.kafka.rebalance import working
 
-            worker = await stack.enter_async_context(working(hub))
+            worker = await stack.enter_async_context(working(backend))
             self._needs["taking over partitions"] = lambda: worker.ready
-        return hub
+        return backend
 
     @asynccontextmanager
     async def _front(self, backend: Backend) -> AsyncIterator[None]:
@@ -128,7 +128,7 @@ class _Process:
         ):
             yield
 
-    async def _read(self, intakes: Sequence[Intake]) -> None:
+    async def _read(self, intakes: Sequence[Connector]) -> None:
         async with asyncio.TaskGroup() as group:
             for intake in intakes:
                 group.create_task(intake.run())

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from samehand.display import counted, tell
-from samehand.models.alerts import Alert, when
 from samehand.models.corpus import MIN_AUTHOR_POSTS, MIN_BACKGROUND_ACCOUNTS, MIN_BACKGROUND_POSTS
 from samehand.models.detection.detector import Detector
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Skipped
-from samehand.models.roster import Roster
+from samehand.models.schema.alerts import Alert, when
 
 _NAMED_PER_REASON = 10
 _AUTHORS_NAMED = 20
@@ -43,9 +43,9 @@ class Summary:
         yield f"Raised {counted(kinds['style'], 'alert')} for style{copies}."
 
 
-def readiness(roster: Roster, detector: Detector | None) -> Iterator[str]:
+def readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
     """Why some or all watched authors cannot be looked for yet."""
-    corpus = roster.corpus()
+    corpus = ledger.corpus()
     if not corpus.authors:
         yield "Nobody is watched, so nothing can alert: name accounts in a --watchlist file."
         return
@@ -56,7 +56,7 @@ def readiness(roster: Roster, detector: Detector | None) -> Iterator[str]:
             f"Still learning {counted(len(learning), 'watched author')} with under "
             f"{MIN_AUTHOR_POSTS} posts: {_some(learning)}."
         )
-    if detector and (unusable := [name for name in ready if name not in detector.panel_of]):
+    if detector and (unusable := [name for name in ready if name not in detector.shard_of]):
         yield f"Cannot look for {_some(unusable)}: all their posts are templates or repeats."
     if (strangers := len(corpus.strangers)) < MIN_BACKGROUND_ACCOUNTS:
         yield (
@@ -66,15 +66,15 @@ def readiness(roster: Roster, detector: Detector | None) -> Iterator[str]:
         )
 
 
-def drift(detector: Detector, roster: Roster) -> Iterator[str]:
+def drift(detector: Detector, ledger: LedgerView) -> Iterator[str]:
     """Names the watched authors who, in the feed, stopped writing like themselves."""
-    active = [n for n in detector.authors if any(not post.history for post in roster.posts_of(n))]
+    active = [n for n in detector.authors if any(not post.history for post in ledger.posts_of(n))]
     if not active:
         return
     from samehand.models.detection.drift import drifted_at  # river is slow to import
 
     for name in active:
-        if since := when(drifted_at(detector, name, roster.posts_of(name)) or 0):
+        if since := when(drifted_at(detector, name, ledger.posts_of(name)) or 0):
             yield f"{name} stopped writing like their earlier posts around {since:%Y-%m-%d}."
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import click
 
-from samehand.models.alerts import Habit, Quote, Span, Verdict
-from samehand.models.audit import AuditEvent
-from samehand.models.ledger import put
+from samehand.models.schema.alerts import Habit, Quote, Span, Verdict
+from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.ledger import put
 from tests import invented
 from tests.console.running import NOW, alert, running
 from tests.servers.service import entry
@@ -57,12 +57,12 @@ def fill(console, count, authors):
     changes = [put(entry(f"author-{n}")) for n in range(authors)]
     while batch := [one for _, one in zip(range(1000), alerts, strict=False)]:
         call(desk.store.take, batch, None, time.time())
-        subjects = [(desk.roster.digest(one.account),) for one in batch]
+        subjects = [(desk.ledger.digest(one.account),) for one in batch]
         views = [AuditEvent(actor="admin", action="view", subjects=one) for one in subjects]
         call(desk.audit.take, views, None)
         changes += [put(dismissal(one)) for one in batch[::10]]
     console.service.write(*changes)
-    call(desk.store.settle, list(desk.roster.verdicts))
+    call(desk.store.settle, list(desk.ledger.verdicts))
 
 
 def dismissal(of):

@@ -24,7 +24,7 @@ from kafka.admin import KafkaAdminClient
 from benchmarks.workload import Workload, lines
 from samehand import logs
 from samehand.connectors.kafka.clients import Message, Writer
-from samehand.models.alerts import Alert
+from samehand.models.schema.alerts import Alert
 from samehand.settings import load
 from samehand.streams.settings import DAY
 from tests.invented import write_posts

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from samehand.models.alerts import Alert
 from samehand.models.detection.drift import drifted_at
+from samehand.models.schema.alerts import Alert
 from samehand.scanning import Scan
 from tests import invented
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from samehand.models.ledger import Role
 from samehand.models.records import Post
+from samehand.models.schema.ledger import Role
 
 MIN_AUTHOR_POSTS = 10
 MIN_BACKGROUND_ACCOUNTS = 40

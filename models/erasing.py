@@ -4,30 +4,32 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from samehand.models.alerts import Verdict, alert_id
-from samehand.models.ledger import Change, Exemption, WatchEntry, put, remove
+from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import substitute, unnamed, words_in
-from samehand.models.roster import Roster
+from samehand.models.schema.alerts import Verdict, alert_id
+from samehand.models.schema.ledger import Change, Exemption, WatchEntry, put, remove
 
 
-def erase(roster: Roster, account: str, handles: Iterable[str] = ()) -> list[Change]:
+def erase(ledger: LedgerView, account: str, handles: Iterable[str] = ()) -> list[Change]:
     """The changes to make along with the `Erasure` itself."""
     names = {account, *handles}
-    entries = entries_without(roster, account, names)
+    entries = entries_without(ledger, account, names)
     moved = {name: entry for name, entry in entries.items() if not entry or entry.name != name}
     return [
         *(remove(WatchEntry, name) for name in moved),
         *(put(entry) for entry in entries.values() if entry),
-        *([remove(Exemption, account)] if account in roster.exemptions else []),
-        *_verdicts_without(roster, account, names, moved),
-        *_reasons_without(roster, names, skip={account, *entries}),
+        *([remove(Exemption, account)] if account in ledger.exemptions else []),
+        *_verdicts_without(ledger, account, names, moved),
+        *_reasons_without(ledger, names, skip={account, *entries}),
     ]
 
 
-def entries_without(roster: Roster, account: str, names: set[str]) -> dict[str, WatchEntry | None]:
+def entries_without(
+    ledger: LedgerView, account: str, names: set[str]
+) -> dict[str, WatchEntry | None]:
     """What is left of the account's entries. One that bore its name takes its next account's."""
     left: dict[str, WatchEntry | None] = {}
-    for entry in roster.entries.values():
+    for entry in ledger.entries.values():
         if account in (entry.name, *entry.accounts):
             left[entry.name] = None
             if others := tuple(other for other in entry.accounts if other != account):
@@ -37,26 +39,26 @@ def entries_without(roster: Roster, account: str, names: set[str]) -> dict[str, 
     return left
 
 
-def erased_in(text: str, roster: Roster) -> set[str]:
-    return set(filter(roster.is_erased, words_in(text))) if roster.erasures else set()
+def erased_in(text: str, ledger: LedgerView) -> set[str]:
+    return set(filter(ledger.is_erased, words_in(text))) if ledger.erasures else set()
 
 
-def with_erased_hashed(text: str, roster: Roster) -> str:
+def with_erased_hashed(text: str, ledger: LedgerView) -> str:
     """For the audit log: a name that was unknown when it was typed may have been erased since."""
-    return substitute(text, erased_in(text, roster), lambda name: f"#{roster.digest(name)}")
+    return substitute(text, erased_in(text, ledger), lambda name: f"#{ledger.digest(name)}")
 
 
-def spare_names(roster: Roster, handles: Iterable[str]) -> set[str]:
+def spare_names(ledger: LedgerView, handles: Iterable[str]) -> set[str]:
     """The handles that no entry or account now bears. A removed entry may have borne one."""
-    borne = (roster.entries, roster.author_of, roster.samples, roster.exemptions)
+    borne = (ledger.entries, ledger.author_of, ledger.samples, ledger.exemptions)
     return {handle for handle in handles if not any(handle in table for table in borne)}
 
 
 def _verdicts_without(
-    roster: Roster, account: str, names: set[str], moved: dict[str, WatchEntry | None]
+    ledger: LedgerView, account: str, names: set[str], moved: dict[str, WatchEntry | None]
 ) -> Iterator[Change]:
-    authors = {account, *moved, *spare_names(roster, names)}
-    for verdict in roster.verdicts.values():
+    authors = {account, *moved, *spare_names(ledger, names)}
+    for verdict in ledger.verdicts.values():
         if verdict.account == account or verdict.watched in authors:
             yield remove(Verdict, verdict.alert_id)
             if verdict.account != account and (heir := moved.get(verdict.watched)):
@@ -66,10 +68,10 @@ def _verdicts_without(
             yield put(replace(verdict, note=note))
 
 
-def _reasons_without(roster: Roster, names: set[str], skip: set[str]) -> Iterator[Change]:
+def _reasons_without(ledger: LedgerView, names: set[str], skip: set[str]) -> Iterator[Change]:
     """Other accounts' entries may give this one as their reason."""
     listed: list[tuple[str, WatchEntry | Exemption]]
-    listed = [*roster.entries.items(), *roster.exemptions.items()]
+    listed = [*ledger.entries.items(), *ledger.exemptions.items()]
     for name, entry in listed:
         if name not in skip and (reason := unnamed(entry.reason, names)) != entry.reason:
             yield put(replace(entry, reason=reason))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from samehand.models.alerts import Alert, Quote, Redaction
+from samehand.models.schema.alerts import Alert, Quote, Redaction
 
 _WORD = re.compile(r"\w(?:[\w.:@/-]*\w)?")
 

@@ -3,22 +3,22 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from samehand.models.alerts import Notice
-from samehand.models.audit import AuditEvent
-from samehand.models.ledger import Change
-from samehand.models.pages import Page
 from samehand.models.records import Post, Record
-from samehand.models.status import Status
+from samehand.models.schema.alerts import Notice
+from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.ledger import Change
+from samehand.models.schema.pages import Page
+from samehand.models.schema.status import Status
 
 if TYPE_CHECKING:
-    from samehand.models.roster import Roster
+    from samehand.models.ledger_view import LedgerView
 
 
 class Backend(Protocol):
     """Its methods are called on the service's event loop. What they write is durable on return."""
 
     @property
-    def roster(self) -> "Roster":
+    def ledger(self) -> "LedgerView":
         """The live replica of the ledger. Change it only through `write`."""
 
     @property

@@ -9,22 +9,22 @@ import mmh3
 import numpy as np
 from msgspec.structs import replace
 
-from samehand.models.alerts import Notice, Redaction
 from samehand.models.corpus import MIN_BACKGROUND_POSTS
 from samehand.models.detection.detector import Detector, Match
-from samehand.models.ledger import Change
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Delete, Edit, Erase, Post, Record
-from samehand.models.roster import Roster
+from samehand.models.schema.alerts import Notice, Redaction
+from samehand.models.schema.ledger import Change
 from samehand.models.spreading import WHEN_NEEDED, Start
-from samehand.streams.account import Account, hash_ids
-from samehand.streams.accounts import CACHE_BYTES, Accounts
-from samehand.streams.admission import admit
-from samehand.streams.batches import KEPT_CHARS, Amendment, Batch, Posts, Round
-from samehand.streams.judging import Docket, Judge
-from samehand.streams.sampling import COHORT_STEP, Sampler, last_milestone
-from samehand.streams.screening import Arrivals
-from samehand.streams.state import Row, State
-from samehand.streams.tombstones import ANY_TIME
+from samehand.streams.stages.alert import Candidates, Judge
+from samehand.streams.stages.featurise import KEPT_CHARS, Amendment, Batch, Posts, SubBatch
+from samehand.streams.stages.ingest import admit
+from samehand.streams.stages.sample import COHORT_STEP, Sampler, last_milestone
+from samehand.streams.stages.score import Arrivals
+from samehand.streams.state.account import Account, hash_ids
+from samehand.streams.state.accounts import CACHE_BYTES, Accounts
+from samehand.streams.state.store import Row, State
+from samehand.streams.state.tombstones import ANY_TIME
 
 Finish = Callable[[], list[Notice]]
 
@@ -37,7 +37,7 @@ class Monitor:
     def __init__(
         self,
         state: State,
-        roster: Roster,
+        ledger: LedgerView,
         rate: float,
         *,
         journal: bool = False,
@@ -50,8 +50,8 @@ class Monitor:
         self.accounts = Accounts(state, journal=journal, cache_bytes=cache_bytes, start=start)
         self._start = start
         self._state = state
-        self._roster = roster
-        self._sampler = Sampler(self.accounts, roster)
+        self._ledger = ledger
+        self._sampler = Sampler(self.accounts, ledger)
         self._judge: Judge | None = None
         self._erasures_done: set[str] = set()
 
@@ -62,9 +62,9 @@ class Monitor:
     def use(self, detector: Detector | None) -> None:
         """Swaps in a model. With none, evidence is held until `seek` can judge it."""
         if detector and self._judge and self._judge.detector.version == detector.version:
-            self._judge.screener.detector = detector
+            self._judge.prefilter.detector = detector
         else:
-            parts = self.accounts, self._roster, self._start
+            parts = self.accounts, self._ledger, self._start
             self._judge = Judge(detector, *parts) if detector else None
 
     def observe(self, records: Sequence[Record], now: float) -> list[Notice]:
@@ -74,12 +74,12 @@ class Monitor:
     def begin(self, batch: Batch, now: float) -> Finish:
         """Observes as far as the judging, which it starts. The finish must come next."""
         self._remove_forgotten()
-        self.counts["posts"] += sum(one.size for one in batch.rounds)
-        finish_first = self._take(batch.rounds[0], int(now))
+        self.counts["posts"] += sum(one.size for one in batch.sub_batches)
+        finish_first = self._take(batch.sub_batches[0], int(now))
 
         def finish() -> list[Notice]:
             notices = finish_first()
-            for later in batch.rounds[1:]:
+            for later in batch.sub_batches[1:]:
                 notices += self._take(later, int(now))()
             notices += self._amend(batch.unaddressed, int(now))
             self.accounts.trim()
@@ -105,7 +105,7 @@ class Monitor:
             return
         sought: dict[str, int] = self._state.get("sought", {})
         authors = set(self._judge.detector.authors).difference(self._judge.detector.sketched)
-        known = {name: len(self._roster.posts_of(name)) for name in sorted(authors)}
+        known = {name: len(self._ledger.posts_of(name)) for name in sorted(authors)}
         new = frozenset(name for name, size in known.items() if size >= 2 * sought.get(name, 0))
         if new:
             for accounts in self._suspects(self._stored(State.accounts)):
@@ -121,7 +121,7 @@ class Monitor:
         if judge := self._judge:
             for accounts in self._suspects(self.accounts.unsettled_by(judge.detector.version)):
                 steps = [accounts[at : at + _SETTLED] for at in range(0, len(accounts), _SETTLED)]
-                pending = [self._hear(judge, judge.settle(one, self.rate)) for one in steps]
+                pending = [self._verifier(judge, judge.settle(one, self.rate)) for one in steps]
                 yield from (finish() for finish in pending)
 
     def ranking(self) -> Iterator[tuple[str, Match]]:
@@ -143,7 +143,7 @@ class Monitor:
         """Removes the posts of unwatched accounts that arrived before `cutoff`, in steps."""
         for accounts in self._steps(self._stored(State.accounts_arrived_before, cutoff)):
             for account in accounts:
-                if account.name in self._roster.author_of:
+                if account.name in self._ledger.author_of:
                     continue
                 self.accounts.remove_posts(account, 0, account.arrived_before(cutoff))
                 self._note_loss(account.name, "its posts expired")
@@ -153,21 +153,21 @@ class Monitor:
                         self.accounts.remove(account)
             yield
 
-    def _take(self, round_: Round, now: int) -> Finish:
+    def _take(self, sub_batch: SubBatch, now: int) -> Finish:
         decide: Finish = list
-        if round_.size:
-            posts = round_.posts(self.detector)
-            decide = self._screen(posts, self._admit(posts, now))
+        if sub_batch.size:
+            posts = sub_batch.posts(self.detector)
+            decide = self._prefilter(posts, self._admit(posts, now))
             self.accounts.write_pages()
-        return lambda: decide() + self._amend(round_.amendments, now)
+        return lambda: decide() + self._amend(sub_batch.amendments, now)
 
     def _admit(self, posts: Posts, now: int) -> Arrivals:
         """Keeps the new posts, and returns those that are evidence."""
-        roster, known = self._roster, self.accounts.load(posts.names)
+        ledger, known = self._ledger, self.accounts.load(posts.names)
         accounts = [known.get(name) or Account(name, now) for name in posts.names]
-        names = enumerate(posts.names if roster.erasures else ())
-        forgotten = [at for at, name in names if name not in known and roster.is_erased(name)]
-        places, bounds, earliest_times, haul, skipped = admit(
+        names = enumerate(posts.names if ledger.erasures else ())
+        forgotten = [at for at, name in names if name not in known and ledger.is_erased(name)]
+        places, bounds, earliest_times, packed_posts, skipped = admit(
             posts, accounts, forgotten, self.accounts, now
         )
         self.skipped += skipped
@@ -181,13 +181,13 @@ class Monitor:
                 continue
             if (name := account.name) not in known:
                 self.accounts.add(account)
-            self.accounts.keep(account, haul, start, stop)
+            self.accounts.keep(account, packed_posts, start, stop)
             account.count += written
             if earliest < (account.first_seen or math.inf):
                 account.first_seen = earliest
             if written < stop - start:
                 self._sampler.note_history(account)
-            if written and (name in roster.author_of or name in roster.exemptions):
+            if written and (name in ledger.author_of or name in ledger.exemptions):
                 account.looked, suspects[at] = account.count, False
                 self._note_change(name)
         owners = posts.columns.owners
@@ -196,7 +196,7 @@ class Monitor:
         evidence = np.flatnonzero(counts)
         return Arrivals(accounts, evidence, owners[evidence], counts[evidence])
 
-    def _screen(self, posts: Posts, arrivals: Arrivals) -> Finish:
+    def _prefilter(self, posts: Posts, arrivals: Arrivals) -> Finish:
         accounts, _, owners, counts = arrivals
         self.counts["new accounts"] += int(np.count_nonzero(counts == 1))
         due = counts % COHORT_STEP == 0
@@ -206,14 +206,14 @@ class Monitor:
         judge = self._judge
         if not len(counts):
             return list
-        if judge is None or posts.glance is None:
+        if judge is None or posts.features is None:
             self._state.set("sought", {})  # so the next model searches them for every author
             return list
-        return self._hear(judge, judge.follow(posts.post, posts.glance, arrivals, self.rate))
+        return self._verifier(judge, judge.follow(posts.post, posts.features, arrivals, self.rate))
 
-    def _hear(self, judge: Judge, docket: Docket) -> Finish:
-        findings, rate = self._start(judge.detector.judge, docket.evidence), self.rate
-        return lambda: [*judge.decide(docket, findings(), rate)]
+    def _verifier(self, judge: Judge, candidates: Candidates) -> Finish:
+        findings, rate = self._start(judge.detector.judge, candidates.evidence), self.rate
+        return lambda: [*judge.decide(candidates, findings(), rate)]
 
     def _amend(self, amendments: Sequence[Amendment], now: int) -> list[Notice]:
         self.accounts.load([one.account for one in amendments])
@@ -230,7 +230,7 @@ class Monitor:
 
     def _open(self, name: str, now: int) -> Account | None:
         account = self.accounts.get(name)
-        if account is None and not self._roster.is_erased(name):
+        if account is None and not self._ledger.is_erased(name):
             self.accounts.add(account := Account(name, now))
         return account
 
@@ -244,7 +244,7 @@ class Monitor:
             self.accounts.remove_posts(account, at, at + 1)
             self._note_change(account.name)
             post = replace(post, history=old.history)
-        return self._take(Batch(self.detector).add([post]).rounds[0], now)()
+        return self._take(Batch(self.detector).add([post]).sub_batches[0], now)()
 
     def _delete(self, delete: Delete, now: int) -> list[Notice]:
         self.counts["deletes"] += 1
@@ -277,24 +277,24 @@ class Monitor:
 
     def _remove_forgotten(self) -> None:
         """The ledger names a forgotten account only by a keyed hash, so all must be hashed."""
-        if self._erasures_done >= self._roster.erasures.keys():
+        if self._erasures_done >= self._ledger.erasures.keys():
             return
-        self._erasures_done = set(self._roster.erasures)
+        self._erasures_done = set(self._ledger.erasures)
         digest = mmh3.hash_bytes("".join(sorted(self._erasures_done))).hex()
         if self._state.get("erasures_done") == digest:
             return
         self._state.set("erasures_done", digest)
         for names in self._stored(State.accounts):
-            for account in self.accounts.get_all(list(filter(self._roster.is_erased, names))):
+            for account in self.accounts.get_all(list(filter(self._ledger.is_erased, names))):
                 self.accounts.remove(account)
 
     def _is_quotable(self, account: Account) -> bool:
-        return account.quotable or account.name in self._roster.author_of
+        return account.quotable or account.name in self._ledger.author_of
 
     def _note_change(self, name: str) -> None:
         self._sampler.note_change(name)
         if self._judge:
-            self._judge.screener.forget(name)
+            self._judge.prefilter.forget(name)
 
     def _note_loss(self, name: str, reason: str) -> None:
         self._sampler.note_loss(name, reason)
@@ -313,9 +313,9 @@ class Monitor:
 
     def _suspects(self, names: Iterator[list[str]]) -> Iterator[list[Account]]:
         """Those of the accounts that have evidence and may alert."""
-        roster = self._roster
+        ledger = self._ledger
         for accounts in self._steps(names):
-            watched, exempt = roster.author_of, roster.exemptions
+            watched, exempt = ledger.author_of, ledger.exemptions
             yield [
                 a for a in accounts if a.count and a.name not in watched and a.name not in exempt
             ]

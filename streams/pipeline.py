@@ -5,11 +5,11 @@ State still changes in one thread, in the order of the input, so the results are
 
 from collections.abc import Sequence
 
-from samehand.models.alerts import Notice
 from samehand.models.records import Record
+from samehand.models.schema.alerts import Notice
 from samehand.models.spreading import Start
-from samehand.streams.batches import Batch, Batcher
 from samehand.streams.monitor import Finish, Monitor
+from samehand.streams.stages.featurise import Batch, Batcher
 
 
 class Pipeline:

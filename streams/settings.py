@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from samehand.connectors.kafka.settings import KafkaSettings
 from samehand.connectors.sources.base import Secret
 from samehand.models.corpus import DEFAULT_HALF_LIFE
-from samehand.models.detection.looks import DEFAULT_RATE
+from samehand.models.detection.alpha_spending import DEFAULT_RATE
 
 DAY = 86_400.0
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction
 from samehand.delivery.wording import compose
-from samehand.models.alerts import Alert, Quote, RunnerUp, Verdict, alert_id
+from samehand.models.schema.alerts import Alert, Quote, RunnerUp, Verdict, alert_id
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

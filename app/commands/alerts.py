@@ -16,8 +16,8 @@ from samehand.console.client import Client
 from samehand.console.errors import Unavailable
 from samehand.console.shapes import AlertList, Judged, Lead, State, Summary
 from samehand.display import describe, one_in, printable, tell
-from samehand.models.alerts import Alert, Kind, Strength
 from samehand.models.errors import UserError
+from samehand.models.schema.alerts import Alert, Kind, Strength
 
 _Command = Callable[..., Any]
 _FILE = click.Path(dir_okay=False, allow_dash=True)

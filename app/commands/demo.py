@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from samehand.display import counted, describe, tell
-from samehand.models.alerts import Alert
 from samehand.models.errors import UserError
+from samehand.models.schema.alerts import Alert
 from samehand.progress import progress
 from samehand.showcase import chat
 from samehand.showcase.chat import DemoFeed

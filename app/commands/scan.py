@@ -12,10 +12,10 @@ import msgspec
 from samehand.commands._reading import read_options
 from samehand.connectors.files import Chunk, Feed, ReadOptions, read_feed, read_watchlist
 from samehand.display import counted, describe, tell
-from samehand.models.alerts import Alert
-from samehand.models.detection.looks import DEFAULT_RATE
+from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.errors import UserError
 from samehand.models.records import Record
+from samehand.models.schema.alerts import Alert
 from samehand.progress import progress
 
 if TYPE_CHECKING:
@@ -111,9 +111,9 @@ def scan(
             run.finish()
             if ranking:
                 _write_ranking(ranking, run)
-        drifted = drift(run.detector, run.roster) if run.detector else ()
+        drifted = drift(run.detector, run.ledger) if run.detector else ()
         for line in (
-            *readiness(run.roster, run.detector),
+            *readiness(run.ledger, run.detector),
             *drifted,
             *summary.lines(run.counts, run.skipped),
         ):

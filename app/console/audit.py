@@ -10,9 +10,9 @@ from samehand.console.database import transaction
 from samehand.console.inputs import AuditSearch
 from samehand.console.shapes import AuditPage, AuditRow, Subject
 from samehand.console.store import Following
-from samehand.models.alerts import Verdict
-from samehand.models.audit import AuditEvent
 from samehand.models.erasing import with_erased_hashed
+from samehand.models.schema.alerts import Verdict
+from samehand.models.schema.audit import AuditEvent
 
 _HASH = re.compile(r"#([0-9a-f]{32})\b")
 
@@ -43,7 +43,7 @@ class AuditStore(Following):
 
     @transaction
     def knows(self, name: str) -> bool:
-        return self._subject(self._roster.digest(name)).name is not None
+        return self._subject(self._ledger.digest(name)).name is not None
 
     @transaction
     def search(self, search: AuditSearch) -> AuditPage:
@@ -55,7 +55,7 @@ class AuditStore(Following):
             " AND (:action IS NULL OR action = :action COLLATE NOCASE)"
             f" {about if subject else ''} ORDER BY number DESC LIMIT :limit + 1",
             search.model_dump()
-            | {"digest": self._roster.digest(subject), "hash": subject.removeprefix("#")},
+            | {"digest": self._ledger.digest(subject), "hash": subject.removeprefix("#")},
         ).fetchall()
         events = [self._row(*row) for row in rows[: search.limit]]
         return AuditPage(events, events[-1].number if len(rows) > search.limit else None)
@@ -81,10 +81,10 @@ class AuditStore(Following):
         return msgspec.json.decode(body, type=Verdict).note if body else ""
 
     def _subject(self, digest: str) -> Subject:
-        erased = digest in self._roster.erasures
+        erased = digest in self._ledger.erasures
         name = self.db.value("SELECT name FROM names WHERE digest = ?", digest)
         return Subject(digest, None if erased else name, erased)
 
     def _unmasked(self, text: str) -> str:
-        text = with_erased_hashed(text, self._roster)
+        text = with_erased_hashed(text, self._ledger)
         return _HASH.sub(lambda found: self._subject(found[1]).name or found[0], text)

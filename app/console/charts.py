@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from samehand.models.alerts import Alert
+from samehand.models.schema.alerts import Alert
 
 _MOST_TICKS = 5
 _NAMED = ("all", "1 in 10", "1 in 100", "1 in 1k", "1 in 10k", "1 in 100k", "1 in 1M")

@@ -13,10 +13,10 @@ from samehand.console.inputs import Name, Reason
 from samehand.console.names import Names
 from samehand.console.pages import page
 from samehand.console.routing import Routes, Visiting
-from samehand.models.alerts import Alert, Quote
 from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Accounts
 from samehand.models.records import Post
+from samehand.models.schema.alerts import Alert, Quote
 from samehand.reports.likeness import opinions_section, weight_of
 
 routes = Routes()
@@ -74,17 +74,17 @@ async def _about_alert(visit: Visit, alert: Alert) -> Comparison:
 
 async def _resolved(desk: Desk, typed: str) -> str:
     return (
-        typed if typed in desk.roster.entries else (await Names(desk).find(typed)).profile.account
+        typed if typed in desk.ledger.entries else (await Names(desk).find(typed)).profile.account
     )
 
 
 async def _posts(desk: Desk, name: str) -> Sequence[Post]:
-    roster = desk.roster
-    if roster.is_erased(name):
+    ledger = desk.ledger
+    if ledger.is_erased(name):
         return ()
-    if name in roster.entries:
-        return roster.posts_of(name)
-    sample = roster.samples.get(name)
+    if name in ledger.entries:
+        return ledger.posts_of(name)
+    sample = ledger.samples.get(name)
     return await desk.backend.kept_posts(name) or (sample.posts if sample else ())
 
 
@@ -93,7 +93,7 @@ def _unquoted(quote: Quote) -> Post:
 
 
 async def _compared(desk: Desk, known: Sequence[Post], questioned: Sequence[Post]) -> Comparison:
-    corpus = desk.roster.corpus()
+    corpus = desk.ledger.corpus()
     background = {**corpus.cohort, **corpus.background}
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_ONE_AT_A_TIME, _compare, known, questioned, background)

@@ -17,11 +17,11 @@ from samehand.console.reading import AlertReader
 from samehand.console.shapes import Token
 from samehand.console.store import AlertStore
 from samehand.console.tokens import Tokens
-from samehand.models.audit import AuditEvent
 from samehand.models.errors import UserError
-from samehand.models.ledger import Change
+from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import substitute, words_in
-from samehand.models.roster import Roster
+from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.ledger import Change
 from samehand.settings import Settings
 from samehand.streams.backend import Backend
 
@@ -45,8 +45,8 @@ class Desk:
         self.tokens = Tokens(tokens)
         # A position means nothing in another log, as after a move from embedded to Kafka.
         logs = settings.kafka.prefix if settings.kafka.broker else ""
-        self.store = AlertStore(alerts, backend.roster, f"{logs}.notices")
-        self.audit = AuditStore(alerts, backend.roster, f"{logs}.audit")
+        self.store = AlertStore(alerts, backend.ledger, f"{logs}.notices")
+        self.audit = AuditStore(alerts, backend.ledger, f"{logs}.audit")
         self.reader = AlertReader(alerts)
         self.fetcher = Fetcher(directory, backend)
         self.changing = asyncio.Lock()  # held from reading the roster to writing the change
@@ -55,14 +55,14 @@ class Desk:
         self.local_url = ""  # and where commands on its own machine do
 
     @property
-    def roster(self) -> Roster:
-        return self.backend.roster
+    def ledger(self) -> LedgerView:
+        return self.backend.ledger
 
     async def handles(
         self, accounts: Iterable[str], wait: float | None = _PAGE_WAIT_SECONDS
     ) -> dict[str, str]:
         """The platform's word comes first. A banned account's handle lives on in what was kept."""
-        wanted, samples = set(accounts), self.roster.samples
+        wanted, samples = set(accounts), self.ledger.samples
         kept = (samples[account].posts for account in wanted & samples.keys())
         ends = (post for posts in kept for post in (*posts[:1], *posts[-1:]))
         handles = {post.account: post.handle for post in ends if post.handle}
@@ -76,13 +76,13 @@ class Desk:
 
         Also gives the accounts that the hashes stand for.
         """
-        roster, words = self.roster, words_in(text)
-        tables = (roster.entries, roster.author_of, roster.exemptions, roster.samples)
+        ledger, words = self.ledger, words_in(text)
+        tables = (ledger.entries, ledger.author_of, ledger.exemptions, ledger.samples)
         accounts = {word: word for word in words if any(word in table for table in tables)}
         accounts |= await self.store.accounts_among(words)
         accounts |= {name: name for name in names}
         accounts |= {handle: name for name, handle in (await self.handles(names)).items()}
-        text = substitute(text, accounts, lambda word: f"#{roster.digest(accounts[word])}")
+        text = substitute(text, accounts, lambda word: f"#{ledger.digest(accounts[word])}")
         return text, list(accounts.values())
 
 
@@ -96,12 +96,12 @@ class Visit:
     def act(
         self, action: str, *names: str, alert: str = "", reason: str | None = "", detail: str = ""
     ) -> "Act":
-        roster = self.desk.roster
+        ledger = self.desk.ledger
         event = AuditEvent(
             actor=self.token.name,
             action=action,
-            subjects=tuple(map(roster.digest, dict.fromkeys(names))),
-            alert=alert and roster.digest(alert),
+            subjects=tuple(map(ledger.digest, dict.fromkeys(names))),
+            alert=alert and ledger.digest(alert),
             reason=reason or "",
             detail=detail,
         )

@@ -9,7 +9,7 @@ import msgspec
 from samehand.console.reading import AlertReader
 from samehand.console.shapes import Summary
 from samehand.display import printable
-from samehand.models.alerts import Verdict
+from samehand.models.schema.alerts import Verdict
 
 _AT_ONCE = 200
 _COLUMNS = (

@@ -35,7 +35,7 @@ class Fetcher:
         def count(posts: int) -> None:
             fetch.posts = posts
 
-        watched = self._backend.roster
+        watched = self._backend.ledger
         if profile.account in watched.author_of:
             history = await self._directory.history(profile, progress=count)
             fetch.posts, fetch.notice = len(history.posts), history.notice

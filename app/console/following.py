@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from samehand.console.desk import Desk
-from samehand.models.alerts import Alert, Verdict
+from samehand.models.schema.alerts import Alert, Verdict
 from samehand.streams.settings import DAY
 
 _LEDGER_SECONDS = 0.5
@@ -53,21 +53,21 @@ async def follow_ledger(desk: Desk) -> None:
     revision = -1
     await desk.store.settle(await desk.store.judged())
     while True:
-        roster = desk.roster
-        if roster.revision != revision:
-            revision = roster.revision
-            if new := roster.erasures.keys() - erasures:
+        ledger = desk.ledger
+        if ledger.revision != revision:
+            revision = ledger.revision
+            if new := ledger.erasures.keys() - erasures:
                 erasures |= new
                 async with desk.changing:  # a `forget` in progress counts what it removes
                     erased = await desk.store.erase(new)
                 if any(erased):
                     await desk.store.compact()
-            if roster.verdicts != verdicts:
-                old, verdicts = verdicts, dict(roster.verdicts)
+            if ledger.verdicts != verdicts:
+                old, verdicts = verdicts, dict(ledger.verdicts)
                 await desk.store.settle(
                     [a for a in old | verdicts if old.get(a) is not verdicts.get(a)]
                 )
-            if (listed := {*roster.entries, *roster.author_of, *roster.exemptions}) != names:
+            if (listed := {*ledger.entries, *ledger.author_of, *ledger.exemptions}) != names:
                 await desk.audit.take((), None, listed - names)
                 names = listed
         await asyncio.sleep(_LEDGER_SECONDS)

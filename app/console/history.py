@@ -99,6 +99,6 @@ def _prepare(desk: Desk, uploaded: Uploaded, stable: dict[str, Post]) -> None:
         return replace(record, account=stable.get(record.account, record).account)
 
     records = list(map(prepared, uploaded.records))
-    erased = set(filter(desk.roster.is_erased, {record.account for record in records}))
+    erased = set(filter(desk.ledger.is_erased, {record.account for record in records}))
     uploaded.records = [record for record in records if record.account not in erased]
     uploaded.skipped += {"forgotten account": len(records) - len(uploaded.records)}

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from samehand.connectors.formats.dates import DateOrder
 from samehand.console.shapes import Role
-from samehand.models.alerts import Kind, Strength
 from samehand.models.records import MAX_NAME_CHARS
+from samehand.models.schema.alerts import Kind, Strength
 
 MAX_DAYS = 3650
 MAX_PAGE = 1000

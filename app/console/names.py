@@ -17,10 +17,10 @@ class Found(NamedTuple):
 
 class Names:
     def __init__(self, desk: Desk, more: Iterable[str] = ()) -> None:
-        roster = desk.roster
+        ledger = desk.ledger
         self._directory = desk.directory
         self._known: dict[str, set[str]] = defaultdict(set)
-        for account in (*more, *roster.samples, *roster.author_of, *roster.exemptions):
+        for account in (*more, *ledger.samples, *ledger.author_of, *ledger.exemptions):
             self._known[_loose(account)].add(account)
 
     async def find(self, typed: str) -> Found:

@@ -23,7 +23,7 @@ ROWS = 100
 
 async def page(visit: Visit, template: str, **values: Any) -> Response:
     desk = visit.desk
-    entries = desk.roster.entries.values() if visit.token.may("operator") else ()
+    entries = desk.ledger.entries.values() if visit.token.may("operator") else ()
     expiring = [entry for entry in entries if watchlist.is_expiring(desk, entry)]
     return await asyncio.to_thread(
         render, template, me=visit.token, expiring=expiring, settings=desk.settings, **values
@@ -71,7 +71,7 @@ async def alert_page(visit: Visiting, id: str) -> Response:
         "alert.html",
         lead=lead,
         next=await visit.desk.reader.next_open(lead.alert),
-        entry=visit.desk.roster.entries.get(lead.alert.watched),
+        entry=visit.desk.ledger.entries.get(lead.alert.watched),
         crew=await visit.desk.reader.search(crew),
         tokens=await access.list_tokens(visit) if visit.token.may("analyst") else [],
     )
@@ -105,7 +105,7 @@ async def author_page(visit: Visiting, name: Annotated[Name, Query()]) -> Respon
 
 @routes.route("GET", "/watchlist/add", "operator")
 async def add_page(visit: Visiting, name: str = "") -> Response:
-    entry = visit.desk.roster.entries.get(name)
+    entry = visit.desk.ledger.entries.get(name)
     return await page(visit, "add.html", formats=FORMATS, entry=entry)
 
 

@@ -16,7 +16,7 @@ from fastapi.responses import HTMLResponse
 from samehand.console import charts
 from samehand.console.shapes import Lead, Token
 from samehand.display import counted, one_in, printable
-from samehand.models.alerts import Habit, Quote
+from samehand.models.schema.alerts import Habit, Quote
 
 _LANGUAGES = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))

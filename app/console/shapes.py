@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from samehand.models.alerts import Alert, Habit, Kind, Strength, Verdict
-from samehand.models.status import WarmUp
+from samehand.models.schema.alerts import Alert, Habit, Kind, Strength, Verdict
+from samehand.models.schema.status import WarmUp
 
 MAX_UPLOAD_BYTES = 128 << 20
 

@@ -11,8 +11,8 @@ import structlog
 from msgspec.structs import replace
 
 from samehand.console.database import Database, Tables, transaction
-from samehand.models.alerts import Alert, Notice, Quote, Redaction, Verdict
 from samehand.models.erasing import erased_in
+from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import (
     accounts_in,
     quotes_in,
@@ -20,7 +20,7 @@ from samehand.models.redaction import (
     without_accounts,
     without_posts,
 )
-from samehand.models.roster import Roster
+from samehand.models.schema.alerts import Alert, Notice, Quote, Redaction, Verdict
 
 LATE_QUOTE_SECONDS = 3600  # how long a worker might go on quoting a post that another has deleted
 _EXPIRED_AT_ONCE = 500
@@ -41,10 +41,10 @@ def open_database(folder: Path) -> Database:
 class Following(Tables):
     """Tables that are fed from a log, and committed together with the position in it."""
 
-    def __init__(self, database: Database, roster: Roster, log: str) -> None:
+    def __init__(self, database: Database, ledger: LedgerView, log: str) -> None:
         super().__init__(database)
         self._log = log
-        self._roster = roster
+        self._ledger = ledger
 
     @transaction
     def position(self) -> int:
@@ -55,10 +55,10 @@ class Following(Tables):
             self.sql.execute("REPLACE INTO progress VALUES (?, ?)", (self._log, position))
 
     def _remember(self, names: Iterable[str]) -> None:
-        known = ((self._roster.digest(name), name) for name in names)
+        known = ((self._ledger.digest(name), name) for name in names)
         self.sql.executemany(
             "INSERT OR IGNORE INTO names VALUES (?, ?)",
-            [row for row in known if row[0] not in self._roster.erasures],
+            [row for row in known if row[0] not in self._ledger.erasures],
         )
 
     def _next_change(self) -> int:
@@ -91,7 +91,7 @@ class AlertStore(Following):
     def settle(self, alerts: Iterable[str]) -> None:
         """Gives these alerts the verdicts in the ledger, which says what is in force."""
         for alert in alerts:
-            verdict = self._roster.verdicts.get(alert)
+            verdict = self._ledger.verdicts.get(alert)
             stored = self.db.value("SELECT state FROM alerts WHERE id = ?", alert)
             if stored not in (None, _state(verdict)):
                 query = "UPDATE alerts SET state = ?, change = ? WHERE id = ?"
@@ -174,11 +174,11 @@ class AlertStore(Following):
         return [account for (account,) in rows]
 
     def _take_alert(self, alert: Alert, now: float) -> None:
-        roster = self._roster
+        ledger = self._ledger
         stored = self.db.value("SELECT revision FROM alerts WHERE id = ?", alert.id)
         if stored is not None and stored >= alert.revision:
             return
-        kept = without_accounts(alert, roster.is_erased)
+        kept = without_accounts(alert, ledger.is_erased)
         if kept is None:
             return
         kept = without_posts(kept, lambda quote: self._was_redacted(quote, alert))
@@ -187,20 +187,20 @@ class AlertStore(Following):
         self._rewrite(number, alert, kept)
         self.sql.executemany(
             "INSERT OR IGNORE INTO mentions VALUES (?, ?)",
-            [(roster.digest(name), number) for name in accounts_in(kept)],
+            [(ledger.digest(name), number) for name in accounts_in(kept)],
         )
         self._remember((alert.account, alert.watched))
-        if verdict := roster.verdicts.get(alert.id):
+        if verdict := ledger.verdicts.get(alert.id):
             self._take_verdict(verdict)
 
     def _list(self, alert: Alert, now: float) -> int:
-        digest = self._roster.digest(alert.id)
+        digest = self._ledger.digest(alert.id)
         row = {name: getattr(alert, name) for name in _COPIED} | {
             "digest": digest,
             "rarity": alert.false_alert_rate and -alert.false_alert_rate,
             "time": alert.time and alert.time.timestamp(),
             "first_seen": alert.first_seen and alert.first_seen.timestamp(),
-            "state": _state(self._roster.verdicts.get(alert.id)),
+            "state": _state(self._ledger.verdicts.get(alert.id)),
             "assignee": self._assignee(digest),
             "change": self._next_change(),
             "words": " ".join((alert.account, alert.handle, alert.watched, alert.id)).casefold(),
@@ -215,7 +215,7 @@ class AlertStore(Following):
         return number
 
     def _take_verdict(self, verdict: Verdict, if_known: str = "IGNORE") -> None:
-        note = unnamed(verdict.note, erased_in(verdict.note, self._roster))
+        note = unnamed(verdict.note, erased_in(verdict.note, self._ledger))
         verdict = replace(verdict, note=note)
         self.sql.execute(
             f"INSERT OR {if_known} INTO verdicts SELECT id, ?, ? FROM alerts WHERE id = ?",
@@ -224,7 +224,7 @@ class AlertStore(Following):
 
     def _redact(self, redaction: Redaction, now: float) -> None:
         gone = (redaction.account, redaction.post_id)
-        digest = self._roster.digest(redaction.account)
+        digest = self._ledger.digest(redaction.account)
         row = (digest, redaction.post_id or _WHOLE_ACCOUNT, now)
         self.sql.execute("REPLACE INTO redactions VALUES (?, ?, ?)", row)
         if redaction.post_id is None:
@@ -238,13 +238,13 @@ class AlertStore(Following):
         """An account's own alerts keep step with its erasure, after which it may start anew."""
         whole = quote.id if quote.account == alert.account else _WHOLE_ACCOUNT
         query = "SELECT 1 FROM redactions WHERE digest = ? AND post IN (?, ?)"
-        return bool(self.db.value(query, self._roster.digest(quote.account), quote.id, whole))
+        return bool(self.db.value(query, self._ledger.digest(quote.account), quote.id, whole))
 
     def _erase(self, digests: Collection[str]) -> Erased:
         removed = redacted = 0
         for number in {number for digest in digests for number in self._mentioning(digest)}:
             alert = self._load(number)
-            kept = without_accounts(alert, lambda name: self._roster.digest(name) in digests)
+            kept = without_accounts(alert, lambda name: self._ledger.digest(name) in digests)
             if kept is None:
                 self.sql.execute("DELETE FROM alerts WHERE number = ?", (number,))
                 self._next_change()

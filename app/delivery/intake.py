@@ -16,10 +16,10 @@ from samehand.delivery.courier import EXPIRED, QUEUED, Console, Courier
 from samehand.delivery.outbox import Addressed, Outbox
 from samehand.delivery.told import outbox_path
 from samehand.delivery.wording import REMINDERS
-from samehand.models.alerts import Alert, Notice, Redaction, Strength, Verdict
-from samehand.models.audit import SERVICE, AuditEvent
 from samehand.models.errors import UserError
-from samehand.models.pages import Page
+from samehand.models.schema.alerts import Alert, Notice, Redaction, Strength, Verdict
+from samehand.models.schema.audit import SERVICE, AuditEvent
+from samehand.models.schema.pages import Page
 from samehand.settings import Settings
 from samehand.streams.backend import Backend
 from samehand.streams.settings import DAY
@@ -39,7 +39,7 @@ async def delivering(backend: Backend, settings: Settings, console: Console) -> 
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"cannot make {path.parent}: {error.strerror}") from None
-    outbox = Outbox(path, backend.roster.digest)
+    outbox = Outbox(path, backend.ledger.digest)
     with closing(outbox.db):
         async with asyncio.TaskGroup() as tasks:
             delivery = tasks.create_task(_Delivery(backend, settings, outbox, console).run())
@@ -56,7 +56,7 @@ class _Delivery:
         self._outbox = outbox
         self._caught_up = asyncio.Event()
         self._couriers = [
-            Courier(sink, outbox, backend.roster.is_erased, console) for sink in settings.sinks
+            Courier(sink, outbox, backend.ledger.is_erased, console) for sink in settings.sinks
         ]
 
     async def run(self) -> None:
@@ -104,8 +104,8 @@ class _Delivery:
             if event.actor == SERVICE and event.action in REMINDERS
             if event.time.timestamp() > stale
         ]
-        roster = self._backend.roster
-        entries = {roster.digest(name): one for name, one in roster.entries.items()} if due else {}
+        ledger = self._backend.ledger
+        entries = {ledger.digest(name): one for name, one in ledger.entries.items()} if due else {}
         for event in due:
             for entry in filter(None, map(entries.get, event.subjects)):
                 reminder = Reminder(

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction, alert_id_of
 from samehand.console.database import Database, Tables, transaction
-from samehand.models.alerts import Alert, Redaction, Verdict
 from samehand.models.redaction import accounts_in, redact, words_in
+from samehand.models.schema.alerts import Alert, Redaction, Verdict
 
 Queued = Alert | Verdict | Retraction | Reminder
 Addressed = tuple[str, Queued]  # with its sink's name

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from samehand.console.shapes import SinkState
-from samehand.models.alerts import when
+from samehand.models.schema.alerts import when
 from samehand.settings import Settings
 
 _STATE = """

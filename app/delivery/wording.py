@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from samehand.connectors.sinks.base import Content, HeldBack, Message, Reminder, Retraction
 from samehand.display import counted, one_in, printable
-from samehand.models.alerts import Alert, Verdict
+from samehand.models.schema.alerts import Alert, Verdict
 
 REMINDERS = {
     "expiring": "is about to expire",

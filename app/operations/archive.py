@@ -11,11 +11,11 @@ from typing import IO, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from samehand.models.audit import AuditEvent
 from samehand.models.erasing import with_erased_hashed
 from samehand.models.errors import UserError
-from samehand.models.ledger import Entry
-from samehand.models.pages import Page
+from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.ledger import Entry
+from samehand.models.schema.pages import Page
 from samehand.settings import Settings
 from samehand.streams.backend import Backend
 
@@ -51,16 +51,16 @@ def key_check(key: bytes) -> str:
 
 async def take(backend: Backend, settings: Settings) -> Backup:
     """The ledger is read first: a change is audited before it is made, so none lacks its event."""
-    roster = backend.roster
+    ledger = backend.ledger
     entries: list[Entry] = [
-        *roster.erasures.values(),
-        *roster.entries.values(),
-        *roster.exemptions.values(),
-        *roster.verdicts.values(),
-        *(sample for name, sample in roster.samples.items() if not roster.is_erased(name)),
+        *ledger.erasures.values(),
+        *ledger.entries.values(),
+        *ledger.exemptions.values(),
+        *ledger.verdicts.values(),
+        *(sample for name, sample in ledger.samples.items() if not ledger.is_erased(name)),
     ]
     logged = {event.id: event async for event in so_far(backend.audit(0))}
-    events = [replace(e, reason=with_erased_hashed(e.reason, roster)) for e in logged.values()]
+    events = [replace(e, reason=with_erased_hashed(e.reason, ledger)) for e in logged.values()]
     header = Header(
         samehand_backup=FORMAT,
         time=datetime.now(UTC),

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from samehand.console.client import connect
 from samehand.console.errors import Unavailable
-from samehand.models.audit import AuditEvent
+from samehand.models.schema.audit import AuditEvent
 from samehand.operations import archive
 from samehand.settings import Settings
 
@@ -36,6 +36,6 @@ def back_up(settings: Settings) -> Iterator[bytes]:
 async def _take(settings: Settings) -> archive.Backup:
     from samehand.operations.resting import open_to_read
 
-    async with open_to_read(settings) as hub:
-        await hub.write([], [AuditEvent(actor=actor(), action="backup")])
-        return await archive.take(hub, settings)
+    async with open_to_read(settings) as backend:
+        await backend.write([], [AuditEvent(actor=actor(), action="backup")])
+        return await archive.take(backend, settings)

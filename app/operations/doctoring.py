@@ -11,12 +11,12 @@ from samehand.console.client import connect
 from samehand.console.errors import Unavailable
 from samehand.display import counted
 from samehand.models.errors import UserError
-from samehand.models.status import SourceStatus, Status
+from samehand.models.schema.status import SourceStatus, Status
 from samehand.operations.findings import Finding
 from samehand.operations.probes import can_write, probe_replication, probe_sink, probe_source
 from samehand.operations.resting import has_state, open_to_read
 from samehand.settings import Settings
-from samehand.streams.kafka.hub import open_kafka
+from samehand.streams.backends.kafka.backend import open_kafka
 
 LOW_DISK_BYTES = 1 << 30
 LAG_SECONDS = 60.0
@@ -85,8 +85,10 @@ async def _embedded(settings: Settings) -> tuple[list[Finding], Status | None]:
             if not has_state(settings):
                 text = "there is none yet: `samehand run` makes it, or give --state"
                 return [Finding("warn", "state", text)], None
-        async with open_to_read(settings) as hub:
-            return [Finding("ok", "state", "readable; no service is running on it")], hub.status()
+        async with open_to_read(settings) as backend:
+            return [
+                Finding("ok", "state", "readable; no service is running on it")
+            ], backend.status()
     except (UserError, OSError) as error:
         return [Finding("fail", "state", str(error))], None
 
@@ -108,10 +110,10 @@ async def _on_kafka(settings: Settings) -> tuple[list[Finding], Status | None]:
         if found.missing or found.faults:
             return findings, None
         part = "state"
-        async with open_kafka(settings) as hub:
-            status = hub.status()
+        async with open_kafka(settings) as backend:
+            status = backend.status()
             findings.append(Finding("ok", part, "the ledger is readable"))
-            workers = _check_workers(status, hub.topics.partitions)
+            workers = _check_workers(status, backend.topics.partitions)
             return [*findings, workers, *_check_lag(status)], status
     except UserError as error:
         return [*findings, Finding("fail", part, str(error))], None

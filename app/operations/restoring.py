@@ -10,21 +10,21 @@ from msgspec.structs import replace
 
 from samehand.connectors.kafka import clients, topics
 from samehand.connectors.sources.base import Secret
-from samehand.models.alerts import Redaction
-from samehand.models.audit import AuditEvent
 from samehand.models.erasing import erase
 from samehand.models.errors import UserError
-from samehand.models.ledger import Change, Entry, Sample, put, remove
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
-from samehand.models.roster import Roster
+from samehand.models.schema.alerts import Redaction
+from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.ledger import Change, Entry, Sample, put, remove
 from samehand.operations.archive import Backup, Header, key_check, so_far
 from samehand.operations.backing_up import actor
 from samehand.service import open_backend
 from samehand.settings import Settings
 from samehand.streams.backend import Backend
-from samehand.streams.kafka.founding import agree_on_key
-from samehand.streams.service.logbook import Logbook
-from samehand.streams.state import State
+from samehand.streams.backends.event_log import EventLog
+from samehand.streams.backends.kafka.cluster_metadata import agree_on_key
+from samehand.streams.state.store import State
 
 _AT_ONCE = 500
 
@@ -42,8 +42,8 @@ class Restored:
 async def restore(backup: Backup, settings: Settings) -> Restored:
     """One that is cut short can be run again."""
     async with _open(settings, backup.header) as backend:
-        target = backend.roster
-        saved = Roster(backend.erasure_key)
+        target = backend.ledger
+        saved = LedgerView(backend.erasure_key)
         saved.apply(map(put, backup.entries))
         await _write(backend, _missing(saved.erasures, target.erasures))
         erased = _apply_erasures(saved, target)
@@ -91,15 +91,15 @@ async def _found_topics(settings: Settings, key: bytes) -> bool:
 
 
 def _is_unused_or_has(settings: Settings, key: bytes) -> bool:
-    with closing(State(settings.folder)) as state, closing(Logbook(settings.folder)) as logbook:
-        return state.erasure_key() == key or not (logbook.has_audit or state.ledger())
+    with closing(State(settings.folder)) as state, closing(EventLog(settings.folder)) as event_log:
+        return state.erasure_key() == key or not (event_log.has_audit or state.ledger())
 
 
 def _missing(saved: Mapping[str, Entry], present: Container[str]) -> list[Change]:
     return [put(entry) for name, entry in saved.items() if name not in present]
 
 
-def _apply_erasures(saved: Roster, target: Roster) -> int:
+def _apply_erasures(saved: LedgerView, target: LedgerView) -> int:
     names = {*saved.entries, *saved.author_of, *saved.exemptions, *saved.samples}
     for verdict in saved.verdicts.values():
         names |= {verdict.account, verdict.watched}
@@ -111,14 +111,14 @@ def _apply_erasures(saved: Roster, target: Roster) -> int:
     return len(erased)
 
 
-async def _apply_redactions(saved: Roster, backend: Backend) -> None:
+async def _apply_redactions(saved: LedgerView, backend: Backend) -> None:
     """A worker keeps nothing of an account that its owner deleted, so it would take it back."""
     async for notice in so_far(backend.notices(0)):
         if isinstance(notice, Redaction) and notice.post_id is None:
             saved.apply([remove(Sample, notice.account)])
 
 
-def _expire(saved: Roster, target: Roster) -> int:
+def _expire(saved: LedgerView, target: LedgerView) -> int:
     unwatched = saved.samples.keys() - target.author_of.keys()
     saved.apply(remove(Sample, account) for account in unwatched)
     return len(unwatched)
@@ -138,7 +138,7 @@ async def _write(backend: Backend, changes: Sequence[Change]) -> None:
 
 async def _replay(backend: Backend, samples: Sequence[Sample]) -> int:
     """The posts go down the usual path, so that their workers hold them and honour deletes."""
-    present = backend.roster.samples
+    present = backend.ledger.samples
     if not present:
         # Replaying alone would lose the order in which the cohort joined, and its smallest members.
         await _write(backend, [put(sample) for sample in samples if sample.role == "cohort"])

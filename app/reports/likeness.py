@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from samehand.display import counted, one_in
-from samehand.models.alerts import Quote
 from samehand.models.comparing.opinions import Comparison, Finding
+from samehand.models.schema.alerts import Quote
 from samehand.reports.sections import Section, missing_notes, percent
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from samehand.models.alerts import when
 from samehand.models.errors import UserError
 from samehand.models.records import Post
+from samehand.models.schema.alerts import when
 
 WATCHED = 25
 _HISTORY_POSTS = 200

@@ -20,7 +20,7 @@ from benchmarks.quality.running import (
     with_interval,
 )
 from benchmarks.quality.trials import in_time_order, read_case, with_aliases_reworded
-from samehand.models.detection.looks import DEFAULT_RATE, WINDOW
+from samehand.models.detection.alpha_spending import DEFAULT_RATE, WINDOW
 from samehand.models.evaluation.scoring import recall_at
 from samehand.models.evaluation.trial import Trial, by_account
 

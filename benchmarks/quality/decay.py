@@ -9,8 +9,8 @@ import click
 from benchmarks.quality.running import PATH, Marks, Run, counted, header, pooled, row, with_interval
 from benchmarks.quality.trials import assemble, read_case, read_corpus, stretches
 from samehand.models.corpus import Accounts
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.drift import drifted_at
-from samehand.models.detection.looks import WINDOW
 from samehand.models.evaluation.trial import Trial, by_account
 from samehand.models.records import Post
 

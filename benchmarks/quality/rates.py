@@ -8,7 +8,7 @@ import click
 from benchmarks.quality.running import PATH, Marks, Run, counted, header, pooled, row, with_interval
 from benchmarks.quality.trials import name_of, read_corpus, split
 from samehand.models.corpus import Accounts
-from samehand.models.detection.looks import WINDOW
+from samehand.models.detection.alpha_spending import WINDOW
 
 # The authors watched, the posts of a stranger, and how many splits there are of each corpus.
 SETTINGS = {

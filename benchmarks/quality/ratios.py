@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sklearn.isotonic import IsotonicRegression
 
 from benchmarks.quality.running import header, row
-from samehand.models.alerts import Strength
 from samehand.models.detection.matches import Match
 from samehand.models.evaluation.trial import Trial
+from samehand.models.schema.alerts import Strength
 
 Judged = tuple[Trial, Mapping[str, Match]]
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from samehand.models.alerts import Alert
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.detection.detector import Detector, Evidence, Match
 from samehand.models.evaluation.scoring import Ranking, recall_at, share
 from samehand.models.evaluation.trial import Trial, by_account
 from samehand.models.records import Post
+from samehand.models.schema.alerts import Alert
 from samehand.scanning import Scan
 
 PATH = click.Path(exists=True, path_type=Path)

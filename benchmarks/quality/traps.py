@@ -25,7 +25,7 @@ from benchmarks.quality.trials import (
     with_aliases_reworded,
 )
 from samehand.models.corpus import Accounts
-from samehand.models.detection.looks import WINDOW
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.evaluation.trial import Trial, by_account
 from samehand.models.records import Post
 

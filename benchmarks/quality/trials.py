@@ -12,7 +12,7 @@ import msgspec
 from samehand.commands._posts import read_accounts
 from samehand.connectors.files import ReadOptions, read_feed
 from samehand.models.corpus import MIN_BACKGROUND_POSTS, Accounts
-from samehand.models.detection.looks import WINDOW
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.evaluation.trial import LEAST_HISTORY, Trial
 from samehand.models.records import Post
 

@@ -167,7 +167,7 @@ def _add(folder, watchlist, posts):
     """Seconds until the service would score the author by a sketch, and until all is done."""
     name = posts[0].account
     with Scan(lambda alert: None, folder=folder) as scan:
-        corpus = scan.roster.corpus()
+        corpus = scan.ledger.corpus()
         corpus = dataclasses.replace(corpus, authors={**corpus.authors, name: posts})
         Trainer().sketch(corpus, scan.detector)  # a running service has its kernels loaded
         began = time.perf_counter()

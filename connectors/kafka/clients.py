@@ -19,7 +19,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from samehand.connectors.kafka.settings import Cluster
 from samehand.models.errors import UserError
-from samehand.models.pages import Page
+from samehand.models.schema.pages import Page
 
 MAX_RECORD_BYTES = 4_000_000
 REACH_SECONDS = 15.0

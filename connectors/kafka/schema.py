@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from samehand.models.alerts import Notice
+from samehand.models.schema.alerts import Notice
 
 
 def alerts_schema() -> str:

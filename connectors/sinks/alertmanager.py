@@ -14,7 +14,7 @@ from samehand.connectors.sinks.base import (
 )
 from samehand.connectors.sinks.posting import Poster
 from samehand.connectors.sinks.settings import AlertmanagerSettings
-from samehand.models.alerts import Alert, Verdict
+from samehand.models.schema.alerts import Alert, Verdict
 
 _PATH = "/api/v2/alerts"
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from samehand.models.alerts import Alert, Kind, Verdict
+from samehand.models.schema.alerts import Alert, Kind, Verdict
 
 
 class Retraction(Struct, frozen=True, kw_only=True, tag="retraction"):

@@ -7,7 +7,7 @@ import msgspec
 
 from samehand.connectors.sinks.base import HeldBack, Message, Reminder, Retraction, alert_id_of
 from samehand.connectors.sinks.settings import Format
-from samehand.models.alerts import Alert, Verdict
+from samehand.models.schema.alerts import Alert, Verdict
 
 ECS_VERSION = "9.4.0"
 OCSF_VERSION = "1.2.0"

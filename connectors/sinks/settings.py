@@ -12,7 +12,7 @@ from yarl import URL
 from samehand.connectors.sinks.base import Sink
 from samehand.connectors.sources.addresses import is_private
 from samehand.connectors.sources.base import Secret
-from samehand.models.alerts import Strength
+from samehand.models.schema.alerts import Strength
 
 Format = Literal["json", "ecs", "ocsf"]
 _Name = Annotated[str, Meta(pattern=r"^[\w.-]{1,64}\Z")]

@@ -12,7 +12,7 @@ import msgspec
 from samehand.connectors.sinks.base import Message
 from samehand.connectors.sinks.posting import Poster
 from samehand.connectors.sinks.settings import SlackSettings
-from samehand.models.alerts import Alert
+from samehand.models.schema.alerts import Alert
 
 SECONDS_APART = 1.0
 _SECTION_CHARS = 3_000

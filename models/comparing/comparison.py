@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import mmh3
 from msgspec.structs import asdict
 
-from samehand.models.alerts import Explanation
 from samehand.models.comparing.opinions import Comparison, Finding, Stance
 from samehand.models.comparing.second_opinions import doubt, opinions_of
 from samehand.models.corpus import (
@@ -17,11 +16,12 @@ from samehand.models.corpus import (
     Accounts,
     Corpus,
 )
+from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
 from samehand.models.detection.detector import Detector, Evidence
-from samehand.models.detection.looks import MAX_EVIDENCE, WINDOW
 from samehand.models.errors import UserError
 from samehand.models.methods.writing import Writing, normalised
 from samehand.models.records import Post
+from samehand.models.schema.alerts import Explanation
 from samehand.models.text.copies import Shingles
 from samehand.models.text.normalising import prepare
 from samehand.models.training.trainer import Trainer

@@ -6,9 +6,9 @@ from scipy.sparse import csr_array, vstack
 from sklearn.preprocessing import normalize
 
 from samehand.models.compiled import Flags, Indices
-from samehand.models.learners.vocabulary import Vocabulary
+from samehand.models.features import Vocabulary
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
-from samehand.models.text.reading import Reading
 
 _COHORT = 400
 _VOCABULARY = 50_000
@@ -24,7 +24,7 @@ class Likeness:
     and long accounts resemble each other.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: TextBatch) -> None:
         cohort = np.random.default_rng(0).permutation(reading.writers)[:_COHORT]
         self._vectors = vectors = _vectors(reading, cohort)
         usual = vectors.mean(axis=0)
@@ -75,7 +75,7 @@ class _Trends:
         return np.asarray((cosines - usual) / self._spreads[accounts])
 
 
-def _vectors(reading: Reading, cohort: Indices) -> csr_array:
+def _vectors(reading: TextBatch, cohort: Indices) -> csr_array:
     sample = [reading.texts_of(writer) for writer in cohort.tolist()]
     lexicon = Lexicon.learn(sample)
     keys = (np.unique(lexicon.grams(texts).keys) for texts in sample)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from samehand.models.alerts import Explanation, Strength
+from samehand.models.schema.alerts import Explanation, Strength
 
 Stance = Literal["same", "unsure", "different"]
 

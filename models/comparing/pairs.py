@@ -18,7 +18,7 @@ from samehand.models.evaluation.trial import by_account
 from samehand.models.methods import catalogue
 from samehand.models.methods.writing import excerpts, normalised
 from samehand.models.records import Post
-from samehand.models.text.reading import Reading
+from samehand.models.text.batch import TextBatch
 
 LEAST_POSTS = 5
 LEAST_ACCOUNTS = 30
@@ -100,9 +100,9 @@ def find_pairs(
     )
 
 
-def _readable(accounts: Accounts) -> tuple[list[str], Reading]:
+def _readable(accounts: Accounts) -> tuple[list[str], TextBatch]:
     names = sorted(name for name, posts in accounts.items() if len(posts) >= LEAST_POSTS)
-    reading = Reading.of([accounts[name][-_MOST_POSTS:] for name in names]).original()
+    reading = TextBatch.of([accounts[name][-_MOST_POSTS:] for name in names]).original()
     enough = np.diff(reading.bounds) >= LEAST_POSTS
     if enough.sum() < LEAST_ACCOUNTS:
         raise UserError(
@@ -111,7 +111,7 @@ def _readable(accounts: Accounts) -> tuple[list[str], Reading]:
         )
     kept = np.flatnonzero(enough).tolist()
     groups = [reading.posts[reading.bounds[at] : reading.bounds[at + 1]] for at in kept]
-    return [names[at] for at in kept], Reading.of(groups)
+    return [names[at] for at in kept], TextBatch.of(groups)
 
 
 def _random_pairs(accounts: int, count: int) -> Indices:

@@ -6,7 +6,7 @@ import numpy as np
 
 from samehand.models.comparing.opinions import Opinion, Stance
 from samehand.models.corpus import MIN_AUTHOR_POSTS
-from samehand.models.detection.looks import WINDOW
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.methods import catalogue
 from samehand.models.methods.base import Groups, Scores, standardised
 from samehand.models.methods.writing import Writing, excerpts

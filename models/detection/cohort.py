@@ -5,12 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from samehand.models.corpus import MAX_COHORT_ACCOUNTS, Accounts
-from samehand.models.detection import screen
-from samehand.models.detection.panel import Panel
-from samehand.models.detection.probes import ANCHORS, WINDOW_ANCHOR, Probes, reaches, writer_id
+from samehand.models.detection.held_out import (
+    CALIBRATION_LENGTHS,
+    WINDOW_INDEX,
+    HeldOutScores,
+    reaches,
+    writer_id,
+)
+from samehand.models.detection.shard import Shard
+from samehand.models.scorers import prefilter
 from samehand.models.spreading import Spread
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
-from samehand.models.text.reading import Reading
 
 COHORT_CHARS = 2_000_000  # scored at the size of a window
 
@@ -23,42 +29,44 @@ _POSTS_AT_ONCE = 640
 
 
 def with_cohort(
-    panel: Panel, lexicon: Lexicon, cohort: Accounts, budget: int, spread: Spread
-) -> Panel:
+    shard: Shard, lexicon: Lexicon, cohort: Accounts, budget: int, spread: Spread
+) -> Shard:
     """Recalibrates on about `budget` characters, unless too little has changed to matter."""
-    ids = {name: writer for name in cohort if (writer := writer_id(name)) not in panel.classes}
-    old = panel.cohort
+    ids = {name: writer for name in cohort if (writer := writer_id(name)) not in shard.classes}
+    old = shard.cohort
     parts, due = [old[np.isin(old.writers, list(ids.values()))]], []
-    for anchor, most in enumerate(_MOST):
-        done = set(parts[0].writers[parts[0].anchors == anchor].tolist())
-        able = [name for name in ids if reaches(len(cohort[name]), anchor)]
+    for length_index, most in enumerate(_MOST):
+        done = set(parts[0].writers[parts[0].length_indices == length_index].tolist())
+        able = [name for name in ids if reaches(len(cohort[name]), length_index)]
         waiting = [name for name in able if ids[name] not in done]
-        sample, size = able[:50], ANCHORS[anchor]
+        sample, size = able[:50], CALIBRATION_LENGTHS[length_index]
         chars = sum(len(post.text) for name in sample for post in cohort[name][:size])
-        afforded = int(budget * _PARTS[anchor] * len(sample) / (chars + 1))
-        room = min(most, max(afforded, _LEAST if anchor <= WINDOW_ANCHOR else 0))
+        afforded = int(budget * _PARTS[length_index] * len(sample) / (chars + 1))
+        room = min(most, max(afforded, _LEAST if length_index <= WINDOW_INDEX else 0))
         waiting = waiting[: max(room - len(done), 0)]
         if len(waiting) > _LEAST_GROWTH * len(done):
             steps = range(0, len(waiting), step := _POSTS_AT_ONCE // size)
-            due += [(anchor, waiting[first : first + step]) for first in steps]
-    if not due and len(parts[0]) == len(old) and panel.calibrations:
-        return panel
-    parts += spread(lambda job: _probes(panel, lexicon, cohort, *job), due)
-    return panel.calibrated(Probes.joined(parts))
+            due += [(length_index, waiting[first : first + step]) for first in steps]
+    if not due and len(parts[0]) == len(old) and shard.calibrations:
+        return shard
+    parts += spread(lambda job: _held_out(shard, lexicon, cohort, *job), due)
+    return shard.calibrated(HeldOutScores.joined(parts))
 
 
-def _probes(
-    panel: Panel, lexicon: Lexicon, cohort: Accounts, anchor: int, names: Sequence[str]
-) -> Probes:
-    reading = Reading.of([cohort[name][: ANCHORS[anchor]] for name in names])
-    grams, writers = lexicon.grams(reading.texts), np.array([*map(writer_id, names)])
-    starts, ends = reading.bounds[:-1], reading.bounds[1:]
-    vectors = panel.vocabulary.pool(panel.vocabulary.present(grams), starts, ends)
-    return Probes(
+def _held_out(
+    shard: Shard, lexicon: Lexicon, cohort: Accounts, length_index: int, names: Sequence[str]
+) -> HeldOutScores:
+    batch = TextBatch.of([cohort[name][: CALIBRATION_LENGTHS[length_index]] for name in names])
+    grams, writers = lexicon.grams(batch.texts), np.array([*map(writer_id, names)])
+    starts, ends = batch.bounds[:-1], batch.bounds[1:]
+    vectors = shard.vocabulary.pool(shard.vocabulary.present(grams), starts, ends)
+    return HeldOutScores(
         writers,
-        np.full(len(names), anchor),
+        np.full(len(names), length_index),
         ends - starts,
-        lexicon.languages(reading, grams),
-        panel.scores(vectors, writers),
-        panel.screen.scores(lexicon.grams(reading.texts, screen.SCREEN_ORDERS), starts, ends),
+        lexicon.languages(batch, grams),
+        shard.scores(vectors, writers),
+        shard.prefilter.scores(
+            lexicon.grams(batch.texts, prefilter.PREFILTER_ORDERS), starts, ends
+        ),
     )

@@ -9,48 +9,48 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
-from samehand.models.alerts import Explanation, Habit, RunnerUp, Step
 from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.corpus import Accounts
 from samehand.models.detection import explain
+from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
 from samehand.models.detection.cohort import COHORT_CHARS, with_cohort
-from samehand.models.detection.hearing import Hearing, best_first
-from samehand.models.detection.looks import MAX_EVIDENCE, WINDOW
 from samehand.models.detection.matches import Evidence, Match
 from samehand.models.detection.packing import pack, unpack
-from samehand.models.detection.panel import Panel
-from samehand.models.detection.screen import SCREEN_ORDERS, Runs, Tallies
+from samehand.models.detection.shard import Shard
+from samehand.models.detection.verifier import Verifier, best_first
 from samehand.models.records import Post
+from samehand.models.schema.alerts import Explanation, Habit, RunnerUp, Step
+from samehand.models.scorers.prefilter import PREFILTER_ORDERS, Accumulators, Runs
 from samehand.models.spreading import Spread
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Copy, Originals, Shingles
 from samehand.models.text.features import Grams
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.normalising import Texts
-from samehand.models.text.reading import Reading
 
-__all__ = ["Copy", "Detector", "Evidence", "Glance", "Match"]
+__all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures"]
 
 _CHARS_AT_ONCE = 250_000
-_PANELS_JUDGED = 2
+_SHARDS_VERIFIED = 2
 _THREADS = 10
 _GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)
 
 
-class Glance(NamedTuple):
+class PostFeatures(NamedTuple):
     """What a detector sees in posts, whoever wrote them."""
 
     grams: Grams
     copies: list[Copy]
 
     @staticmethod
-    def joined(parts: Sequence["Glance"]) -> "Glance":
+    def joined(parts: Sequence["PostFeatures"]) -> "PostFeatures":
         firsts = accumulate((len(part.grams.words) for part in parts), initial=0)
         copies = [
             copy._replace(index=first + copy.index)
             for first, part in zip(firsts, parts, strict=False)
             for copy in part.copies
         ]
-        return Glance(Grams.joined([part.grams for part in parts]), copies)
+        return PostFeatures(Grams.joined([part.grams for part in parts]), copies)
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,13 @@ class Detector:
     version: str
     lexicon: Lexicon
     originals: Originals
-    panels: tuple[Panel, ...]
+    shards: tuple[Shard, ...]
     digests: tuple[str, ...]  # of what each panel was fitted to
     sketched: tuple[str, ...] = ()  # authors who are learned only roughly, so far
 
     @cached_property
     def authors(self) -> tuple[str, ...]:
-        return tuple(sorted(self.panel_of))
+        return tuple(sorted(self.shard_of))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return pack(self)
@@ -80,43 +80,53 @@ class Detector:
 
         It reads only as much of a cohort of long posts as takes a moment.
         """
-        chars = COHORT_CHARS // max(len(self.panels), 1)
-        panels = [with_cohort(one, self.lexicon, cohort, chars, spread) for one in self.panels]
-        if all(new is old for new, old in zip(panels, self.panels, strict=True)):
+        chars = COHORT_CHARS // max(len(self.shards), 1)
+        shards = [with_cohort(one, self.lexicon, cohort, chars, spread) for one in self.shards]
+        if all(new is old for new, old in zip(shards, self.shards, strict=True)):
             return self
-        return replace(self, panels=tuple(panels))
+        return replace(self, shards=tuple(shards))
 
-    def glance(self, texts: Texts) -> Glance:
-        return Glance(self.screen_grams(texts), self.originals.copies(Shingles.of(texts)))
+    def features(self, texts: Texts) -> PostFeatures:
+        return PostFeatures(self.prefilter_grams(texts), self.originals.copies(Shingles.of(texts)))
 
-    def screen_grams(self, texts: Texts) -> Grams:
-        return self.lexicon.grams(texts, SCREEN_ORDERS)
+    def prefilter_grams(self, texts: Texts) -> Grams:
+        return self.lexicon.grams(texts, PREFILTER_ORDERS)
 
-    def tallies(self, accounts: int) -> list[Tallies]:
+    def accumulators(self, accounts: int) -> list[Accumulators]:
         """A table for each panel."""
-        return [np.empty((accounts, panel.screen.tally_size), np.int32) for panel in self.panels]
+        return [
+            np.empty((accounts, shard.prefilter.accumulator_size), np.int32)
+            for shard in self.shards
+        ]
 
     @property
-    def tally_bytes(self) -> int:
-        return sum(table.nbytes for table in self.tallies(1))
+    def accumulator_bytes(self) -> int:
+        return sum(table.nbytes for table in self.accumulators(1))
 
-    def heights(
-        self, grams: Grams, runs: Runs, sizes: Indices, tallies: Sequence[Tallies]
+    def normalised(
+        self, grams: Grams, runs: Runs, sizes: Indices, accumulators: Sequence[Accumulators]
     ) -> list[Floats]:
         """Scores every run against every author. `sizes` are the measured windows', in posts."""
         return [
-            panel.screen.heights(panel.screen.follow(grams, runs, table), sizes)
-            for panel, table in zip(self.panels, tallies, strict=True)
+            shard.prefilter.normalised(shard.prefilter.follow(grams, runs, table), sizes)
+            for shard, table in zip(self.shards, accumulators, strict=True)
         ]
 
-    def screen(
-        self, grams: Grams, runs: Runs, counts: Indices, tallies: Sequence[Tallies], rate: float
+    def prefilter(
+        self,
+        grams: Grams,
+        runs: Runs,
+        counts: Indices,
+        accumulators: Sequence[Accumulators],
+        rate: float,
     ) -> Flags:
         """Whether each measured window, of an account that has written `counts`, is promising."""
         promising = np.zeros(len(counts), np.bool_)
-        heights = self.heights(grams, runs, (counts - 1) % WINDOW + 1, tallies)
-        for panel, height in zip(self.panels, heights, strict=True):
-            promising |= height >= panel.screen.bars_for(rate / len(self.panels), counts)
+        normalised = self.normalised(grams, runs, (counts - 1) % WINDOW + 1, accumulators)
+        for shard, normalised_score in zip(self.shards, normalised, strict=True):
+            promising |= normalised_score >= shard.prefilter.thresholds_for(
+                rate / len(self.shards), counts
+            )
         return promising
 
     def judge(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
@@ -132,15 +142,15 @@ class Detector:
         self, evidence: Evidence, match: Match, watched_posts: Sequence[Post]
     ) -> Explanation:
         """The last step of its growth says how many posts the score and the rates rest on."""
-        hearing, panel = self._hear([evidence]), self.panel_of[match.watched]
-        size = len(hearing.reading.posts)
+        verifier, shard = self._verifier([evidence]), self.shard_of[match.watched]
+        size = len(verifier.batch.posts)
         sizes = [*(early for early in _GROWTH if early < size), size]
         account = np.zeros(len(sizes), np.intp)
-        steps = hearing.matches(panel, account, np.array(sizes), sizes, match.watched)
+        steps = verifier.matches(shard, account, np.array(sizes), sizes, match.watched)
         others = best_first([one for one in steps[-1] if one.watched != match.watched])
         threads = {post.thread for post in evidence.posts} & {one.thread for one in watched_posts}
         return replace_fields(
-            explain.style(panel, self.lexicon, match.watched, hearing.reading, watched_posts),
+            explain.style(shard, self.lexicon, match.watched, verifier.batch, watched_posts),
             runners_up=tuple(RunnerUp(one.watched, round(one.score, 3)) for one in others[:3]),
             shared_threads=tuple(sorted(threads - {""})[:_THREADS]),
             growth=tuple(
@@ -156,42 +166,44 @@ class Detector:
 
     def typical_habits(self, watched: str, posts: Sequence[Post]) -> tuple[Habit, ...]:
         """The habits that count most toward a match with this author."""
-        if watched not in self.panel_of:
+        if watched not in self.shard_of:
             return ()
-        reading = Reading.of([posts[-explain.WATCHED_POSTS :]]).original()
-        why = explain.style(self.panel_of[watched], self.lexicon, watched, reading, posts)
+        batch = TextBatch.of([posts[-explain.WATCHED_POSTS :]]).original()
+        why = explain.style(self.shard_of[watched], self.lexicon, watched, batch, posts)
         return tuple(habit for habit in why.habits if habit.weight > 0)
 
-    def _hear(self, evidence: Sequence[Evidence]) -> Hearing:
-        reading = Reading.of([one.posts[-MAX_EVIDENCE:] for one in evidence])
-        own = reading.original(self.originals).in_one_script()
-        return Hearing(own, self.lexicon, len(self.panel_of))
+    def _verifier(self, evidence: Sequence[Evidence]) -> Verifier:
+        batch = TextBatch.of([one.posts[-MAX_EVIDENCE:] for one in evidence])
+        own = batch.original(self.originals).in_one_script()
+        return Verifier(own, self.lexicon, len(self.shard_of))
 
     def _judge(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
-        hearing = self._hear(evidence)
-        sizes = np.diff(hearing.reading.bounds)
+        verifier = self._verifier(evidence)
+        sizes = np.diff(verifier.batch.bounds)
         found: list[list[Match]] = [[] for _ in evidence]
-        for panel, likely in zip(self.panels, self._likely_panels(hearing.reading).T, strict=True):
+        for shard, likely in zip(self.shards, self._likely_shards(verifier.batch).T, strict=True):
             if len(accounts := np.flatnonzero(likely)):
                 counts = [evidence[account].count for account in accounts.tolist()]
-                matches = hearing.of(accounts).matches(panel, accounts, sizes[accounts], counts)
+                matches = verifier.of(accounts).matches(shard, accounts, sizes[accounts], counts)
                 for account, more in zip(accounts, matches, strict=True):
                     found[account] += more
         return [*map(best_first, found)]
 
-    def _likely_panels(self, reading: Reading) -> Flags:
+    def _likely_shards(self, batch: TextBatch) -> Flags:
         """Writers by panels: of many panels, only those that the screen likes best are judged."""
-        if len(self.panels) <= _PANELS_JUDGED or not reading.posts:
-            return np.ones((reading.writers, len(self.panels)), np.bool_)
-        grams = self.screen_grams(reading.texts)
-        runs = Runs.whole(grams, reading.bounds[:-1], reading.bounds[1:])
-        sizes = np.diff(reading.bounds).clip(1, WINDOW)
-        heights = np.stack(self.heights(grams, runs, sizes, self.tallies(len(sizes))), axis=1)
-        return np.asarray(heights >= np.sort(heights)[:, [-_PANELS_JUDGED]])
+        if len(self.shards) <= _SHARDS_VERIFIED or not batch.posts:
+            return np.ones((batch.writers, len(self.shards)), np.bool_)
+        grams = self.prefilter_grams(batch.texts)
+        runs = Runs.whole(grams, batch.bounds[:-1], batch.bounds[1:])
+        sizes = np.diff(batch.bounds).clip(1, WINDOW)
+        normalised = np.stack(
+            self.normalised(grams, runs, sizes, self.accumulators(len(sizes))), axis=1
+        )
+        return np.asarray(normalised >= np.sort(normalised)[:, [-_SHARDS_VERIFIED]])
 
     @cached_property
-    def panel_of(self) -> dict[str, Panel]:
-        return {author: panel for panel in self.panels for author in panel.authors}
+    def shard_of(self) -> dict[str, Shard]:
+        return {author: shard for shard in self.shards for author in shard.authors}
 
 
 def _in_parts(evidence: Sequence[Evidence], chars: int) -> Iterator[Sequence[Evidence]]:

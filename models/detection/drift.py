@@ -8,8 +8,8 @@ from river.drift import PageHinkley
 from samehand.models.compiled import Floats
 from samehand.models.detection.detector import Detector
 from samehand.models.records import Post
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.features import CHARACTERS, TOKENS, WORDS
-from samehand.models.text.reading import Reading
 
 _STEP = 10  # posts
 _SETTLING = 3  # steps that only show what is usual
@@ -21,10 +21,10 @@ _FAMILIES = (CHARACTERS, WORDS, TOKENS)  # in the others, one changed habit swam
 
 def drifted_at(detector: Detector, watched: str, posts: Sequence[Post]) -> float | None:
     """When the author's posts, in time order, turned lastingly unlike their earlier ones."""
-    reading = Reading.of([posts]).original()
-    if watched not in detector.authors or len(reading.posts) < 2 * _LEAST_PART * _STEP:
+    batch = TextBatch.of([posts]).original()
+    if watched not in detector.authors or len(batch.posts) < 2 * _LEAST_PART * _STEP:
         return None
-    alike = _likenesses(detector, watched, reading)
+    alike = _likenesses(detector, watched, batch)
     test = PageHinkley(min_instances=_SETTLING, delta=0.25, threshold=1.2, mode="down")
     for _ in range(_PRIMING):
         test.update(1.0)
@@ -36,19 +36,19 @@ def drifted_at(detector: Detector, watched: str, posts: Sequence[Post]) -> float
             within, across = _within_and_across(alike, change)
             # A writer who only wanders between topics is no more alike within parts than across.
             two_styles = across < _APART * max(within, 1e-3)
-            return reading.posts[change * _STEP].time if two_styles else None
+            return batch.posts[change * _STEP].time if two_styles else None
     return None
 
 
-def _likenesses(detector: Detector, watched: str, reading: Reading) -> Floats:
+def _likenesses(detector: Detector, watched: str, batch: TextBatch) -> Floats:
     """The cosines between steps, in what sets them apart from the background."""
-    panel = detector.panel_of[watched]
-    present = panel.vocabulary.present(detector.lexicon.grams(reading.texts))
+    shard = detector.shard_of[watched]
+    present = shard.vocabulary.present(detector.lexicon.grams(batch.texts))
     starts = np.arange(0, len(present) - _STEP + 1, _STEP)
-    vectors = panel.vocabulary.pool(present, starts, starts + _STEP)
-    steps = np.tile(-panel.usual_values, (len(starts), 1))
+    vectors = shard.vocabulary.pool(present, starts, starts + _STEP)
+    steps = np.tile(-shard.usual_values, (len(starts), 1))
     steps[np.arange(len(starts)).repeat(np.diff(vectors.bounds)), vectors.columns] += vectors.values
-    steps = steps[:, np.isin(panel.vocabulary.families, _FAMILIES)]
+    steps = steps[:, np.isin(shard.vocabulary.families, _FAMILIES)]
     products = steps @ steps.T
     lengths = np.sqrt(products.diagonal()) + np.float32(1e-9)
     return np.asarray(products / np.outer(lengths, lengths))

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samehand.models.alerts import Explanation, Habit, Quote, Span, when
 from samehand.models.compiled import Floats, Indices
 from samehand.models.detection.habits import describe
-from samehand.models.detection.panel import Panel
+from samehand.models.detection.shard import Shard
 from samehand.models.records import Post
+from samehand.models.schema.alerts import Explanation, Habit, Quote, Span, when
 from samehand.models.text import features as ft
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
-from samehand.models.text.reading import Reading
 
 WATCHED_POSTS = 50
 _FOR, _AGAINST = 8, 4
@@ -31,14 +31,14 @@ _Place = tuple[int, int, int]  # a post, and a start and end among all the codes
 class _Side:
     """The account's or the author's posts, with every n-gram's column and place."""
 
-    def __init__(self, reading: Reading, panel: Panel, lexicon: Lexicon) -> None:
-        self.reading, self._vocabulary = reading, panel.vocabulary
-        self.grams = ft.extract(reading.texts, lexicon.common, spans=True)
-        self._columns = panel.vocabulary.columns(self.grams.keys)
-        present = panel.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
-        self.counts = panel.vocabulary.count(present, np.array([0]), np.array([len(present)]))
-        self.rates = present.shares(len(panel.vocabulary))
-        self.claims = bytearray(len(reading.texts.codes))  # the habit that shows at each code
+    def __init__(self, batch: TextBatch, shard: Shard, lexicon: Lexicon) -> None:
+        self.batch, self._vocabulary = batch, shard.vocabulary
+        self.grams = ft.extract(batch.texts, lexicon.common, spans=True)
+        self._columns = shard.vocabulary.columns(self.grams.keys)
+        present = shard.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
+        self.counts = shard.vocabulary.count(present, np.array([0]), np.array([len(present)]))
+        self.rates = present.shares(len(shard.vocabulary))
+        self.claims = bytearray(len(batch.texts.codes))  # the habit that shows at each code
         self._places = np.empty((0, 3), np.intp)
         self._rows: dict[int, tuple[int, int]] = {}
 
@@ -49,7 +49,7 @@ class _Side:
         at = np.flatnonzero(wanted.take(self._columns))
         found, at = np.divmod(np.sort(self._columns[at].astype(np.intp) << 32 | at), 1 << 32)
         posts = self.grams.bounds.searchsorted(at, "right") - 1
-        spans = self.grams.spans[:, at] + self.reading.texts.starts[posts]
+        spans = self.grams.spans[:, at] + self.batch.texts.starts[posts]
         self._places = np.vstack([posts, spans]).T
         starts, ends = (found.searchsorted(columns, side).tolist() for side in ("left", "right"))
         self._rows = dict(zip(columns.tolist(), zip(starts, ends, strict=True), strict=True))
@@ -66,12 +66,12 @@ class _Side:
         return [
             (post, start + signs.start(), start + signs.end())
             for post, start, end in places
-            for signs in _SIGNS.finditer(self.reading.texts.text(start, end))
+            for signs in _SIGNS.finditer(self.batch.texts.text(start, end))
         ]
 
     def quotes(self, columns: Sequence[int], most: int) -> tuple[Quote, ...]:
         """Posts that show every habit between them, and then the most habits, in their order."""
-        texts, posts = self.reading.texts, self.reading.posts
+        texts, posts = self.batch.texts, self.batch.posts
         marks: list[list[tuple[int, int, int]]] = [[] for _ in posts]
         for habit, column in enumerate(columns):
             for post, start, end in self.marks(column):
@@ -102,15 +102,15 @@ class _Found:
 
 
 def style(
-    panel: Panel, lexicon: Lexicon, watched: str, reading: Reading, watched_posts: Sequence[Post]
+    shard: Shard, lexicon: Lexicon, watched: str, batch: TextBatch, watched_posts: Sequence[Post]
 ) -> Explanation:
     """The habits and quotes. `reading` is the account's evidence."""
-    if not reading.posts:
+    if not batch.posts:
         return Explanation()
-    account = _Side(reading, panel, lexicon)
-    author = _Side(Reading.of([watched_posts[-WATCHED_POSTS:]]), panel, lexicon)
-    language = lexicon.languages(reading, account.grams).item()
-    columns, parts = _parts(panel, watched, language, account, author)
+    account = _Side(batch, shard, lexicon)
+    author = _Side(TextBatch.of([watched_posts[-WATCHED_POSTS:]]), shard, lexicon)
+    language = lexicon.languages(batch, account.grams).item()
+    columns, parts = _parts(shard, watched, language, account, author)
     order = parts.argsort()
     pro, con = order[::-1][: _FOR * _CANDIDATES_EACH], order[: _AGAINST * _CANDIDATES_EACH]
     pro, con = pro[parts[pro] > 0], con[parts[con] < 0]
@@ -119,9 +119,9 @@ def style(
     found: list[_Found] = []
     for chosen, most in ((pro, _FOR), (con, _AGAINST)):
         candidates = zip(columns[chosen].tolist(), parts[chosen].tolist(), strict=True)
-        _add_distinct(found, candidates, most, panel, (account, author))
+        _add_distinct(found, candidates, most, shard, (account, author))
     found.sort(key=lambda one: (one.weight < 0, -abs(one.weight)))
-    rates = account.rates, author.rates, panel.usual_rates
+    rates = account.rates, author.rates, shard.usual_rates
     return Explanation(
         habits=tuple(
             Habit(one.text, round(one.weight, 4), *(round(r.item(one.column), 4) for r in rates))
@@ -134,7 +134,7 @@ def style(
 
 def copy(post: Post, original: Post) -> Explanation:
     """Both posts, with the passages that they share."""
-    texts = Reading.of([[post, original]]).texts
+    texts = TextBatch.of([[post, original]]).texts
     words = ft.extract(texts, np.zeros(ft.COMMON_WIDTH, np.uint8), _TOKENS, spans=True)
     sides = [words.keys[words.bounds[at] : words.bounds[at + 1]].tolist() for at in (0, 1)]
     blocks = difflib.SequenceMatcher(None, *sides).get_matching_blocks()
@@ -153,24 +153,24 @@ def copy(post: Post, original: Post) -> Explanation:
 
 
 def _parts(
-    panel: Panel, watched: str, language: int, account: _Side, author: _Side
+    shard: Shard, watched: str, language: int, account: _Side, author: _Side
 ) -> tuple[Indices, Floats]:
     """What columns add to the score, beyond what a stranger's would.
 
     Only those are given whose rates bear their weight out: habits that both sides share, and
     habits that one side has and the other lacks.
     """
-    vector, values = panel.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
+    vector, values = shard.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
     values[vector.columns] = vector.values
-    columns = np.flatnonzero((account.rates > panel.usual_rates) | (author.rates > 0.15))
-    class_, shares = panel.authors.index(watched), (1.0, 0.0)
-    if calibration := panel.calibrations.get(language):
-        moments = calibration.moments_at(np.array([len(account.reading.posts)]))[0]
-        shares = panel.layout.shares(moments, class_)
-    weights = shares[0] * panel.linear.of(columns, class_)
-    weights += shares[1] * panel.naive_bayes.of(columns, class_)
-    parts = (values[columns] - panel.usual_values[columns]) * weights
-    ours, theirs = (side.rates[columns] - panel.usual_rates[columns] for side in (account, author))
+    columns = np.flatnonzero((account.rates > shard.usual_rates) | (author.rates > 0.15))
+    class_, shares = shard.authors.index(watched), (1.0, 0.0)
+    if calibration := shard.calibrations.get(language):
+        moments = calibration.moments_at(np.array([len(account.batch.posts)]))[0]
+        shares = shard.layout.shares(moments, class_)
+    weights = shares[0] * shard.linear.of(columns, class_)
+    weights += shares[1] * shard.naive_bayes.of(columns, class_)
+    parts = (values[columns] - shard.usual_values[columns]) * weights
+    ours, theirs = (side.rates[columns] - shard.usual_rates[columns] for side in (account, author))
     rates = account.rates[columns], author.rates[columns]
     apart = (ours * theirs < 0) & (np.maximum(*rates) >= 2 * np.minimum(*rates))
     telling = np.where(parts > 0, (ours > 0) & (theirs > 0), apart)
@@ -181,7 +181,7 @@ def _add_distinct(
     found: list[_Found],
     candidates: Iterator[tuple[int, float]],
     most: int,
-    panel: Panel,
+    shard: Shard,
     sides: tuple[_Side, _Side],
 ) -> None:
     """Takes the best readable candidates. One that overlaps a better adds its weight to that."""
@@ -193,8 +193,8 @@ def _add_distinct(
         if claims and (claim := claims[(len(claims) - 1) // 2]) > first:
             found[claim - 1].weight += part
         elif marks and len(found) < first + most:
-            sample = side.reading.texts.text(*side.places(column, 1)[0][1:])
-            text = describe(panel.vocabulary.families.item(column), sample)
+            sample = side.batch.texts.text(*side.places(column, 1)[0][1:])
+            text = describe(shard.vocabulary.families.item(column), sample)
             if text and all(text != other.text for other in found):
                 found.append(_Found(column, text, part))
                 for _, start, end in side.marks(column):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from samehand.models.alerts import Strength
 from samehand.models.records import Post
+from samehand.models.schema.alerts import Strength
 
 
 class Evidence(NamedTuple):

@@ -6,7 +6,6 @@ from datetime import datetime
 import numpy as np
 from msgspec import Struct
 
-from samehand.models.alerts import when
 from samehand.models.evaluation.closed_set import Study
 from samehand.models.evaluation.scoring import (
     Outcome,
@@ -16,6 +15,7 @@ from samehand.models.evaluation.scoring import (
     suggested,
 )
 from samehand.models.evaluation.trial import Trial
+from samehand.models.schema.alerts import when
 
 RATES = (0.0001, 0.001, 0.01, 0.05)
 TOLERATED = 0.001  # of strangers, when the volume of accounts is not known

@@ -6,9 +6,9 @@ from statistics import median
 import numpy as np
 from msgspec import Struct
 
-from samehand.models.alerts import Alert
-from samehand.models.detection.looks import WINDOW
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.evaluation.trial import Trial
+from samehand.models.schema.alerts import Alert
 
 Ranking = Mapping[str, tuple[str, float]]  # each account's best watched author, and its score
 

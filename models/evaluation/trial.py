@@ -16,7 +16,7 @@ from samehand.models.corpus import (
     MIN_BACKGROUND_POSTS,
     Accounts,
 )
-from samehand.models.detection.looks import WINDOW
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.errors import UserError
 from samehand.models.records import Post
 

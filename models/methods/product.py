@@ -6,10 +6,10 @@ import numpy as np
 
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.methods.base import Groups, Scores
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
-from samehand.models.text.reading import Reading
-from samehand.models.training.fitting import fit_panel
-from samehand.models.training.writer import Writer
+from samehand.models.training.class_samples import ClassSamples
+from samehand.models.training.fitting import fit_shard
 
 
 class Product:
@@ -22,22 +22,22 @@ class Product:
         reading = _reading(authors)
         self._lexicon = Lexicon.learn(map(reading.texts_of, range(len(authors))))
         writers = [
-            replace(Writer.of(str(at), reading, at, 0), role="watched")
+            replace(ClassSamples.of(str(at), reading, at, 0), role="watched")
             for at in range(len(authors))
         ]
         # A panel needs some background. In this role the writer is never dropped as an alias.
-        panel = fit_panel(writers[:-1], writers[-1:], self._lexicon, DEFAULT_HALF_LIFE)
-        self._panel = panel.calibrated(panel.cohort)
+        shard = fit_shard(writers[:-1], writers[-1:], self._lexicon, DEFAULT_HALF_LIFE)
+        self._shard = shard.calibrated(shard.cohort)
 
     def scores(self, series: Groups) -> Scores:
-        reading, panel = _reading(series), self._panel
+        reading, shard = _reading(series), self._shard
         starts, ends = reading.bounds[:-1], reading.bounds[1:]
-        present = panel.vocabulary.present(self._lexicon.grams(reading.texts))
-        scores = panel.scores(panel.vocabulary.pool(present, starts, ends), np.zeros_like(starts))
-        if calibration := panel.calibrations.get(0):
-            scores = panel.layout.opinions(scores, calibration.moments_at(ends - starts)).fused
-        return scores[:, : panel.layout.linear].astype(float)
+        present = shard.vocabulary.present(self._lexicon.grams(reading.texts))
+        scores = shard.scores(shard.vocabulary.pool(present, starts, ends), np.zeros_like(starts))
+        if calibration := shard.calibrations.get(0):
+            scores = shard.layout.opinions(scores, calibration.moments_at(ends - starts)).fused
+        return scores[:, : shard.layout.linear].astype(float)
 
 
-def _reading(groups: Groups) -> Reading:
-    return Reading.of([[one.post for one in group] for group in groups])
+def _reading(groups: Groups) -> TextBatch:
+    return TextBatch.of([[one.post for one in group] for group in groups])

@@ -8,8 +8,8 @@ import numpy as np
 from samehand.models.compiled import Bytes, Indices
 from samehand.models.text import features as ft
 from samehand.models.text import language
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.normalising import Texts
-from samehand.models.text.reading import Reading
 
 _COMMON_WORDS = 300
 _WORDS_ALONE = ft.orders({ft.TOKENS: (1, 1)})
@@ -34,8 +34,8 @@ class Lexicon:
     def grams(self, texts: Texts, chosen: Indices = ft.ALL_ORDERS) -> ft.Grams:
         return ft.extract(texts, self.common, chosen)
 
-    def languages(self, reading: Reading, grams: ft.Grams) -> Indices:
+    def languages(self, batch: TextBatch, grams: ft.Grams) -> Indices:
         """The language of each writer, given any n-grams of the reading's posts."""
         totals = np.vstack([(0, 0), grams.words.cumsum(0)])
-        words = np.diff(totals[reading.bounds], axis=0)
-        return language.languages(reading.scripts, words, self.usual_share)
+        words = np.diff(totals[batch.bounds], axis=0)
+        return language.languages(batch.scripts, words, self.usual_share)

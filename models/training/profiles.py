@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from samehand.models.compiled import Floats, Indices
-from samehand.models.learners.naive_bayes import BackgroundBayes
-from samehand.models.learners.ridge import ReplayRidge
-from samehand.models.learners.vectors import Vectors
-from samehand.models.learners.vocabulary import Present, Vocabulary
+from samehand.models.features import Present, Vocabulary
+from samehand.models.scorers.naive_bayes import BackgroundBayes
+from samehand.models.scorers.ridge import ReplayRidge
+from samehand.models.scorers.vectors import Vectors
 from samehand.models.text.lexicon import Lexicon
-from samehand.models.training.writer import Writer
+from samehand.models.training.class_samples import ClassSamples
 
 _VOCABULARY = 90_000
 _BAYES_VOCABULARY = 12_000
@@ -21,7 +21,7 @@ _PENALTY = 1.3
 class Profiles:
     """A writer's class is its place in `writers`."""
 
-    def __init__(self, writers: Sequence[Writer], lexicon: Lexicon, half_life: float) -> None:
+    def __init__(self, writers: Sequence[ClassSamples], lexicon: Lexicon, half_life: float) -> None:
         size = sum(int((writer.texts.ends - writer.texts.starts).sum()) for writer in writers)
         keys = (lexicon.grams(writer.texts).keys for writer in writers)
         plain = Vocabulary.commonest(keys, _VOCABULARY, min(size, 1 << 20))

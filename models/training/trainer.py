@@ -11,20 +11,20 @@ import numpy as np
 
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Accounts, Corpus
 from samehand.models.detection.detector import Detector
-from samehand.models.detection.panel import Panel
-from samehand.models.ledger import Role
+from samehand.models.detection.shard import Shard
 from samehand.models.records import Post
+from samehand.models.schema.ledger import Role
 from samehand.models.spreading import Spread
 from samehand.models.text import features as ft
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Originals, Shingles
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.normalising import prepare
-from samehand.models.text.reading import Reading
-from samehand.models.training.fitting import fit_panel
-from samehand.models.training.writer import Writer
+from samehand.models.training.class_samples import ClassSamples
+from samehand.models.training.fitting import fit_shard
 
 _POSTS_AT_ONCE = 4096
-_PANEL_AUTHORS = 160  # on average, at most
+_SHARD_AUTHORS = 160  # on average, at most
 _SKETCH_STRANGERS, _SKETCH_POSTS, _SKETCH_COHORT = 64, 50, 100
 
 
@@ -41,19 +41,19 @@ class Trainer:
 
     def sketch(self, corpus: Corpus, fitted: Detector) -> Detector:
         """Adds the authors that `fitted` lacks in a fraction of the time, with few strangers."""
-        new = {n: own for n, own in corpus.ready_authors.items() if n not in fitted.panel_of}
+        new = {n: own for n, own in corpus.ready_authors.items() if n not in fitted.shard_of}
         longest = islice(_longest_first(corpus.strangers).items(), _SKETCH_STRANGERS)
         few = {name: posts[-_SKETCH_POSTS:] for name, posts in longest}
         background = {name: few.pop(name) for name in [*few] if name in corpus.background}
         extra = self._fit(Corpus(new, background, few, corpus.hard_negatives), None, fitted.lexicon)
-        if not extra.panels:
+        if not extra.shards:
             return fitted
         extra = extra.recalibrated(dict(islice(corpus.cohort.items(), _SKETCH_COHORT)))
         return Detector(
             _digest(fitted.version, extra.version),
             fitted.lexicon,
             fitted.originals.joined(extra.originals),
-            fitted.panels + extra.panels,
+            fitted.shards + extra.shards,
             fitted.digests + extra.digests,
             extra.authors,
         )
@@ -61,26 +61,26 @@ class Trainer:
     def _fit(self, corpus: Corpus, earlier: Detector | None, given: Lexicon | None) -> Detector:
         authors = dict(sorted(corpus.ready_authors.items()))
         strangers = _longest_first(corpus.strangers)
-        written, seen = _shingles(authors), Reading.of(list(strangers.values()))
+        written, seen = _shingles(authors), TextBatch.of(list(strangers.values()))
         background = seen.without_reposts(_originals(written, authors, {})).original()
         lexicon = given or Lexicon.learn(map(background.texts_of, range(len(strangers))))
         others = _writers({name: corpus.role_of(name) for name in strangers}, background, lexicon)
         learned = [post.id for post in background.posts], [writer.role for writer in others]
         shared = _digest(self._half_life, strangers, learned)
-        kept = dict(zip(earlier.digests, earlier.panels, strict=True)) if earlier else {}
+        kept = dict(zip(earlier.digests, earlier.shards, strict=True)) if earlier else {}
 
-        def panel_for(group: Accounts) -> tuple[str, Panel | None]:
+        def shard_for(group: Accounts) -> tuple[str, Shard | None]:
             if (digest := _digest(shared, group)) in kept:
                 return digest, kept[digest]
-            reading = Reading.of(list(group.values())).original().without_subjects(background)
-            own = _writers(dict.fromkeys(group, "watched"), reading, lexicon)
-            return digest, fit_panel(own, others, lexicon, self._half_life) if own else None
+            batch = TextBatch.of(list(group.values())).original().without_subjects(background)
+            own = _writers(dict.fromkeys(group, "watched"), batch, lexicon)
+            return digest, fit_shard(own, others, lexicon, self._half_life) if own else None
 
-        fitted = self._spread(panel_for, _groups(authors))
+        fitted = self._spread(shard_for, _groups(authors))
         shingles = Shingles.joined([written, seen.shingles])
         originals = _originals(shingles, authors, strangers)  # while other threads, if any, fit
-        panels = {digest: panel for digest, panel in fitted if panel}
-        return Detector(_digest([*panels]), lexicon, originals, (*panels.values(),), (*panels,))
+        shards = {digest: shard for digest, shard in fitted if shard}
+        return Detector(_digest([*shards]), lexicon, originals, (*shards.values(),), (*shards,))
 
 
 def _longest_first(accounts: Accounts) -> Accounts:
@@ -89,18 +89,18 @@ def _longest_first(accounts: Accounts) -> Accounts:
 
 def _groups(authors: Accounts) -> list[Accounts]:
     """Splits by hash into a power of two, so that a new author changes only one group."""
-    count = 1 << ((len(authors) - 1) // _PANEL_AUTHORS).bit_length()
+    count = 1 << ((len(authors) - 1) // _SHARD_AUTHORS).bit_length()
     groups: list[dict[str, Sequence[Post]]] = [{} for _ in range(count)]
     for name, posts in authors.items():
         groups[mmh3.hash(name) % count][name] = posts
     return [group for group in groups if group]
 
 
-def _writers(roles: Mapping[str, Role], reading: Reading, lexicon: Lexicon) -> list[Writer]:
-    languages = lexicon.languages(reading, lexicon.grams(reading.texts, ft.orders({}))).tolist()
-    sizes = np.diff(reading.bounds)
+def _writers(roles: Mapping[str, Role], batch: TextBatch, lexicon: Lexicon) -> list[ClassSamples]:
+    languages = lexicon.languages(batch, lexicon.grams(batch.texts, ft.orders({}))).tolist()
+    sizes = np.diff(batch.bounds)
     return [
-        replace(Writer.of(name, reading, at, languages[at]), role=role)
+        replace(ClassSamples.of(name, batch, at, languages[at]), role=role)
         for at, (name, role) in enumerate(roles.items())
         if sizes[at]
     ]

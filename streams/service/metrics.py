@@ -6,7 +6,7 @@ from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from samehand.models.alerts import Alert, Notice, Strength
+from samehand.models.schema.alerts import Alert, Notice, Strength
 
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
 _SCORES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 15)

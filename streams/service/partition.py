@@ -11,17 +11,17 @@ from typing import Any
 
 import msgspec
 
-from samehand.connectors.kafka.parcels import Parcel
-from samehand.models.alerts import Alert, Notice, Redaction
+from samehand.connectors.kafka.envelopes import Envelope
 from samehand.models.detection.detector import Detector
-from samehand.models.ledger import Change
+from samehand.models.schema.alerts import Alert, Notice, Redaction
+from samehand.models.schema.ledger import Change
+from samehand.streams.backends.base import BaseBackend
 from samehand.streams.monitor import Monitor
 from samehand.streams.service import metrics
-from samehand.streams.service.budget import Newcomers
-from samehand.streams.service.hub import Hub
+from samehand.streams.service.daily_cap import NewAccounts
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.settings import DAY
-from samehand.streams.state import Row, State
+from samehand.streams.state.store import Row, State
 
 COMMIT_SECONDS = 1.0
 _EXTRA_SECONDS = 5.0  # under a flood: fewer commits rewrite each account fewer times
@@ -32,15 +32,15 @@ _WAIT, _SCORE, _PUBLISH, _COMMIT = map(metrics.STAGE.labels, ("wait", "score", "
 
 
 class Partition(ABC):
-    def __init__(self, number: int, hub: Hub, state: State, monitor: Monitor) -> None:
+    def __init__(self, number: int, backend: BaseBackend, state: State, monitor: Monitor) -> None:
         self.number = number
         self.state = state
         self.monitor = monitor
-        self.newcomers = msgspec.convert(state.get("newcomers", {}), Newcomers, str_keys=True)
+        self.newcomers = msgspec.convert(state.get("newcomers", {}), NewAccounts, str_keys=True)
         self.last_arrival = 0.0
         self.lag_seconds = 0.0
         self.waiting = 0  # batches
-        self._hub = hub
+        self._backend = backend
         self._marks: dict[str, Any] = {}
         self._unsent: list[Notice] = []
         self._to_repeat: list[Notice] = []
@@ -56,15 +56,15 @@ class Partition(ABC):
         async with background(self._keep_committing(), self._keep_seeking(), self._keep_sweeping()):
             yield
 
-    async def take(self, parcel: Parcel, marks: Mapping[str, Any]) -> None:
+    async def take(self, envelope: Envelope, marks: Mapping[str, Any]) -> None:
         """`marks` say where the input stands, and are committed with the evidence."""
         async with self._turn:
-            _WAIT.observe(max(time.time() - parcel.arrived, 0))
+            _WAIT.observe(max(time.time() - envelope.arrived, 0))
             with self._changing(), _SCORE.time():
-                notices = self._observe(parcel)
+                notices = self._observe(envelope)
                 self._marks.update(marks)
             await self._send(notices)
-        latency = max(time.time() - parcel.arrived, 0)
+        latency = max(time.time() - envelope.arrived, 0)
         metrics.LATENCY.observe(latency)
         for notice in notices:
             if isinstance(notice, Alert):
@@ -101,17 +101,17 @@ class Partition(ABC):
         It must commit the local state before it first waits, since more posts then come in.
         """
 
-    def _observe(self, parcel: Parcel) -> list[Notice]:
+    def _observe(self, envelope: Envelope) -> list[Notice]:
         before, began = self.monitor.counts["new accounts"], time.monotonic()
-        notices = self.monitor.observe(parcel.records, parcel.arrived)
+        notices = self.monitor.observe(envelope.records, envelope.arrived)
         if new := self.monitor.counts["new accounts"] - before:
-            self.newcomers.add(new, parcel.arrived)
+            self.newcomers.add(new, envelope.arrived)
             self._marks["newcomers"] = self.newcomers
         self._busy += time.monotonic() - began
-        if parcel.records:
-            self.last_arrival = parcel.arrived
-        watched, samples = self._hub.roster.author_of, self._hub.roster.samples
-        if any(one.account in watched and one.account not in samples for one in parcel.records):
+        if envelope.records:
+            self.last_arrival = envelope.arrived
+        watched, samples = self._backend.ledger.author_of, self._backend.ledger.samples
+        if any(one.account in watched and one.account not in samples for one in envelope.records):
             self.hurry()  # a new author is learned only from what is committed
         # Until its sample is renewed, a new alert may still quote a watched author's removed post.
         self._to_repeat += [n for n in notices if isinstance(n, Redaction) and n.account in watched]
@@ -122,7 +122,7 @@ class Partition(ABC):
         self._unsent += notices
         if self._unsent:
             with _PUBLISH.time():
-                await self._hub.announce(self._unsent)
+                await self._backend.announce(self._unsent)
             metrics.count_alerts(self._unsent)
             self._unsent = []
 
@@ -138,7 +138,7 @@ class Partition(ABC):
                 while self._marks:
                     self.state.set(*self._marks.popitem())
         await self._keep(samples, rows)
-        await self._hub.announce(repeats)
+        await self._backend.announce(repeats)
         for callback in waiting:
             callback()
 
@@ -168,7 +168,7 @@ class Partition(ABC):
             await self._in_steps(self.monitor.seek())
 
     async def _keep_sweeping(self) -> None:
-        retention = self._hub.settings.retention_days * DAY
+        retention = self._backend.settings.retention_days * DAY
         while True:
             await self._in_steps(self.monitor.expire(time.time() - retention))
             await asyncio.sleep(min(_SWEEP_SECONDS, retention / 10))
@@ -177,8 +177,8 @@ class Partition(ABC):
         """Rests as long as it works, which leaves half of the time for new posts."""
         more = True
         while more:
-            await self._hub.give_way()
-            async with self._hub.long_job:
+            await self._backend.give_way()
+            async with self._backend.long_job:
                 async with self._turn:
                     began = time.monotonic()
                     with self._changing():

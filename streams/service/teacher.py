@@ -12,12 +12,12 @@ import structlog
 
 from samehand.models.corpus import Accounts, Corpus
 from samehand.models.detection.detector import Detector
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
-from samehand.models.roster import Roster
-from samehand.streams.learning import Learner
+from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import metrics
-from samehand.streams.service.rehearsal import rehearsal
 from samehand.streams.service.tasks import background, nap
+from samehand.streams.service.warmup import jit_warm_up
 
 _REST = 9  # after learning that was not urgent, rest this many times as long
 _QUIET_SECONDS = 3.0  # with the ledger still for this long, every worker makes the same fit
@@ -36,7 +36,7 @@ _log = structlog.get_logger()
 class Teacher:
     def __init__(
         self,
-        roster: Roster,
+        ledger: LedgerView,
         half_life: float,
         path: Path,
         on_model: Callable[[Detector | None], None],
@@ -45,23 +45,23 @@ class Teacher:
         self.wake = asyncio.Event()
         self.detector: Detector | None = None
         self.learned_at: float | None = None
-        self._roster = roster
-        self._learner = Learner(half_life, path)
+        self._ledger = ledger
+        self._models = ModelManager(half_life, path)
         self._fitted: Detector | None = None
         self._sketch: dict[frozenset[str], Detector] = {}
         self._on_model = on_model
         self._enrolling = enrolling
-        self._corpus = roster.corpus()
+        self._corpus = ledger.corpus()
         self._learned: set[str] = set()  # with those authors that proved to have no usable post
-        self._revision = roster.revision
-        self._erasures = len(roster.erasures)
+        self._revision = ledger.revision
+        self._erasures = len(ledger.erasures)
         self._unlearned = self._inexact = False
         self._changed_at = self._exact_at = self._saved_at = self._rest_until = 0.0
         self._unlearn_by = math.inf
 
     async def start(self) -> None:
         """Posts wait for this first model, since those taken without one would not be screened."""
-        await asyncio.to_thread(rehearsal(self._roster, None))
+        await asyncio.to_thread(jit_warm_up(self._ledger, None))
         await self._learn(exact=True, urgent=True)
 
     async def run(self) -> None:
@@ -69,7 +69,7 @@ class Teacher:
             await nap(self.wake, 1.0)
             await asyncio.sleep(_GATHER_SECONDS)
             now = time.monotonic()
-            if self._revision != self._roster.revision and self._look(now):
+            if self._revision != self._ledger.revision and self._look(now):
                 async with self._enrolling if self._has_new_author() else nullcontext():
                     await self._learn(exact=True, urgent=True)
             elif now >= min(self._rest_until, self._unlearn_by):
@@ -82,8 +82,8 @@ class Teacher:
     def _look(self, now: float) -> bool:
         """Takes in the ledger's changes, and says whether they must be learned at once."""
         before, erasures = self._corpus, self._erasures
-        self._corpus, self._erasures = self._roster.corpus(), len(self._roster.erasures)
-        self._revision, self._changed_at = self._roster.revision, now
+        self._corpus, self._erasures = self._ledger.corpus(), len(self._ledger.erasures)
+        self._revision, self._changed_at = self._ledger.revision, now
         self._unlearned = self._inexact = True
         if strangers_took_back(before, self._corpus):
             self._unlearn_by = min(self._unlearn_by, now + _TAKEBACK_SECONDS)
@@ -96,7 +96,7 @@ class Teacher:
         self._swap(await self._with_newcomers())
         began = time.monotonic()
         async with background(self._keep_sketching()):
-            detector = await asyncio.to_thread(self._learner.learn, self._corpus, exact)
+            detector = await asyncio.to_thread(self._models.learn, self._corpus, exact)
         ended = time.monotonic()
         self._unlearned = False
         self._learned = set(self._corpus.ready_authors if detector else ())
@@ -105,31 +105,31 @@ class Teacher:
         if not urgent:
             self._rest_until = ended + _REST * (ended - began)
         if detector and not self.detector:
-            await asyncio.to_thread(rehearsal(self._roster, detector))
+            await asyncio.to_thread(jit_warm_up(self._ledger, detector))
         if detector is not self._fitted:
             metrics.STAGE.labels("learn").observe(ended - began)
             self._fitted, self._sketch = detector, {}
         self._swap(await self._with_newcomers())
         if exact or ended - self._saved_at > _SAVE_SECONDS:
             self._saved_at = ended
-            await asyncio.to_thread(self._learner.save)
+            await asyncio.to_thread(self._models.save)
         await asyncio.to_thread(_return_memory, 0)
 
     async def _keep_sketching(self) -> None:
         revision = self._revision
         while True:
             await asyncio.sleep(_GATHER_SECONDS)
-            if revision != (revision := self._roster.revision):
+            if revision != (revision := self._ledger.revision):
                 self._swap(await self._with_newcomers())
 
     async def _with_newcomers(self) -> Detector | None:
         """The last fit, and a quick sketch of any authors who have come since."""
-        corpus = self._roster.corpus()
+        corpus = self._ledger.corpus()
         new = frozenset(corpus.ready_authors.keys() - self._learned)
         if not (self._fitted and corpus.ready and 0 < len(new) <= _MOST_SKETCHED):
             return self._fitted
         if new not in self._sketch:
-            sketch = await asyncio.to_thread(self._learner.sketch, corpus, self._fitted)
+            sketch = await asyncio.to_thread(self._models.sketch, corpus, self._fitted)
             self._sketch = {new: sketch}
         return self._sketch[new]
 

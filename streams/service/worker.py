@@ -9,31 +9,31 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from samehand.models.detection.detector import Detector
-from samehand.models.ledger import Change, Sample, key_of
-from samehand.models.status import Insight, Scoring, WorkerStatus
+from samehand.models.schema.ledger import Change, Sample, key_of
+from samehand.models.schema.status import Insight, Scoring, WorkerStatus
+from samehand.streams.backends.base import BaseBackend
 from samehand.streams.service import metrics
-from samehand.streams.service.board import REPORT_SECONDS, warm_up
-from samehand.streams.service.budget import capped_rate
-from samehand.streams.service.hub import Hub
+from samehand.streams.service.daily_cap import capped_rate
 from samehand.streams.service.meter import Meter
 from samehand.streams.service.partition import Partition
-from samehand.streams.service.steward import Steward, is_expiring
+from samehand.streams.service.status import REPORT_SECONDS, warm_up
 from samehand.streams.service.tasks import background
 from samehand.streams.service.teacher import Teacher
+from samehand.streams.service.watchlist_jobs import WatchlistJobs, is_expiring
 from samehand.streams.settings import DAY
 
 _SAMPLES = key_of(Sample, "")
 
 
 class Worker:
-    def __init__(self, name: str, hub: Hub, folder: Path) -> None:
+    def __init__(self, name: str, backend: BaseBackend, folder: Path) -> None:
         self.name = name
         self.assigned: set[int] | None = None  # None until it is told, and during a rebalance
         self.partitions: dict[int, Partition] = {}
-        self._hub = hub
-        half_life = hub.settings.half_life_days * DAY
+        self._backend = backend
+        half_life = backend.settings.half_life_days * DAY
         path = folder / "model.npz"
-        self._teacher = Teacher(hub.roster, half_life, path, self._use, hub.enrolling)
+        self._teacher = Teacher(backend.ledger, half_life, path, self._use, backend.enrolling)
         self._posts = Meter()
         self._skipped: Counter[str] = Counter()
         self._last_post = 0.0
@@ -44,17 +44,17 @@ class Worker:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._hub.on_change.append(self._note_changes)
-        metrics.ASKED_RATE.set(self._hub.settings.false_alert_rate)
+        self._backend.on_change.append(self._note_changes)
+        metrics.ASKED_RATE.set(self._backend.settings.false_alert_rate)
         await self._teacher.start()
         async with background(self._teacher.run(), self._keep_reporting()):
             yield
-        self._hub.pin(f"worker/{self.name}", None)
+        self._backend.pin(f"worker/{self.name}", None)
 
     @asynccontextmanager
     async def holding(self, partition: Partition) -> AsyncIterator[None]:
-        steward = Steward(self._hub, partition.state, self._teacher)
-        duties = [steward.keep_reviewing, steward.keep_studying] if partition.number == 0 else []
+        jobs = WatchlistJobs(self._backend, partition.state, self._teacher)
+        duties = [jobs.keep_reviewing, jobs.keep_studying] if partition.number == 0 else []
         partition.use(self._teacher.detector)
         self.partitions[partition.number] = partition
         try:
@@ -82,15 +82,15 @@ class Worker:
             await asyncio.sleep(REPORT_SECONDS)
 
     def _report(self) -> None:
-        hub, detector = self._hub, self._teacher.detector
+        backend, detector = self._backend, self._teacher.detector
         for partition in self.partitions.values():
             self._count(partition)
         status = self._status(detector)
-        hub.report(status)
+        backend.report(status)
         scoring = Scoring(self.name, detector.authors if detector else ())
-        if scoring not in hub.board.all(Scoring):
-            hub.report(scoring)
-        rate = capped_rate(hub.board.workers(), hub.settings)
+        if scoring not in backend.registry.all(Scoring):
+            backend.report(scoring)
+        rate = capped_rate(backend.registry.workers(), backend.settings)
         for partition in self.partitions.values():
             partition.monitor.rate = rate
         metrics.RATE.set(rate)
@@ -112,7 +112,7 @@ class Worker:
             ready=self.ready,
             model=detector.version if detector else "",
             model_time=self._teacher.learned_at,
-            ledger_position=self._hub.ledger_position,
+            ledger_position=self._backend.ledger_position,
             lag_seconds=max((partition.lag_seconds for partition in held), default=0.0),
             posts=self._posts.total,
             posts_per_second=self._posts.per_second(),
@@ -133,15 +133,19 @@ class Worker:
         metrics.PARTITIONS.set(len(held))
 
     def _measure_watchlist(self) -> None:
-        hub, detector, now = self._hub, self._teacher.detector, datetime.now(UTC)
-        entries = hub.roster.entries
+        backend, detector, now = self._backend, self._teacher.detector, datetime.now(UTC)
+        entries = backend.ledger.entries
         metrics.AUTHORS.set(len(entries))
         metrics.NOT_READY.set(len(entries.keys() - set(detector.authors if detector else ())))
-        metrics.EXPIRING.set(sum(is_expiring(one, now, hub.settings) for one in entries.values()))
+        metrics.EXPIRING.set(
+            sum(is_expiring(one, now, backend.settings) for one in entries.values())
+        )
         expiries = (entry.expires.timestamp() for entry in entries.values() if entry.expires)
         metrics.NEXT_EXPIRY.set(min(expiries, default=0))
-        metrics.DRIFTED.set(sum(one.drifted_at is not None for one in hub.board.all(Insight)))
-        metrics.STRANGERS.set(warm_up(hub.roster).strangers)
-        decisions = Counter(verdict.decision for verdict in hub.roster.verdicts.values())
+        metrics.DRIFTED.set(
+            sum(one.drifted_at is not None for one in backend.registry.all(Insight))
+        )
+        metrics.STRANGERS.set(warm_up(backend.ledger).strangers)
+        decisions = Counter(verdict.decision for verdict in backend.ledger.verdicts.values())
         for decision in ("same", "different", "unsure"):
             metrics.VERDICTS.labels(decision).set(decisions[decision])

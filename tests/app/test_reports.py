@@ -1,9 +1,9 @@
 import pytest
 
-from samehand.models.alerts import Alert
 from samehand.models.evaluation.forecast import Evaluation, forecast
 from samehand.models.evaluation.scoring import tally
 from samehand.models.evaluation.trial import Trial
+from samehand.models.schema.alerts import Alert
 from samehand.reports.evaluation import sections
 from samehand.reports.page import html
 from samehand.reports.sections import Section, percent

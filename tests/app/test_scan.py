@@ -219,8 +219,8 @@ def test_the_same_name_on_two_platforms_is_two_accounts(tmp_path):
         run.feed(Writer(1).posts("name", 12), "twitter")
         run.feed(Writer(2).posts("name", 15, START + DAY), "reddit")
         run.commit()
-        assert len(run.roster.posts_of("name")) == 12
-        assert "reddit:name" in run.roster.samples
+        assert len(run.ledger.posts_of("name")) == 12
+        assert "reddit:name" in run.ledger.samples
 
 
 def test_state_survives_a_kill_in_mid_feed(tmp_path):

@@ -15,8 +15,8 @@ from kafka.admin import KafkaAdminClient
 
 from samehand.cli import main
 from samehand.settings import load
-from samehand.streams.account import Account
-from samehand.streams.state import HEAD, State
+from samehand.streams.state.account import Account
+from samehand.streams.state.store import HEAD, State
 from tests.invented import as_line, feed, history, watchlist, write_posts
 from tests.programs import need
 from tests.servers.kafka import PASSWORD, USER
@@ -78,7 +78,7 @@ def test_the_embedded_service_survives_being_killed_in_mid_feed(scanned, tmp_pat
     with client(load(None, {"state": str(scanned)})) as service:
         assert service.pairs() >= ALIASES
         assert [event.action for event in service.audit()] == ["adopt"] * 3
-        assert all(entry.expires for entry in service.roster.entries.values())
+        assert all(entry.expires for entry in service.ledger.entries.values())
 
 
 def test_standard_input_is_read_and_the_service_outlasts_it(scanned, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from samehand.models.alerts import Habit, Quote, Span
+from samehand.models.schema.alerts import Habit, Quote, Span
 from tests.console.browser import chromium, sign_in, tab
 from tests.console.running import NOW, alert, running
 from tests.console.townsfolk import town

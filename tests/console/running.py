@@ -11,7 +11,7 @@ from samehand.connectors.sources.registry import read_secret
 from samehand.console.local import read_local
 from samehand.console.server import serving
 from samehand.delivery import delivering
-from samehand.models.alerts import Habit, Quote, Span, Step, alert_id
+from samehand.models.schema.alerts import Habit, Quote, Span, Step, alert_id
 from samehand.settings import Settings
 from tests import messages
 from tests.disk import on_disk

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from samehand.console.local import read_local
-from samehand.models.alerts import Habit, Verdict
+from samehand.models.schema.alerts import Habit, Verdict
 from tests.console.running import alert, running, samehand
 from tests.servers.service import Process, until
 
@@ -19,20 +19,20 @@ def lines(result):
 
 def test_verdicts_are_recorded_published_learned_from_and_undone(console):
     console.watch("heron")
-    one, roster = alert(), console.service.roster
+    one, ledger = alert(), console.service.ledger
     console.publish(one)
     console.run("alerts", "verdict", one.id[:6], "same", "--note", "both write well,,")
-    assert roster.author_of["heron-2"] == "heron"
+    assert ledger.author_of["heron-2"] == "heron"
     assert console.authors()["heron"]["confirmed"] == 1
     assert lines(console.run("alerts", "list")) == []
 
     console.run("alerts", "undo", one.id)
-    assert "heron-2" not in roster.author_of
+    assert "heron-2" not in ledger.author_of
     assert [found["id"] for found in lines(console.run("alerts", "list"))] == [one.id]
     assert "no verdict" in console.run("alerts", "undo", one.id, code=1).stderr
 
     console.run("alerts", "verdict", one.id, "different")
-    assert ("heron-2", "heron") in roster.cleared
+    assert ("heron-2", "heron") in ledger.cleared
     decisions = ["same", "undone", "different"]
     published = [notice for notice in console.service.notices() if isinstance(notice, Verdict)]
     assert [verdict.decision for verdict in published] == decisions

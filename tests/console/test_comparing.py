@@ -3,8 +3,8 @@ import json
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from samehand.models.alerts import Quote
 from samehand.models.comparing import second_opinions
+from samehand.models.schema.alerts import Quote
 from tests.console.running import NOW, alert, running
 from tests.invented import DAY, START, Writer, history
 from tests.servers.service import as_history, until
@@ -23,7 +23,7 @@ def console(tmp_path_factory):
         patch.setattr(second_opinions, "METHODS", ("scap", "ppm"))
         started.service.watch("watched-0")
         started.service.submit(as_history(history(background=45)))
-        until(lambda: len(started.service.roster.samples) == 48, "the samples")
+        until(lambda: len(started.service.ledger.samples) == 48, "the samples")
         started.publish(ALERT)
         yield started
 

@@ -2,9 +2,9 @@ import gzip
 import json
 import re
 
-from samehand.models.alerts import Quote, Redaction, RunnerUp, alert_id
-from samehand.models.ledger import Erasure, put
 from samehand.models.records import Delete
+from samehand.models.schema.alerts import Quote, Redaction, RunnerUp, alert_id
+from samehand.models.schema.ledger import Erasure, put
 from tests import invented
 from tests.console.running import NOW, alert, running
 from tests.servers.service import until
@@ -31,9 +31,9 @@ def test_an_account_leaves_the_ledger_the_alerts_the_audit_log_and_the_disk(tmp_
         receipt = forget(console, "@Zebra-9", "--reason", "Zebra-9 asked")
         counts = [receipt[key] for key in ("alerts_removed", "alerts_redacted", "verdicts_removed")]
         assert (counts, len(receipt["sinks"])) == ([1, 1, 1], 1)
-        roster = console.service.roster
-        until(lambda: "zebra-9" not in roster.samples)
-        assert "zebra" not in repr((roster.entries, roster.verdicts, roster.author_of))
+        ledger = console.service.ledger
+        until(lambda: "zebra-9" not in ledger.samples)
+        assert "zebra" not in repr((ledger.entries, ledger.verdicts, ledger.author_of))
         assert [one["account"] for one in console.alerts(state="any")] == ["egret"]
         assert Redaction("zebra-9") in console.service.notices()
         assert b"sentence" not in console.on_disk()
@@ -65,22 +65,22 @@ def test_a_group_outlives_the_account_that_it_was_named_after(console):
     console.run("alerts", "verdict", alert("egret", "zebra-9").id, "same")
     console.run("alerts", "verdict", alert("crane", "zebra-9").id, "different")
     assert forget(console, "zebra-9")["entries_changed"] == 1
-    roster = console.service.roster
-    assert roster.accounts_of == {"heron": ["heron", "egret"]}
-    assert roster.entries["heron"].false_alert_rate == 0.01
-    assert roster.verdicts[alert_id("style", "crane", "heron")].decision == "different"
+    ledger = console.service.ledger
+    assert ledger.accounts_of == {"heron": ["heron", "egret"]}
+    assert ledger.entries["heron"].false_alert_rate == 0.01
+    assert ledger.verdicts[alert_id("style", "crane", "heron")].decision == "different"
     assert b"zebra" not in console.on_disk()
 
 
 def test_a_groups_name_is_too_vague_to_forget(console):
     console.watch("heron", "egret", name="waders")
     assert "any of egret, heron" in console.run("forget", "waders", code=1).stderr
-    assert not console.service.roster.erasures
+    assert not console.service.ledger.erasures
 
 
 def test_an_erasure_that_only_the_ledger_tells_of_is_applied(console):
     console.publish(alert("zebra-9"))
-    console.service.write(put(Erasure(console.service.roster.digest("zebra-9"), NOW)))
+    console.service.write(put(Erasure(console.service.ledger.digest("zebra-9"), NOW)))
     until(lambda: not console.alerts() and b"zebra" not in console.on_disk())
 
 

@@ -46,7 +46,7 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path):
         receipt = json.loads(command("forget", "alias-0"))
         assert (receipt["alerts_removed"], alerts()) == (1, [])
         assert any("Kafka" in line for line in receipt["lines"])
-        until(lambda: "alias-0" not in second.service.roster.samples, "the worker to drop it")
+        until(lambda: "alias-0" not in second.service.ledger.samples, "the worker to drop it")
         until(lambda: b"alias-0" not in second.on_disk(), "the other console to drop it")
         until(lambda: second.audit(action="forget", subject=receipt["digest"]), "the audit log")
         first.stop()

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from samehand.models.alerts import Habit, Quote, RunnerUp, Span
+from samehand.models.schema.alerts import Habit, Quote, RunnerUp, Span
 from tests import invented
 from tests.console.browser import chromium, sign_in, tab
 from tests.console.running import NOW, alert
@@ -55,13 +55,13 @@ def test_from_signing_in_to_a_verdict(page, console, tmp_path):
     page.keyboard.type("same odd endings")
     page.keyboard.press("Enter")
     expect(page.locator("#toast")).to_contain_text("Verdict recorded")
-    roster = console.service.roster
-    assert roster.author_of["alias-0"] == "watched-0"
-    assert [verdict.note for verdict in roster.verdicts.values()] == ["same odd endings"]
+    ledger = console.service.ledger
+    assert ledger.author_of["alias-0"] == "watched-0"
+    assert [verdict.note for verdict in ledger.verdicts.values()] == ["same odd endings"]
 
     page.keyboard.press("z")
     expect(page.locator("#toast")).to_contain_text("Verdict undone")
-    assert "alias-0" not in roster.author_of
+    assert "alias-0" not in ledger.author_of
 
 
 def test_triage_by_keys_keeps_its_place_as_alerts_arrive(page, console):

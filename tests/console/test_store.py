@@ -9,9 +9,9 @@ from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
 from samehand.console.reading import AlertReader
 from samehand.console.store import LATE_QUOTE_SECONDS, AlertStore, open_database
-from samehand.models.alerts import Habit, Quote, Redaction, Span
-from samehand.models.ledger import Erasure, put
-from samehand.models.roster import Roster
+from samehand.models.ledger_view import LedgerView
+from samehand.models.schema.alerts import Habit, Quote, Redaction, Span
+from samehand.models.schema.ledger import Erasure, put
 from tests.console.running import NOW, alert
 from tests.messages import verdict
 
@@ -20,8 +20,8 @@ run = asyncio.run
 
 class Stored:
     def __init__(self, database):
-        self.roster = Roster(b"key")
-        self.store = AlertStore(database, self.roster, "notices")
+        self.ledger = LedgerView(b"key")
+        self.store = AlertStore(database, self.ledger, "notices")
         self.reader = AlertReader(database)
 
     def take(self, *notices, now=0.0):
@@ -34,7 +34,7 @@ class Stored:
         return [one.account for one in run(self.reader.search(Search(**search))).alerts]
 
     def judge(self, of, decision):
-        self.roster.apply([put(verdict(of, decision))])
+        self.ledger.apply([put(verdict(of, decision))])
         run(self.store.settle([of.id]))
 
 
@@ -148,7 +148,7 @@ def test_an_account_that_its_owner_deleted_goes_but_may_start_anew(stored):
 
 
 def test_a_replay_does_not_bring_a_forgotten_account_back(stored):
-    stored.roster.apply([put(Erasure(stored.roster.digest("stoat"), NOW))])
+    stored.ledger.apply([put(Erasure(stored.ledger.digest("stoat"), NOW))])
     stored.take(alert("stoat"), alert("weasel", "stoat"), alert(shared_threads=("at://stoat/1",)))
     assert stored.accounts() == ["heron-2"]
     assert "stoat" not in repr(stored.lead(alert()))

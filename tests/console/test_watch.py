@@ -132,10 +132,10 @@ def test_a_new_entry_learns_from_posts_already_seen(console):
 
 def test_exempting_an_account_and_ending_that(console):
     console.run("watch", "exempt", "@news-bot", *WHY)
-    assert list(console.service.roster.exemptions) == ["news-bot"]
+    assert list(console.service.ledger.exemptions) == ["news-bot"]
     assert "Exempt: news-bot" in console.run("watch", "list").stderr
     console.run("watch", "exempt", "news-bot", *WHY, "--undo")
-    assert not console.service.roster.exemptions
+    assert not console.service.ledger.exemptions
 
 
 def test_a_handle_is_resolved_fetched_and_forgotten(tmp_path):
@@ -150,7 +150,7 @@ def test_a_handle_is_resolved_fetched_and_forgotten(tmp_path):
         assert (member["account"], member["handle"]) == (did, "heron.example")
 
         console.run("forget", "@heron.example", "--reason", "asked by heron.example")
-        assert console.service.roster.is_erased(did)
+        assert console.service.ledger.is_erased(did)
         assert list(listed(console)) == ["stoat.example"]
         assert b"heron.example" not in console.on_disk()
         assert "heron" not in repr(console.service.audit())
@@ -166,7 +166,7 @@ def test_a_handle_is_forgotten_after_its_entry_was_removed(tmp_path):
         console.run("alerts", "verdict", lead.id, "different")
         console.run("watch", "remove", "heron.example")
         console.run("forget", "heron.example")
-        assert (console.alerts(state="any"), console.service.roster.verdicts) == ([], {})
+        assert (console.alerts(state="any"), console.service.ledger.verdicts) == ([], {})
         assert b"heron.example" not in console.on_disk()
 
 

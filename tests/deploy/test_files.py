@@ -207,7 +207,7 @@ def test_the_images_build_reaches_every_kernel_of_the_service(tmp_path):
 import sys
 from numba.core.dispatcher import Dispatcher
 from deploy import compile_kernels
-import samehand.console.server, samehand.streams.kafka.member
+import samehand.console.server, samehand.streams.backends.kafka.rebalance
 compile_kernels.main()
 for name, module in list(sys.modules.items()):
     for one in vars(module).values() if name.startswith("samehand") else ():

@@ -79,8 +79,8 @@ def watched(tmp_path_factory):
 
 def test_every_panel_and_rule_has_data(watched):
     url = watched.url
-    panels = [p for text in generate.dashboards().values() for p in json.loads(text)["panels"]]
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    shards = [p for text in generate.dashboards().values() for p in json.loads(text)["panels"]]
+    queries = [target["expr"] for shard in shards for target in shard["targets"]]
     for name in ("alerts", "sink_delivered", "dead_letters"):
         wait_for(partial(values, url, f"sum(increase(samehand_{name}_total[1h])) > 0"))
 

@@ -5,8 +5,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
+from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.detection.detector import Evidence
-from samehand.models.detection.looks import DEFAULT_RATE
 from samehand.models.training.trainer import Trainer
 from tests.invented import DAY, START, Writer
 

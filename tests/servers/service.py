@@ -17,11 +17,11 @@ from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from samehand.models.alerts import Alert
-from samehand.models.audit import AuditEvent
-from samehand.models.ledger import WatchEntry, put
+from samehand.models.schema.alerts import Alert
+from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.ledger import WatchEntry, put
 from samehand.service import open_backend
-from samehand.streams.kafka.member import working
+from samehand.streams.backends.kafka.rebalance import working
 
 DEADLINE_SECONDS = 180
 _numbers = count()
@@ -135,7 +135,7 @@ class Client:
         self.call = portal.call
         self.start = portal.start_task_soon
         self.backend = backend
-        self.roster = backend.roster
+        self.ledger = backend.ledger
 
     def write(self, *changes):
         self.call(self.backend.write, changes, [AuditEvent(actor="tester", action="test")])

@@ -1,13 +1,13 @@
 import pytest
 
 from samehand.models.corpus import DEFAULT_HALF_LIFE
-from samehand.streams.learning import Learner
+from samehand.streams.model_manager import ModelManager
 from tests.streams.partition import enrolled
 
 
 @pytest.fixture(scope="module")
 def detector():
-    return Learner(DEFAULT_HALF_LIFE, None).learn(enrolled().roster.corpus(), True)
+    return ModelManager(DEFAULT_HALF_LIFE, None).learn(enrolled().ledger.corpus(), True)
 
 
 @pytest.fixture

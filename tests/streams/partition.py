@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from samehand.models.corpus import DEFAULT_HALF_LIFE
-from samehand.models.ledger import WatchEntry, put
-from samehand.models.roster import Roster
-from samehand.streams.learning import Learner
+from samehand.models.ledger_view import LedgerView
+from samehand.models.schema.ledger import WatchEntry, put
+from samehand.streams.model_manager import ModelManager
 from samehand.streams.monitor import Monitor
-from samehand.streams.state import State
+from samehand.streams.state.store import State
 from tests import invented
 from tests.invented import DAY, START
 
@@ -25,8 +25,8 @@ def entry(name, **terms):
 class Partition:
     def __init__(self, folder=None, **options):
         self.state = State(folder)
-        self.roster = Roster(b"key")
-        self.monitor = Monitor(self.state, self.roster, 0.001, **options)
+        self.ledger = LedgerView(b"key")
+        self.monitor = Monitor(self.state, self.ledger, 0.001, **options)
 
     def observe(self, records, now=NOW):
         notices = self.monitor.observe(records, now)
@@ -34,11 +34,11 @@ class Partition:
         return notices
 
     def change(self, *changes):
-        self.roster.apply(changes)
-        self.roster.apply(self.monitor.share())
+        self.ledger.apply(changes)
+        self.ledger.apply(self.monitor.share())
 
     def learn(self):
-        self.monitor.use(Learner(DEFAULT_HALF_LIFE, None).learn(self.roster.corpus(), True))
+        self.monitor.use(ModelManager(DEFAULT_HALF_LIFE, None).learn(self.ledger.corpus(), True))
 
     def kept(self, name):
         account = self.monitor.accounts.get(name)

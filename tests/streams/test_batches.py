@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.spreading import start_in
-from samehand.streams import batches, pipeline
-from samehand.streams.batches import Batch
+from samehand.streams.stages import featurise as batches, pipeline
+from samehand.streams.stages.featurise import Batch
 from tests import invented
 from tests.invented import START
 from tests.streams.partition import NOW, Partition, enrolled
@@ -42,7 +42,7 @@ def test_deletes_of_other_accounts_do_not_cut_a_batch_short():
     mixed = []
     for number, post in enumerate(invented.feed()):
         mixed += [post, Delete("1", f"other-{number}"), Delete("2")]
-    assert len(Batch(None).add(mixed).rounds) == 1
+    assert len(Batch(None).add(mixed).sub_batches) == 1
 
 
 def test_the_pipeline_raises_the_same_alerts_with_little_room_for_tallies(

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from samehand.models.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.corpus import DEFAULT_HALF_LIFE, MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS
-from samehand.models.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.models.records import Delete, Edit, Erase, Post
-from samehand.streams.accounts import NEWEST_POSTS
-from samehand.streams.learning import Learner
+from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
+from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
+from samehand.streams.model_manager import ModelManager
+from samehand.streams.state.accounts import NEWEST_POSTS
 from tests import invented
 from tests.invented import DAY, START, Writer
 from tests.streams.partition import LATER, NOW, TODAY, Partition, enrolled, entry
@@ -105,7 +105,7 @@ def test_history_reposts_and_quotes_are_not_evidence(ready):
 
 
 def test_copied_text_is_a_copy_and_no_evidence_of_style(ready):
-    originals = [post for post in ready.roster.posts_of("watched-0") if len(post.text) > 75]
+    originals = [post for post in ready.ledger.posts_of("watched-0") if len(post.text) > 75]
     copies = [replace(post, account="copier", time=LATER, history=False) for post in originals]
     notices = ready.observe(copies)
     assert pairs(notices, "copy") == {("copier", "watched-0")}
@@ -124,7 +124,7 @@ def test_a_sketched_author_is_scored_at_once_and_sought_after_the_full_fit(ready
     banned = Writer(9).posts("banned", 60, LATER)
     ready.observe(banned + Writer(9).posts("earlier", 9, LATER + DAY))
     ready.change(entry("banned"))
-    ready.monitor.use(Learner(DEFAULT_HALF_LIFE, None).sketch(ready.roster.corpus(), detector))
+    ready.monitor.use(ModelManager(DEFAULT_HALF_LIFE, None).sketch(ready.ledger.corpus(), detector))
     assert ready.seek() == []
     copies = [replace(post, account="copier", time=LATER + DAY) for post in banned]
     notices = ready.observe(Writer(9).posts("later", 20, LATER + DAY) + copies + invented.feed())
@@ -158,22 +158,22 @@ def test_what_silences_a_pair(ready, change):
 
 def test_verdicts_change_what_is_learned_and_can_be_undone(ready):
     ready.observe(alias(9))
-    before = ready.roster.corpus()
+    before = ready.ledger.corpus()
     ready.change(verdict("alias-0", "same"))
-    assert len(ready.roster.corpus().authors["watched-0"]) == len(before.authors["watched-0"]) + 9
+    assert len(ready.ledger.corpus().authors["watched-0"]) == len(before.authors["watched-0"]) + 9
     ready.change(verdict("alias-0", "different"))
-    assert ready.roster.corpus().hard_negatives == {"alias-0"}
-    assert ready.roster.corpus().authors == before.authors
+    assert ready.ledger.corpus().hard_negatives == {"alias-0"}
+    assert ready.ledger.corpus().authors == before.authors
     ready.change(verdict("alias-0", "undone"))
-    assert ready.roster.corpus() == before
+    assert ready.ledger.corpus() == before
 
 
 def test_a_delete_leaves_the_sample_and_stored_alerts(ready):
-    post = ready.roster.posts_of("watched-0")[3]
+    post = ready.ledger.posts_of("watched-0")[3]
     assert ready.observe([Delete(post.id, "watched-0")]) == [Redaction("watched-0", post.id)]
     ready.observe([post])
-    assert post not in ready.roster.posts_of("watched-0")
-    assert len(ready.roster.posts_of("watched-0")) == 59
+    assert post not in ready.ledger.posts_of("watched-0")
+    assert len(ready.ledger.posts_of("watched-0")) == 59
 
 
 def test_a_delete_with_no_account_finds_its_post_even_after_it_is_no_longer_kept(ready):
@@ -187,8 +187,8 @@ def test_a_delete_with_no_account_finds_its_post_even_after_it_is_no_longer_kept
 
 def test_an_erased_watched_account_says_why_it_is_empty(ready):
     assert ready.observe([Erase("watched-1")]) == [Redaction("watched-1")]
-    assert ready.roster.posts_of("watched-1") == ()
-    assert "deleted the account" in ready.roster.samples["watched-1"].emptied
+    assert ready.ledger.posts_of("watched-1") == ()
+    assert "deleted the account" in ready.ledger.samples["watched-1"].emptied
 
 
 def test_a_forgotten_account_leaves_the_disk_and_stays_out(tmp_path):
@@ -196,10 +196,10 @@ def test_a_forgotten_account_leaves_the_disk_and_stays_out(tmp_path):
     partition.observe(posts := Writer(1).posts("unmistakable-name", 50))
     partition.monitor.flush()
     partition.state.commit()
-    partition.change(put(Erasure(partition.roster.digest("unmistakable-name"), TODAY)))
+    partition.change(put(Erasure(partition.ledger.digest("unmistakable-name"), TODAY)))
     partition.observe(posts)
     partition.state.commit()
-    assert partition.roster.samples == {}
+    assert partition.ledger.samples == {}
     assert partition.monitor.skipped == {"forgotten account": 50}
     assert not any(b"unmistakable-name" in path.read_bytes() for path in tmp_path.iterdir())
 
@@ -212,7 +212,7 @@ def test_retention_counts_from_arrival_and_spares_watched_accounts(ready):
     ready.change()
     assert ready.kept("someone") == posts[30:]
     assert ready.kept("background-0") is None
-    assert ready.roster.corpus().background == {}
+    assert ready.ledger.corpus().background == {}
     assert len(ready.kept("watched-0")) == 60
 
 
@@ -223,7 +223,7 @@ def test_an_author_is_learned_from_their_newest_posts_in_any_order(order):
     posts = Writer(1).posts("prolific", 1000, history=True)
     for _ in range(2):
         partition.observe(posts[::order])
-    assert partition.roster.posts_of("prolific") == tuple(posts[-NEWEST_POSTS:])
+    assert partition.ledger.posts_of("prolific") == tuple(posts[-NEWEST_POSTS:])
     assert len(partition.kept("prolific")) <= 300
 
 
@@ -235,7 +235,7 @@ def test_the_sample_is_bounded():
             posts = [Post(str(k), name, START, "x" * k + "y", "", history) for k in range(count)]
             partition.monitor.observe(posts, NOW)
         partition.change()
-    corpus = partition.roster.corpus()
+    corpus = partition.ledger.corpus()
     assert len(corpus.background) == MAX_BACKGROUND_ACCOUNTS
     assert len(corpus.cohort) == MAX_COHORT_ACCOUNTS
 

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from samehand.models.errors import UserError
-from samehand.streams.state import FORMAT_VERSION, HEAD, Row, State
+from samehand.streams.state.store import FORMAT_VERSION, HEAD, Row, State
 
 
 def test_only_what_was_committed_survives(tmp_path):

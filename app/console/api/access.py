@@ -10,7 +10,7 @@ from samehand.console.local import LOCAL_TOKEN, Local, read_local, write_local
 from samehand.console.routing import Routes, Visiting, json_response
 from samehand.console.shapes import Issued, Link, Token
 from samehand.console.tokens import LIFETIMES
-from samehand.models.audit import SERVICE
+from samehand.models.schema.audit import SERVICE
 
 routes = Routes()
 

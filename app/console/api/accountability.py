@@ -12,12 +12,12 @@ from samehand.console.routing import Routes, Visiting
 from samehand.console.shapes import AuditPage, Receipt, SinkState
 from samehand.delivery import sink_states, sinks_told
 from samehand.display import counted
-from samehand.models.alerts import Redaction
 from samehand.models.erasing import entries_without, erase, spare_names
 from samehand.models.errors import UserError
-from samehand.models.ledger import Erasure, WatchEntry, put
 from samehand.models.redaction import substitute, words_in
-from samehand.models.status import Status
+from samehand.models.schema.alerts import Redaction
+from samehand.models.schema.ledger import Erasure, WatchEntry, put
+from samehand.models.schema.status import Status
 
 routes = Routes()
 
@@ -55,19 +55,19 @@ async def get_audit(visit: Visiting, search: Annotated[AuditSearch, Query()]) ->
 @routes.route("POST", "/api/forget", "operator")
 async def forget_account(visit: Visiting, about: AboutAccount) -> Receipt:
     """Erases the account everywhere, for good. It is safe to repeat."""
-    desk, roster = visit.desk, visit.desk.roster
+    desk, ledger = visit.desk, visit.desk.ledger
     account, handles = await _identify(desk, about.account)
     async with desk.changing:
-        was_known = account in roster.samples or await desk.audit.knows(account)
+        was_known = account in ledger.samples or await desk.audit.knows(account)
         reason = substitute(about.reason, handles, lambda handle: account)
         act = visit.act("forget", account, reason=reason)
-        entries = entries_without(roster, account, {account, *handles})
-        verdicts = [v for v in roster.verdicts.values() if v.account == account]
-        changes = erase(roster, account, handles)
+        entries = entries_without(ledger, account, {account, *handles})
+        verdicts = [v for v in ledger.verdicts.values() if v.account == account]
+        changes = erase(ledger, account, handles)
         gone = [account, *await _vacated(desk, entries, account, handles)]
-        erasure = Erasure(roster.digest(account), act.event.time)
+        erasure = Erasure(ledger.digest(account), act.event.time)
         await visit.record(act, changes=[*changes, put(erasure)])
-        erased = await desk.store.erase(set(map(roster.digest, gone)))
+        erased = await desk.store.erase(set(map(ledger.digest, gone)))
         await desk.store.unname({account, *handles})
     desk.fetcher.progress.pop(account, None)
     with outage():
@@ -116,10 +116,10 @@ def _in_words(receipt: Receipt, desk: Desk, account: str) -> Iterator[str]:
 
 async def _identify(desk: Desk, typed: str) -> tuple[str, set[str]]:
     """The account and its handles. What the console knows comes first: the handle may be gone."""
-    roster, bare = desk.roster, typed.removeprefix("@")
-    entry = roster.entries.get(bare)
+    ledger, bare = desk.ledger, typed.removeprefix("@")
+    entry = ledger.entries.get(bare)
     known = set(await desk.store.accounts_called(typed))
-    known |= {account for account in (typed, bare) if account in roster.author_of}
+    known |= {account for account in (typed, bare) if account in ledger.author_of}
     if entry and not known:
         known = set(entry.accounts)
     if typed in known:
@@ -127,7 +127,7 @@ async def _identify(desk: Desk, typed: str) -> tuple[str, set[str]]:
     if len(known) > 1:
         raise UserError(f"{typed} may be any of {', '.join(sorted(known))}: give one of those.")
     account = known.pop() if known else (await Names(desk).find(typed)).profile.account
-    sample = roster.samples.get(account)
+    sample = ledger.samples.get(account)
     handles = {bare, *(await desk.handles([account], wait=None)).values()}
     return account, (handles | {post.handle for post in (sample.posts if sample else ())}) - {""}
 
@@ -137,5 +137,5 @@ async def _vacated(
 ) -> list[str]:
     """The names of authors that are no more, unless some other account is spelled the same."""
     names = [name for name, entry in entries.items() if entry is None or entry.name != name]
-    names += [name for name in spare_names(desk.roster, handles) if await desk.audit.knows(name)]
+    names += [name for name in spare_names(desk.ledger, handles) if await desk.audit.knows(name)]
     return [name for name in names if name != account and not await desk.store.has_alerts(name)]

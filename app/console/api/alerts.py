@@ -13,9 +13,9 @@ from samehand.console.inputs import Assignment, Export, Judgement, Reason, Searc
 from samehand.console.rendering import render_report
 from samehand.console.routing import Routes, Visiting
 from samehand.console.shapes import AlertList, Judged, Lead, Queue
-from samehand.models.alerts import Alert, Decision, Verdict
-from samehand.models.ledger import put
 from samehand.models.redaction import quotes_in
+from samehand.models.schema.alerts import Alert, Decision, Verdict
+from samehand.models.schema.ledger import put
 
 routes = Routes()
 
@@ -77,7 +77,7 @@ async def give_verdict(visit: Visiting, id: str, judgement: Judgement) -> Judged
     """`same` adds the account to the watched author. `different` silences the pair for good."""
     async with visit.desk.changing:
         alert = (await visit.desk.reader.lead(id)).alert
-        author = visit.desk.roster.author_of.get(alert.account, alert.watched)
+        author = visit.desk.ledger.author_of.get(alert.account, alert.watched)
         if judgement.decision == "same" and author != alert.watched:
             account = alert.handle or alert.account
             raise Conflict(f"{account} already belongs to the watched author {author}.")
@@ -89,7 +89,7 @@ async def undo_verdict(visit: Visiting, id: str) -> Judged:
     """Opens the alert again, and unlearns what the verdict taught."""
     async with visit.desk.changing:
         alert = (await visit.desk.reader.lead(id)).alert
-        verdict = visit.desk.roster.verdicts.get(alert.id)
+        verdict = visit.desk.ledger.verdicts.get(alert.id)
         if verdict is None or verdict.decision == "undone":
             raise Conflict("This alert has no verdict to undo.")
         return await _judge(visit, alert, "undone", "")

@@ -18,9 +18,9 @@ from samehand.console.names import Found, Names
 from samehand.console.routing import Routes, Visiting
 from samehand.console.shapes import MAX_UPLOAD_BYTES, Outcome
 from samehand.models.errors import UserError
-from samehand.models.ledger import WatchEntry, put
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
-from samehand.models.roster import Roster
+from samehand.models.schema.ledger import WatchEntry, put
 
 routes = Routes()
 
@@ -38,7 +38,7 @@ async def import_authors(
     visit: Visiting, form: Annotated[Import, Form(media_type="multipart/form-data")]
 ) -> Outcome:
     """Watches one author, or each account of a watchlist file, and takes in their history."""
-    is_one = bool(form.accounts) or form.name in visit.desk.roster.entries
+    is_one = bool(form.accounts) or form.name in visit.desk.ledger.entries
     if is_one == bool(form.watchlist) or (form.watchlist and form.name):
         raise UserError("Give either one author's accounts, or a watchlist file.")
     names = form.accounts
@@ -61,7 +61,7 @@ async def upload_history(
     """Watched accounts' posts teach their authors. All others become background. None alerts."""
     history = await read_history(visit.desk, form)
     outcome = Outcome()
-    if not history.accounts & visit.desk.roster.author_of.keys():
+    if not history.accounts & visit.desk.ledger.author_of.keys():
         outcome.notices.append("No watched account has posts in it, so it serves as background.")
     return await _teach(visit, history, form.reason, outcome)
 
@@ -72,18 +72,18 @@ async def _add(
     desk, names = visit.desk, Names(visit.desk, history.accounts)
     found = [await names.find(one) for one in typed]
     async with desk.changing:
-        name = name or _name_for(desk.roster, found[0].profile)
-        if not found and name not in desk.roster.entries:
+        name = name or _name_for(desk.ledger, found[0].profile)
+        if not found and name not in desk.ledger.entries:
             raise Conflict(f"{name} is no longer watched.")
         entry = _entry(visit, terms, name, [profile.account for profile, _ in found])
         outcome = Outcome()
-        (outcome.updated if name in desk.roster.entries else outcome.added).append(name)
+        (outcome.updated if name in desk.ledger.entries else outcome.added).append(name)
         await visit.record(_watching(visit, entry, terms), changes=[put(entry)])
     return await _start(visit, terms, found, history, outcome)
 
 
-def _name_for(roster: Roster, first: Profile) -> str:
-    own = (entry.name for entry in roster.entries.values() if entry.accounts[0] == first.account)
+def _name_for(ledger: LedgerView, first: Profile) -> str:
+    own = (entry.name for entry in ledger.entries.values() if entry.accounts[0] == first.account)
     return next(own, first.handle or first.account)
 
 
@@ -102,7 +102,7 @@ async def _add_each(visit: Visit, terms: Terms, typed: Sequence[str], history: U
         for account, (profile, _) in found.items():
             name = profile.handle or account
             try:
-                if name in desk.roster.entries:
+                if name in desk.ledger.entries:
                     raise Conflict(f"{name} is already watched.")
                 entries[account] = _entry(visit, terms, name, [account])
             except Conflict as error:
@@ -115,13 +115,13 @@ async def _add_each(visit: Visit, terms: Terms, typed: Sequence[str], history: U
 
 def _entry(visit: Visit, terms: Terms, name: str, accounts: Sequence[str]) -> WatchEntry:
     """Terms that are not given stay as they were."""
-    roster, now = visit.desk.roster, datetime.now(UTC)
+    ledger, now = visit.desk.ledger, datetime.now(UTC)
     for account in (name, *accounts):
-        if roster.is_erased(account):
+        if ledger.is_erased(account):
             raise Conflict(f"{account} was erased with `forget`, and cannot be watched.")
-        if (author := roster.author_of.get(account, name)) != name:
+        if (author := ledger.author_of.get(account, name)) != name:
             raise Conflict(f"{account} already belongs to the watched author {author}.")
-    old = roster.entries.get(name) or WatchEntry(
+    old = ledger.entries.get(name) or WatchEntry(
         name=name, accounts=(), owner=visit.token.name, reason="", added=now
     )
     only_since_ban = old.only_since_ban if terms.only_since_ban is None else terms.only_since_ban
@@ -171,7 +171,7 @@ async def _teach(visit: Visit, history: Uploaded, reason: str | None, outcome: O
     outcome.notices += history.notices
     if accounts := history.accounts:
         detail = f"{outcome.posts} posts of {len(accounts)} accounts"
-        watched = sorted(accounts & visit.desk.roster.author_of.keys())[:200]
+        watched = sorted(accounts & visit.desk.ledger.author_of.keys())[:200]
         await visit.record(visit.act("upload", *watched, reason=reason, detail=detail))
         with outage():
             await visit.desk.backend.submit(history.records)

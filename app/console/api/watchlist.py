@@ -13,8 +13,8 @@ from samehand.console.inputs import AboutAccount, Removal, Renewal
 from samehand.console.names import Names
 from samehand.console.routing import Routes, Visiting
 from samehand.console.shapes import Author, Exempt, Member, Watchlist
-from samehand.models.ledger import Exemption, WatchEntry, put, remove
-from samehand.models.status import Status
+from samehand.models.schema.ledger import Exemption, WatchEntry, put, remove
+from samehand.models.schema.status import Status
 
 routes = Routes()
 
@@ -23,17 +23,17 @@ routes = Routes()
 async def get_watchlist(visit: Visiting) -> Watchlist:
     """The watched authors with how much is known of each, and the exempt accounts."""
     desk = visit.desk
-    handles = await desk.handles([*desk.roster.author_of, *desk.roster.exemptions])
+    handles = await desk.handles([*desk.ledger.author_of, *desk.ledger.exemptions])
     tallies = await desk.reader.tallies()
-    status, roster = desk.backend.status(), desk.roster
+    status, ledger = desk.backend.status(), desk.ledger
     return Watchlist(
         [
-            _author(desk, roster.entries[name], status, tallies[name], handles)
-            for name in sorted(roster.entries, key=str.casefold)
+            _author(desk, ledger.entries[name], status, tallies[name], handles)
+            for name in sorted(ledger.entries, key=str.casefold)
         ],
         [
-            Exempt(**asdict(roster.exemptions[account]), handle=handles.get(account, ""))
-            for account in sorted(roster.exemptions)
+            Exempt(**asdict(ledger.exemptions[account]), handle=handles.get(account, ""))
+            for account in sorted(ledger.exemptions)
         ],
         status.warm_up,
     )
@@ -65,7 +65,7 @@ async def exempt_account(visit: Visiting, about: AboutAccount) -> Exempt:
     names = Names(visit.desk, await visit.desk.store.accounts_called(about.account))
     profile = (await names.find(about.account)).profile
     account = profile.account
-    if visit.desk.roster.is_erased(account):
+    if visit.desk.ledger.is_erased(account):
         raise Conflict(f"{account} was erased with `forget`, and already never alerts.")
     act = visit.act("exempt", account, reason=about.reason)
     exemption = Exemption(
@@ -77,7 +77,7 @@ async def exempt_account(visit: Visiting, about: AboutAccount) -> Exempt:
 
 @routes.route("DELETE", "/api/exemptions", "operator")
 async def end_exemption(visit: Visiting, removal: Annotated[Removal, Query()]) -> None:
-    names, exempt = Names(visit.desk), visit.desk.roster.exemptions
+    names, exempt = Names(visit.desk), visit.desk.ledger.exemptions
     account = names.spell(removal.name)
     if account not in exempt:
         account = (await names.find(removal.name)).profile.account
@@ -94,16 +94,16 @@ def is_expiring(desk: Desk, entry: WatchEntry) -> bool:
 
 def _entry(desk: Desk, typed: str) -> WatchEntry:
     """An account names its author only if they have no other, so that no group goes by mistake."""
-    roster = desk.roster
-    account = Names(desk, roster.entries).spell(typed)
-    if entry := roster.entries.get(account):
+    ledger = desk.ledger
+    account = Names(desk, ledger.entries).spell(typed)
+    if entry := ledger.entries.get(account):
         return entry
-    author = roster.author_of.get(account)
+    author = ledger.author_of.get(account)
     if author is None:
         raise NotFound(f"{typed} is not on the watchlist.")
-    if len(roster.accounts_of[author]) > 1:
+    if len(ledger.accounts_of[author]) > 1:
         raise Conflict(f"{typed} is one of several accounts of {author}: give that name.")
-    return roster.entries[author]
+    return ledger.entries[author]
 
 
 def _author(
@@ -135,8 +135,8 @@ def _author(
 
 def _members(desk: Desk, entry: WatchEntry, handles: dict[str, str]) -> list[Member]:
     members = []
-    for account in desk.roster.accounts_of[entry.name]:
-        sample = desk.roster.samples.get(account)
+    for account in desk.ledger.accounts_of[entry.name]:
+        sample = desk.ledger.samples.get(account)
         members.append(
             Member(
                 account=account,

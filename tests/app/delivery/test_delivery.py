@@ -9,11 +9,11 @@ from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
 from samehand.delivery import courier, delivering, intake, sinks_told
-from samehand.models.alerts import Redaction
-from samehand.models.audit import SERVICE, AuditEvent
-from samehand.models.ledger import Erasure, WatchEntry, put
-from samehand.models.pages import Page
-from samehand.models.roster import Roster
+from samehand.models.ledger_view import LedgerView
+from samehand.models.schema.alerts import Redaction
+from samehand.models.schema.audit import SERVICE, AuditEvent
+from samehand.models.schema.ledger import Erasure, WatchEntry, put
+from samehand.models.schema.pages import Page
 from samehand.settings import load
 from tests.disk import on_disk
 from tests.messages import NOW, alert, verdict
@@ -24,7 +24,7 @@ class Logs:
     """A backend that, like Kafka, leaves earlier alerts in its log after a redaction."""
 
     def __init__(self):
-        self.roster = Roster(b"an invented key")
+        self.ledger = LedgerView(b"an invented key")
         self.published, self.audited = [], []
         self.taken_in = 0  # of those published
         self.notices = functools.partial(self._follow, self.published)
@@ -76,7 +76,7 @@ class Rig:
         asyncio.run(life())
 
     def told(self, account):
-        return asyncio.run(sinks_told(self.settings, self.logs.roster.digest(account)))
+        return asyncio.run(sinks_told(self.settings, self.logs.ledger.digest(account)))
 
     def on_disk(self):
         return on_disk(self.folder / "sinks")
@@ -174,7 +174,7 @@ def test_a_sink_hears_only_of_what_it_was_sent(rig):
 
 def test_what_is_removed_while_it_waits_is_never_sent(rig):
     sink = rig.sink("late")
-    rig.logs.roster.apply([put(Erasure(rig.logs.roster.digest("heron-4"), NOW))])
+    rig.logs.ledger.apply([put(Erasure(rig.logs.ledger.digest("heron-4"), NOW))])
     waiting = [alert("heron-4"), alert("heron-3"), verdict(alert("heron-3")), alert(text="regret")]
     rig.run(*waiting, Redaction("heron-3"), Redaction("heron-2", "p1"), until=lambda: sink.taken)
     (body,) = sink.taken
@@ -185,7 +185,7 @@ def test_what_is_removed_while_it_waits_is_never_sent(rig):
 
 def test_a_note_goes_only_with_quotes_and_never_with_an_erased_name(rig):
     full, brief = rig.sink("full"), rig.sink("brief", quotes=False)
-    rig.logs.roster.apply([put(Erasure(rig.logs.roster.digest("zebra-8"), NOW))])
+    rig.logs.ledger.apply([put(Erasure(rig.logs.ledger.digest("zebra-8"), NOW))])
     notes = ["both write well,,", "like Zebra-8", "like Zebra-9"]
     notices = [alert(), *(verdict(alert(), note=note) for note in notes), Redaction("zebra-9")]
     rig.run(*notices, until=lambda: len(full.taken + brief.taken) == 8)
@@ -212,9 +212,9 @@ def test_an_owner_is_reminded_of_an_expiring_entry(rig):
     entry = WatchEntry(
         name="heron", accounts=("heron",), owner="operator-1", reason="spam", added=NOW, expires=NOW
     )
-    rig.logs.roster.apply([put(entry)])
+    rig.logs.ledger.apply([put(entry)])
     event = functools.partial(
-        AuditEvent, actor=SERVICE, subjects=(rig.logs.roster.digest("heron"),)
+        AuditEvent, actor=SERVICE, subjects=(rig.logs.ledger.digest("heron"),)
     )
     long_ago = datetime.now(UTC) - timedelta(days=60)
     rig.logs.audited += [

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from samehand.models.alerts import Verdict
-from samehand.models.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.models.records import Delete, Erase
+from samehand.models.schema.alerts import Verdict
+from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.operations import archive
 from samehand.settings import Settings, load
-from samehand.streams.state import State
+from samehand.streams.state.store import State
 from tests import invented
 from tests.messages import alert, verdict
 from tests.servers.service import Process, client, entry, settings_file, until
@@ -36,7 +36,7 @@ def read(path):
 
 
 def forget(service, account):
-    service.write(put(Erasure(service.roster.digest(account), datetime.now(UTC))))
+    service.write(put(Erasure(service.ledger.digest(account), datetime.now(UTC))))
 
 
 def on_disk(folder):
@@ -62,7 +62,7 @@ def test_a_move_to_kafka_and_back_keeps_all_and_finds_the_aliases(samehand, stat
         )
         old.write(put(verdict(alert("passer-1", "watched-0"), "different")), put(exempt))
         forget(old, "alias-2")
-        until(lambda: all(one.expires for one in old.roster.entries.values()))
+        until(lambda: all(one.expires for one in old.ledger.entries.values()))
     packed = samehand("backup", "-", "--state", state).stdout_bytes
     settings = settings_file(tmp_path, kafka, state=str(tmp_path / "worker"))
     refusal = samehand("backup", "-", "--settings", settings, status=1)
@@ -73,7 +73,7 @@ def test_a_move_to_kafka_and_back_keeps_all_and_finds_the_aliases(samehand, stat
         Process(tmp_path, "worker", "--settings", settings) as worker,
         client(load(settings)) as new,
     ):
-        until(lambda: worker.check() and new.roster.samples.keys() == old.roster.samples.keys())
+        until(lambda: worker.check() and new.ledger.samples.keys() == old.ledger.samples.keys())
         until(lambda: new.is_scoring(*invented.watchlist()))
         assert "all 4 partitions" in samehand("doctor", "--settings", settings).output
         new.submit(invented.feed(strangers=0))
@@ -87,8 +87,8 @@ def test_a_move_to_kafka_and_back_keeps_all_and_finds_the_aliases(samehand, stat
     samehand("restore", tmp_path / "from-kafka.gz", "--state", tmp_path / "back")
     with serving(tmp_path / "back") as back:
         for table in ("entries", "verdicts", "exemptions", "erasures"):
-            assert getattr(back.roster, table) == getattr(old.roster, table)
-        assert back.roster.is_erased("alias-2")
+            assert getattr(back.ledger, table) == getattr(old.ledger, table)
+        assert back.ledger.is_erased("alias-2")
         actions = [event.action for event in back.audit()]
     assert actions.count("test") == 2
     assert actions[-4:] == ["backup", "restore", "backup", "restore"]
@@ -114,12 +114,12 @@ def test_an_account_forgotten_after_the_backup_does_not_return(samehand, state, 
         "4 accounts forgotten" in samehand("restore", tmp_path / "older.gz", "--state", new).output
     )
     with serving(new) as service:
-        assert service.roster.author_of == {
+        assert service.ledger.author_of == {
             "watched-0": "watched-0",
             "background-1": "background-1",
         }
-        assert not service.roster.verdicts
-        assert not service.roster.samples.keys() & set(gone)
+        assert not service.ledger.verdicts
+        assert not service.ledger.samples.keys() & set(gone)
     assert not any(word in on_disk(new) for word in (b"watched-1", b"watched-2", b"passer-1-"))
 
 
@@ -131,8 +131,8 @@ def test_a_restore_adds_what_is_missing_and_undoes_nothing(samehand, state, save
     assert "1 watched author," in samehand("restore", saved, "--state", state).output
     assert "0 watched authors" in samehand("restore", saved, "--state", state).output
     with serving(state) as service:
-        assert service.roster.entries["watched-0"].reason == "renewed"
-        assert len(service.roster.posts_of("watched-1")) == 59
+        assert service.ledger.entries["watched-0"].reason == "renewed"
+        assert len(service.ledger.posts_of("watched-1")) == 59
         assert [event.action for event in service.audit()].count("backup") == 1
 
 
@@ -143,8 +143,8 @@ def test_an_account_that_its_owner_has_deleted_since_does_not_return(samehand, s
         until(service.notices)
     samehand("restore", saved, "--state", state)
     with serving(state) as service:
-        assert not service.roster.posts_of("watched-1")
-        assert len(service.roster.posts_of("watched-0")) == 60
+        assert not service.ledger.posts_of("watched-1")
+        assert len(service.ledger.posts_of("watched-0")) == 60
 
 
 def test_a_backup_past_retention_restores_only_the_watched(samehand, saved, tmp_path):

@@ -7,7 +7,7 @@ from kafka.admin import KafkaAdminClient
 from samehand.connectors.kafka import clients
 from samehand.operations import probes
 from samehand.settings import Settings, load
-from samehand.streams.state import State
+from samehand.streams.state.store import State
 from tests import invented
 from tests.servers.receiver import Receiver
 from tests.servers.service import client, settings_file

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from samehand.cli import main
-from samehand.streams.accounts import Accounts
-from samehand.streams.state import State
+from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.store import State
 from tests import invented
 from tests.disk import on_disk
 from tests.servers import bluesky as sky

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from samehand.models.corpus import Corpus
+from samehand.models.detection.alpha_spending import WINDOW, is_test, share_of_rate
 from samehand.models.detection.detector import Evidence
-from samehand.models.detection.looks import WINDOW, is_look, share_of_rate
 from samehand.models.training.trainer import Trainer
 from tests.models.fitted import AUTHORS, BACKGROUND, alias, matches, strangers, usual
 
@@ -39,4 +39,4 @@ def test_a_rate_beyond_the_sample_is_marked():
 
 
 def test_an_account_that_never_stops_spends_a_bounded_share_of_the_rate():
-    assert sum(share_of_rate(n) for n in range(WINDOW + 1, 100_000) if is_look(n)) < 1.1
+    assert sum(share_of_rate(n) for n in range(WINDOW + 1, 100_000) if is_test(n)) < 1.1

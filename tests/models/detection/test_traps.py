@@ -5,8 +5,8 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from samehand.models.text.batch import TextBatch
 from samehand.models.text.normalising import prepare
-from samehand.models.text.reading import Reading
 from tests.invented import Writer
 from tests.models.fitted import (
     AUTHORS,
@@ -91,7 +91,7 @@ def test_a_template_that_the_author_used_twice_teaches_nothing():
         return [*posts, *(replace(posts[-1], id=place, text=text(place)) for place in places)]
 
     own = AUTHORS["watched-0"][:20]
-    reading = Reading.of([jogging(own, "Oslo", "the old park")]).original()
+    reading = TextBatch.of([jogging(own, "Oslo", "the old park")]).original()
     assert [post.id for post in reading.posts] == [post.id for post in own]
 
 

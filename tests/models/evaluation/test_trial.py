@@ -2,10 +2,10 @@ import pytest
 from msgspec.structs import replace
 from scipy.stats import binomtest
 
-from samehand.models.alerts import Alert
 from samehand.models.errors import UserError
 from samehand.models.evaluation.scoring import recall_at, share, suggested, tally
 from samehand.models.evaluation.trial import Trial, by_account, make_trial
+from samehand.models.schema.alerts import Alert
 from tests.invented import DAY, START, Writer
 
 

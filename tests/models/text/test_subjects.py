@@ -1,5 +1,5 @@
 from samehand.models.records import Post
-from samehand.models.text.reading import Reading
+from samehand.models.text.batch import TextBatch
 
 
 def texts_of(reading):
@@ -8,7 +8,7 @@ def texts_of(reading):
 
 
 def read(*writers):
-    return Reading.of([[Post(text, "a", 0, text) for text in texts] for texts in writers])
+    return TextBatch.of([[Post(text, "a", 0, text) for text in texts] for texts in writers])
 
 
 def test_a_lasting_subject_goes_in_every_form_and_for_its_writer_alone():

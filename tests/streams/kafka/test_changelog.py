@@ -6,22 +6,22 @@ from aiokafka.errors import KafkaError
 from kafka.admin import ConfigResource, KafkaAdminClient
 
 from samehand.connectors.kafka import clients
-from samehand.models.ledger import Sample, put
+from samehand.models.schema.ledger import Sample, put
 from samehand.settings import load
-from samehand.streams.kafka.changelog import take_over
-from samehand.streams.kafka.hub import open_kafka
-from samehand.streams.state import HEAD, Row
+from samehand.streams.backends.kafka.backend import open_kafka
+from samehand.streams.backends.kafka.changelog import take_over
+from samehand.streams.state.store import HEAD, Row
 
 
 @pytest.fixture
 def run(kafka):
     settings = load(None, {"kafka": kafka})
 
-    async def with_hub(test):
-        async with asyncio.timeout(180), open_kafka(settings) as hub:
-            await test(hub)
+    async def with_backend(test):
+        async with asyncio.timeout(180), open_kafka(settings) as backend:
+            await test(backend)
 
-    return lambda test: asyncio.run(with_hub(test))
+    return lambda test: asyncio.run(with_backend(test))
 
 
 async def commit(changelog, position, samples=(), **accounts):
@@ -38,10 +38,10 @@ def held(changelog):
 
 
 def test_a_worker_that_lost_its_partition_can_change_nothing(run, tmp_path):
-    async def test(hub):
-        async with take_over(hub, 1, tmp_path / "old") as old:
+    async def test(backend):
+        async with take_over(backend, 1, tmp_path / "old") as old:
             await commit(old, 1, ann=b"1")
-            async with take_over(hub, 1, tmp_path / "new") as new:
+            async with take_over(backend, 1, tmp_path / "new") as new:
                 assert held(new) == (1, {"ann": b"1"})
                 stale = put(Sample(account="ann", role="cohort", posts=(), joined=0))
                 with pytest.raises(KafkaError) as failure:
@@ -49,24 +49,24 @@ def test_a_worker_that_lost_its_partition_can_change_nothing(run, tmp_path):
                 assert clients.is_passing(failure.value)
                 fresh = put(Sample(account="cat", role="cohort", posts=(), joined=0))
                 await commit(new, 2, [fresh], cat=b"2")
-        assert list(hub.roster.samples) == ["cat"]
+        assert list(backend.ledger.samples) == ["cat"]
         for folder in ("old", "new", "empty"):
-            async with take_over(hub, 1, tmp_path / folder) as again:
+            async with take_over(backend, 1, tmp_path / folder) as again:
                 assert held(again) == (2, {"ann": b"1", "cat": b"2"})
 
     run(test)
 
 
 def test_a_disk_that_is_behind_is_built_upon_and_a_damaged_one_replaced(run, tmp_path):
-    async def test(hub):
-        async with take_over(hub, 0, tmp_path / "a") as first:
+    async def test(backend):
+        async with take_over(backend, 0, tmp_path / "a") as first:
             await commit(first, 1, ann=b"1", bob=b"1")
         (tmp_path / "a" / "witness").touch()
-        async with take_over(hub, 0, tmp_path / "b") as second:
+        async with take_over(backend, 0, tmp_path / "b") as second:
             await commit(second, 2, ann=None, bob=b"2")
         (tmp_path / "b" / "state.sqlite").write_bytes(b"damaged" * 100)
         for folder in "aab":
-            async with take_over(hub, 0, tmp_path / folder) as again:
+            async with take_over(backend, 0, tmp_path / folder) as again:
                 assert held(again) == (2, {"bob": b"2"})
         assert (tmp_path / "a" / "witness").exists()
 
@@ -74,24 +74,24 @@ def test_a_disk_that_is_behind_is_built_upon_and_a_damaged_one_replaced(run, tmp
 
 
 def test_compaction_leaves_only_the_state_that_is_kept(run, broker, tmp_path):
-    async def test(hub):
+    async def test(backend):
         hasty = {"segment.ms": "100", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0"}
         with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
-            admin.alter_configs([ConfigResource("topic", hub.topics.state, hasty)])
-        async with take_over(hub, 0, tmp_path / "stale") as first:
+            admin.alter_configs([ConfigResource("topic", backend.topics.state, hasty)])
+        async with take_over(backend, 0, tmp_path / "stale") as first:
             await commit(first, 0, erased=b"private words")
-        async with take_over(hub, 0, tmp_path / "busy") as busy:
+        async with take_over(backend, 0, tmp_path / "busy") as busy:
             await commit(busy, 0, erased=None)
             for position in range(1, 50):
                 await commit(busy, position, ann=b"%d" % position)
-            records = await clients.read_all(hub.settings.kafka, hub.topics.state)
+            records = await clients.read_all(backend.settings.kafka, backend.topics.state)
             while len(records) > 30 or any(b"erased" in record.key for record in records):
                 await commit(busy, position := position + 1, ann=b"last")
                 await asyncio.sleep(0.3)
-                records = await clients.read_all(hub.settings.kafka, hub.topics.state)
+                records = await clients.read_all(backend.settings.kafka, backend.topics.state)
             expected = held(busy)
         for folder in ("stale", "empty"):  # the stale disk can no longer hear of the removal
-            async with take_over(hub, 0, tmp_path / folder) as again:
+            async with take_over(backend, 0, tmp_path / folder) as again:
                 assert held(again) == expected
 
     run(test)

@@ -12,10 +12,10 @@ import msgspec
 import pytest
 
 from samehand.connectors.kafka import clients
-from samehand.models.alerts import Alert
+from samehand.models.schema.alerts import Alert
 from samehand.settings import load
-from samehand.streams.account import Account
-from samehand.streams.state import HEAD, Row
+from samehand.streams.state.account import Account
+from samehand.streams.state.store import HEAD, Row
 from tests.invented import DAY, START, Writer, as_line, history, in_time_order, watchlist
 from tests.servers.service import Process, as_history, client, settings_file, until
 
@@ -168,10 +168,12 @@ def faults():
 
 def committed_accounts(observer):
     """The evidence as a worker with an empty disk would find it."""
-    hub = observer.backend
+    backend = observer.backend
     rows = {}
-    for number in range(hub.topics.partitions):
-        for record in observer.call(clients.read_all, hub.settings.kafka, hub.topics.state, number):
+    for number in range(backend.topics.partitions):
+        for record in observer.call(
+            clients.read_all, backend.settings.kafka, backend.topics.state, number
+        ):
             key = msgspec.msgpack.decode(record.key)
             if isinstance(key, list) and key[1] == HEAD:
                 rows[key[0]] = msgspec.msgpack.decode(record.value, type=Row)

@@ -1,6 +1,6 @@
 import os
 
-from samehand.streams.kafka.folders import clear_abandoned, own_folder
+from samehand.streams.backends.kafka.folders import clear_abandoned, own_folder
 
 
 def fill(folder, *, long_ago):

@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from samehand.models.corpus import Corpus
-from samehand.models.ledger import Sample, put
-from samehand.models.roster import Roster
-from samehand.streams.learning import Learner
+from samehand.models.ledger_view import LedgerView
+from samehand.models.schema.ledger import Sample, put
+from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import teacher
 from samehand.streams.service.tasks import background
 from samehand.streams.service.teacher import is_urgent
@@ -49,18 +49,18 @@ def test_the_flow_of_new_posts_can_wait(change):
 
 
 def test_strangers_deletes_are_unlearned_together_by_a_deadline(tmp_path, monkeypatch):
-    roster, posts, lessons = Roster(b""), tuple(POSTS), []
+    ledger, posts, lessons = LedgerView(b""), tuple(POSTS), []
 
     def learn(_, corpus, eager):
         lessons.append((len(corpus.cohort["bob"]), eager))
         time.sleep(0.01)
 
     def keep(size):
-        roster.apply([put(Sample(account="bob", role="cohort", posts=posts[:size], joined=0.0))])
+        ledger.apply([put(Sample(account="bob", role="cohort", posts=posts[:size], joined=0.0))])
 
     async def delete_some():
         keep(20)
-        one = teacher.Teacher(roster, 1.0, tmp_path / "model", lambda _: None, asyncio.Lock())
+        one = teacher.Teacher(ledger, 1.0, tmp_path / "model", lambda _: None, asyncio.Lock())
         async with background(one.run()):
             for size, taught in [(19, 1), (18, 1), (17, 1), (16, 2)]:
                 if taught == 2:
@@ -71,7 +71,7 @@ def test_strangers_deletes_are_unlearned_together_by_a_deadline(tmp_path, monkey
                 while len(lessons) < taught:  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
 
-    monkeypatch.setattr(Learner, "learn", learn)
+    monkeypatch.setattr(ModelManager, "learn", learn)
     monkeypatch.setattr(teacher, "_REST", 1e9)
     asyncio.run(asyncio.wait_for(delete_some(), 30))
     assert lessons == [(19, True), (16, True)]

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from samehand.models.alerts import Alert, Redaction
-from samehand.models.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.models.records import Delete, Erase
+from samehand.models.schema.alerts import Alert, Redaction
+from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.service import open_backend
 from samehand.settings import load
-from samehand.streams.learning import Learner
+from samehand.streams.model_manager import ModelManager
 from samehand.streams.settings import DAY
 from tests.disk import on_disk
 from tests.invented import START, Writer, feed, history, watchlist
@@ -73,7 +73,7 @@ def test_the_embedded_service_takes_posts_from_the_moment_it_opens(tmp_path):
 
 
 def test_scoring_goes_on_while_a_model_is_learned(start, monkeypatch):
-    learning, finish, learn = threading.Event(), threading.Event(), Learner.learn
+    learning, finish, learn = threading.Event(), threading.Event(), ModelManager.learn
 
     def slowly(*arguments):
         learning.set()
@@ -82,7 +82,7 @@ def test_scoring_goes_on_while_a_model_is_learned(start, monkeypatch):
 
     with start() as service:
         taught(service)
-        monkeypatch.setattr(Learner, "learn", slowly)
+        monkeypatch.setattr(ModelManager, "learn", slowly)
         try:
             service.watch("background-0")
             until(learning.is_set, "learning")
@@ -94,7 +94,7 @@ def test_scoring_goes_on_while_a_model_is_learned(start, monkeypatch):
 
 
 def test_chores_wait_for_a_new_author_and_for_no_other_learning(tmp_path, monkeypatch):
-    waiting, learn = [], Learner.learn
+    waiting, learn = [], ModelManager.learn
 
     def noting(*arguments):
         waiting.append(service.backend.enrolling.locked())
@@ -102,7 +102,7 @@ def test_chores_wait_for_a_new_author_and_for_no_other_learning(tmp_path, monkey
 
     with client(load(None, {"state": str(tmp_path)})) as service:
         taught(service)
-        monkeypatch.setattr(Learner, "learn", noting)
+        monkeypatch.setattr(ModelManager, "learn", noting)
         before = service.status().workers[0].model
         service.write(remove(WatchEntry, "watched-1"))
         until(lambda: service.status().workers[0].model != before, "a refit")
@@ -125,7 +125,7 @@ def test_removed_text_leaves_the_disk_and_a_forgotten_account_stays_out(start, t
         until(lambda: all(map(on_disk(tmp_path).__contains__, texts)), "a commit")
 
         service.submit([Delete(deleted.id, "alias-0")])
-        service.write(put(Erasure(service.roster.digest("stranger-3"), datetime.now(UTC))))
+        service.write(put(Erasure(service.ledger.digest("stranger-3"), datetime.now(UTC))))
         until(lambda: Redaction("alias-0", deleted.id) in service.notices(), "the redaction")
         until(lambda: not any(map(on_disk(tmp_path).__contains__, texts)), "the text to go")
     with start() as service:
@@ -137,13 +137,13 @@ def test_owners_are_told_once_and_entries_expire(start):
     with start() as service:
         service.write(put(entry("soon", days=3)), put(entry("over", days=-1)), put(entry("gone")))
         service.submit(Writer(1).posts("gone", 12))
-        until(lambda: service.roster.posts_of("gone"), "its sample")
+        until(lambda: service.ledger.posts_of("gone"), "its sample")
         service.submit([Erase("gone")])
         until(lambda: len(actions(service)) >= 3, "three events")
-        assert set(service.roster.entries) == {"soon", "gone"}
+        assert set(service.ledger.entries) == {"soon", "gone"}
         assert service.status().authors["gone"].emptied == "its owner deleted the account"
         told = {event.action: event.subjects for event in service.audit()}
-        assert told["expiring"] == (service.roster.digest("soon"),)
+        assert told["expiring"] == (service.ledger.digest("soon"),)
     with start() as service:
         service.write(put(entry("later", days=-1)))
         until(lambda: actions(service).count("expire") == 2, "another round")
@@ -180,7 +180,7 @@ def test_posts_expire_unless_their_account_is_watched(tmp_path):
         service.submit(watched + other)
         assert other[0].text.encode() in on_disk(tmp_path)
         until(lambda: other[0].text.encode() not in on_disk(tmp_path), "expiry")
-        assert len(service.roster.posts_of("watched")) == 12
+        assert len(service.ledger.posts_of("watched")) == 12
 
 
 def test_an_owner_is_told_when_their_author_stops_writing_like_themselves(tmp_path):

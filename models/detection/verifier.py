@@ -1,0 +1,78 @@
+"""The second stage: judges whole runs of posts with the full models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from samehand.models.compiled import Indices
+from samehand.models.detection.alpha_spending import share_of_rate
+from samehand.models.detection.calibration import Measures
+from samehand.models.detection.held_out import writer_id
+from samehand.models.detection.matches import Match
+from samehand.models.detection.shard import Shard
+from samehand.models.text.batch import TextBatch
+from samehand.models.text.features import Grams
+from samehand.models.text.lexicon import Lexicon
+
+MATCHES = 4
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Judges the evidence of a few accounts, each one writer of the reading."""
+
+    batch: TextBatch
+    lexicon: Lexicon
+    authors: int  # on the whole watchlist
+
+    def of(self, accounts: Indices) -> "Verifier":
+        """Without the posts of other accounts, so that no time is spent on them."""
+        if len(accounts) == self.batch.writers:
+            return self
+        return replace(self, batch=self.batch.only(np.isin(self.batch.owners, accounts)))
+
+    def matches(
+        self, shard: Shard, accounts: Indices, sizes: Indices, counts: Sequence[int], also: str = ""
+    ) -> list[list[Match]]:
+        """The best matches of each account's first `sizes` posts, and its match with `also`.
+
+        `counts` is how many posts each had written, which decides its share of the rate.
+        """
+        found: list[list[Match]] = [[] for _ in accounts]
+        wanted = [shard.authors.index(also)] if also in shard.authors else []
+        for rows, measures in self._measure(shard, accounts, sizes):
+            ranked = np.argsort(-measures.normalised)[:, :MATCHES].tolist()
+            for at, (row, best) in enumerate(zip(rows.tolist(), ranked, strict=True)):
+                for author in dict.fromkeys(best + wanted):
+                    neg_log_p = float(measures.neg_log_p[at, author])
+                    rate = min(10**-neg_log_p / share_of_rate(counts[row]), 1.0)
+                    others = (column[at, author].item() for column in measures[2:])
+                    found[row].append(Match(shard.authors[author], neg_log_p, rate, *others))
+        return found
+
+    @cached_property
+    def languages(self) -> Indices:
+        return self.lexicon.languages(self.batch, self._grams)
+
+    @cached_property
+    def _grams(self) -> Grams:
+        return self.lexicon.grams(self.batch.texts)
+
+    def _measure(
+        self, shard: Shard, accounts: Indices, sizes: Indices
+    ) -> Iterator[tuple[Indices, Measures]]:
+        """An account is measured against strangers who write its language, if there are any."""
+        languages, present = self.languages[accounts], shard.vocabulary.present(self._grams)
+        for language in sorted(shard.calibrations.keys() & set(languages[sizes > 0].tolist())):
+            rows = np.flatnonzero((languages == language) & (sizes > 0))
+            starts = self.batch.bounds[accounts[rows]]
+            writers = [writer_id(self.batch.posts[start].account) for start in starts.tolist()]
+            vectors = shard.vocabulary.pool(present, starts, starts + sizes[rows])
+            scores = shard.scores(vectors, np.array(writers))
+            yield rows, shard.calibrations[language].measure(scores, sizes[rows], self.authors)
+
+
+def best_first(matches: list[Match]) -> tuple[Match, ...]:
+    return tuple(sorted(matches, key=lambda match: -match.score)[:MATCHES])

@@ -1,0 +1,173 @@
+"""From hashed n-grams to one vector for a window of posts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel, prefetch
+from samehand.models.scorers.vectors import Arrays, Vectors
+from samehand.models.text.features import FAMILY_SHIFT, Grams
+
+_SLOTS, _MOST_COLUMNS = 1 << 19, 1 << 17
+_POWERS = np.arange(256, dtype=np.float32) ** 0.8  # so a value grows as its count to the 0.4
+_FAMILY_SHARES = np.array([4, 2, 2, 2, 2, 2, 1, 1], np.float32) / 16  # of a squared length
+
+
+@dataclass(frozen=True)
+class Present:
+    """The columns that post `i` shows, once each, are `columns[bounds[i] : bounds[i + 1]]`."""
+
+    columns: Codes
+    bounds: Indices
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def shares(self, width: int) -> Floats:
+        """The share of the posts that show each column."""
+        rows = Vectors(np.ones(len(self.columns), np.float32), self.columns, self.bounds)
+        return rows.total(np.full(len(self), 1 / max(len(self), 1), np.float32), width)
+
+    def take(self, posts: Indices) -> "Present":
+        sizes = np.diff(self.bounds)[posts]
+        parts = [self.columns[self.bounds[post] : self.bounds[post + 1]] for post in posts.tolist()]
+        return Present(np.concatenate(parts), np.append(0, sizes.cumsum()))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Gives each kept n-gram a column: its place in `keys`, which go from common to rare."""
+
+    keys: Codes
+    emphasis: Floats  # the square of each column's weight
+
+    @staticmethod
+    def commonest(batches: Iterable[Codes], most: int, room: int) -> "Vocabulary":
+        """Keeps the keys seen most often, and at least twice, counting in about `room` places.
+
+        Of two that would share a slot of the lookup table, only the commoner is kept.
+        """
+        tally = np.zeros((1 << room.bit_length(), 2), np.uint32)
+        for keys in batches:
+            _count(keys, tally)
+        keys, counts = tally[tally[:, 1] > 1].T
+        keys = keys[np.argsort(~counts, kind="stable")]
+        keys = keys[np.sort(np.unique(keys % _SLOTS, return_index=True)[1])[:most]]
+        return Vocabulary(keys, np.ones(len(keys), np.float32))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def columns(self, keys: Codes) -> Codes:
+        """The column of each key, or the vocabulary's length for a key that was not kept."""
+        columns = np.empty_like(keys)
+        _look_up(keys, self._table, np.uint32(len(self)), columns)
+        return columns
+
+    def present(self, grams: Grams) -> Present:
+        return self.distinct(self.columns(grams.keys), grams.bounds)
+
+    def distinct(self, columns: Codes, bounds: Indices) -> Present:
+        """Drops each post's repeated and unknown columns. It overwrites `columns`."""
+        bounds = bounds.copy()
+        _drop_repeats(columns, bounds, np.zeros(len(self) + 1, np.uint16))
+        columns.resize(bounds[-1], refcheck=False)
+        return Present(columns, bounds)
+
+    def count(self, posts: Present, starts: Indices, ends: Indices) -> Vectors:
+        """For each run of under 256 posts, how many of them show each n-gram, damped."""
+        runs = np.stack([posts.bounds[starts], posts.bounds[ends]], axis=1)
+        most = np.minimum(np.diff(runs), len(self)).sum() + 1
+        values, columns = np.empty(most, np.float32), np.empty(most, np.uint32)
+        bounds = np.zeros(len(starts) + 1, np.intp)
+        _pool(posts.columns, runs, np.zeros(len(self), np.uint8), (values, columns, bounds))
+        values.resize(bounds[-1], refcheck=False)
+        columns.resize(bounds[-1], refcheck=False)
+        return Vectors(values, columns, bounds)
+
+    def weigh(self, counts: Vectors) -> Vectors:
+        """In place, scales each family of each row to a fixed length, and the whole to one."""
+        _weigh(counts.arrays, self.families, self.emphasis, np.empty_like(_FAMILY_SHARES))
+        np.sqrt(counts.values, out=counts.values)
+        return counts
+
+    def pool(self, posts: Present, starts: Indices, ends: Indices) -> Vectors:
+        return self.weigh(self.count(posts, starts, ends))
+
+    @cached_property
+    def families(self) -> Bytes:
+        return (self.keys >> FAMILY_SHIFT).astype(np.uint8)
+
+    @cached_property
+    def _table(self) -> Codes:
+        """A key's low bits choose its slot, which holds its other bits and its column."""
+        table = np.full(_SLOTS, 0xFFFFFFFF, np.uint32)
+        table[self.keys % _SLOTS] = self.keys // _SLOTS * _MOST_COLUMNS + np.arange(len(self))
+        return table
+
+
+@kernel
+def _count(keys: Codes, tally: Codes) -> None:
+    """Keys that share a slot wear down each other's counts, and the commoner keeps the slot."""
+    mask = np.uint32(len(tally) - 1)
+    for key in keys:
+        slot = key & mask
+        if tally[slot, 1] == 0:
+            tally[slot, 0] = key
+        tally[slot, 1] += 1 if tally[slot, 0] == key else -1
+
+
+@kernel
+def _look_up(keys: Codes, table: Codes, missing: np.uint32, columns: Codes) -> None:
+    for at in range(len(keys)):
+        key = keys[at]
+        prefetch(table, keys[min(np.uintp(at + 48), np.uintp(len(keys) - 1))] & (_SLOTS - 1))
+        rest = np.uint32(key // np.uint32(_SLOTS) * np.uint32(_MOST_COLUMNS))
+        # Only the key's own entry leaves a small number.
+        columns[at] = min(missing, np.uint32(table[key & np.uint32(_SLOTS - 1)] ^ rest))
+
+
+@kernel
+def _drop_repeats(columns: Codes, bounds: Indices, last_seen: Codes) -> None:
+    size = start = np.uintp(0)
+    for post in range(1, len(bounds)):
+        stamp, end = np.uint16(post % 0xFFFF + 1), np.uintp(bounds[post])
+        last_seen[-1] = stamp
+        for at in range(start, end):
+            column = columns[size] = columns[at]
+            size += np.uintp(last_seen[column] != stamp)
+            last_seen[column] = stamp
+        start, bounds[post] = end, size
+
+
+@kernel
+def _pool(present: Codes, runs: Indices, counts: Bytes, vectors: Arrays) -> None:
+    values, columns, bounds = vectors
+    size = np.uintp(0)
+    for window in range(len(runs)):
+        first = size
+        for column in present[runs[window, 0] : runs[window, 1]]:
+            columns[size] = column
+            size += np.uintp(counts[column] == 0)
+            counts[column] += 1
+        for at in range(first, size):
+            values[at], counts[columns[at]] = _POWERS[counts[columns[at]]], 0
+        bounds[window + 1] = size
+
+
+@kernel
+def _weigh(vectors: Arrays, families: Bytes, emphasis: Floats, scales: Floats) -> None:
+    values, columns, bounds = vectors
+    for row in range(len(bounds) - 1):
+        first, end = np.uintp(bounds[row]), np.uintp(bounds[row + 1])
+        for family in range(len(scales)):
+            scales[family] = 1e-9
+        for at in range(first, end):
+            values[at] *= emphasis[columns[at]]
+            scales[families[columns[at]]] += values[at]
+        for family in range(len(scales)):
+            scales[family] = _FAMILY_SHARES[family] / scales[family]
+        for at in range(first, end):
+            values[at] *= scales[families[columns[at]]]

@@ -1,0 +1,112 @@
+"""The ledger, applied: who is watched, who is cleared, and what the models learn from."""
+
+import hashlib
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+from samehand.models.corpus import Corpus
+from samehand.models.records import Post
+from samehand.models.schema.alerts import Verdict
+from samehand.models.schema.ledger import Change, Erasure, Exemption, Role, Sample, WatchEntry
+
+MAX_AUTHOR_POSTS = 400
+
+
+class LedgerView:
+    """One worker's replica. Replicas that applied the same changes are equal."""
+
+    def __init__(self, erasure_key: bytes) -> None:
+        self._erasure_key = hashlib.blake2b(erasure_key).digest()
+        self.revision = 0
+        self.entries: dict[str, WatchEntry] = {}
+        self.exemptions: dict[str, Exemption] = {}
+        self.erasures: dict[str, Erasure] = {}
+        self.samples: dict[str, Sample] = {}
+        self.verdicts: dict[str, Verdict] = {}
+        self.author_of: dict[str, str] = {}
+        self.accounts_of: dict[str, list[str]] = {}
+        self.cleared: set[tuple[str, str]] = set()  # (account, watched author)
+        self.negatives: set[str] = set()
+        self._tables: dict[Any, dict[str, Any]] = {
+            WatchEntry.__struct_config__.tag: self.entries,
+            Exemption.__struct_config__.tag: self.exemptions,
+            Erasure.__struct_config__.tag: self.erasures,
+            Sample.__struct_config__.tag: self.samples,
+            Verdict.__struct_config__.tag: self.verdicts,
+        }
+
+    def apply(self, changes: Iterable[Change]) -> None:
+        regroup = False
+        for change in changes:
+            kind, _, name = change.key.partition("/")
+            table = self._tables[kind]
+            if change.entry is None:
+                table.pop(name, None)
+            else:
+                table[name] = change.entry
+            regroup |= table is self.entries or table is self.verdicts
+            self.revision += 1
+        if regroup:
+            self._regroup()
+
+    def digest(self, account: str) -> str:
+        return hashlib.blake2b(account.encode(), key=self._erasure_key, digest_size=16).hexdigest()
+
+    def is_erased(self, account: str) -> bool:
+        return bool(self.erasures) and self.digest(account) in self.erasures
+
+    def assigned_role(self, account: str) -> Role | None:
+        """The role that people gave this account, which comes before any given by chance."""
+        if account in self.author_of:
+            return "watched"
+        return "negative" if account in self.negatives else None
+
+    def posts_of(self, watched: str) -> tuple[Post, ...]:
+        """The newest posts of all of a watched author's accounts, oldest first."""
+        accounts = self.accounts_of.get(watched, ())
+        samples = [self.samples[name] for name in accounts if self._in_force(name)]
+        if len(samples) == 1:
+            return samples[0].posts
+        posts = sorted((post for one in samples for post in one.posts), key=attrgetter("time"))
+        return tuple(posts[-MAX_AUTHOR_POSTS:])
+
+    def corpus(self) -> Corpus:
+        samples = [self.samples[name] for name in sorted(self.samples) if self._in_force(name)]
+
+        def posts_in(*roles: Role) -> dict[str, tuple[Post, ...]]:
+            return {one.account: one.posts for one in samples if one.role in roles}
+
+        return Corpus(
+            authors={name: self.posts_of(name) for name in sorted(self.entries)},
+            background=posts_in("background", "negative"),
+            cohort=posts_in("cohort"),
+            hard_negatives=frozenset(posts_in("negative")),
+        )
+
+    def has_wrong_role(self, sample: Sample) -> bool:
+        assigned = sample.role if sample.role in ("watched", "negative") else None
+        return assigned != self.assigned_role(sample.account)
+
+    def _in_force(self, account: str) -> bool:
+        """Whether its sample may be used: its worker may not yet have caught up with the ledger."""
+        sample = self.samples.get(account)
+        return not (sample is None or self.has_wrong_role(sample) or self.is_erased(account))
+
+    def _regroup(self) -> None:
+        author_of: dict[str, str] = {}
+        for name in sorted(self.entries):
+            for account in self.entries[name].accounts:
+                author_of.setdefault(account, name)
+        verdicts = [self.verdicts[alert] for alert in sorted(self.verdicts)]
+        for verdict in verdicts:
+            if verdict.decision == "same" and verdict.watched in self.entries:
+                author_of.setdefault(verdict.account, verdict.watched)
+        accounts_of: dict[str, list[str]] = {name: [] for name in self.entries}
+        for account, name in author_of.items():
+            accounts_of[name].append(account)
+        different = [verdict for verdict in verdicts if verdict.decision == "different"]
+        self.author_of, self.accounts_of = author_of, accounts_of
+        self.cleared = {(verdict.account, verdict.watched) for verdict in different}
+        # A copier's posts are the author's own words, so they must not count against the author.
+        self.negatives = {verdict.account for verdict in different if verdict.kind == "style"}

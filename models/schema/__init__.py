@@ -1,0 +1,1 @@
+"""The records that are stored or sent between processes."""

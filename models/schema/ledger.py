@@ -1,0 +1,86 @@
+"""What every worker must agree on: a keyed log in which the last value of a key stands."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from samehand.models.records import Post
+from samehand.models.schema.alerts import Verdict
+
+Role = Literal["watched", "negative", "background", "cohort"]
+
+
+class WatchEntry(Struct, frozen=True, kw_only=True, tag="watch"):
+    """A watched author: one or more accounts known to share a writer."""
+
+    name: str
+    accounts: tuple[str, ...]
+    owner: str
+    reason: str
+    added: datetime
+    expires: datetime | None = None  # null until the service adopts an entry made by a scan
+    false_alert_rate: float | None = None
+    banned: datetime | None = None
+    only_since_ban: bool = False  # alert only on accounts first seen after the ban
+
+
+class Exemption(Struct, frozen=True, kw_only=True, tag="exempt"):
+    """An account that never alerts."""
+
+    account: str
+    owner: str
+    reason: str
+    added: datetime
+
+
+class Erasure(Struct, frozen=True, tag="erased"):
+    """A forgotten account, known only by a keyed hash of its name."""
+
+    digest: str
+    time: datetime
+
+
+class Sample(Struct, frozen=True, kw_only=True, tag="sample"):
+    """The posts of one account that models learn from, published by the worker that holds it.
+
+    Background accounts train the models, as do negatives: those that an analyst has cleared.
+    The cohort shows how live strangers score.
+    """
+
+    account: str
+    role: Role
+    posts: tuple[Post, ...]
+    joined: float  # the event time at which the account joined the sample
+    emptied: str = ""  # why a watched account has lost its posts
+
+
+Entry = WatchEntry | Exemption | Erasure | Sample | Verdict
+
+
+class Change(Struct, frozen=True, array_like=True):
+    """Sets a key, or with no entry removes it."""
+
+    key: str
+    entry: Entry | None = None
+
+
+def key_of(kind: type[Entry], name: str) -> str:
+    return f"{kind.__struct_config__.tag}/{name}"
+
+
+def put(entry: Entry) -> Change:
+    match entry:
+        case WatchEntry():
+            name = entry.name
+        case Erasure():
+            name = entry.digest
+        case Verdict():
+            name = entry.alert_id
+        case _:
+            name = entry.account
+    return Change(key_of(type(entry), name), entry)
+
+
+def remove(kind: type[Entry], name: str) -> Change:
+    return Change(key_of(kind, name))

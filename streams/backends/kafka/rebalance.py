@@ -1,0 +1,168 @@
+"""A worker as a member of the Faust app: Kafka's group gives it partitions, and takes them away."""
+
+import asyncio
+import shutil
+import zlib
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import faust
+import structlog
+from faust.app import base
+from faust.transport.consumer import ConsumerThread
+from faust.types import TP, EventT
+from mode.threads import WorkerThread
+
+from samehand.connectors.kafka.settings import KafkaSettings
+from samehand.streams.agents import BareApp, running_agent
+from samehand.streams.backends.kafka.backend import KafkaBackend
+from samehand.streams.backends.kafka.folders import keep_clearing, own_folder
+from samehand.streams.backends.kafka.ownership import PartitionOwnership
+from samehand.streams.service import metrics
+from samehand.streams.service.tasks import background, nap
+from samehand.streams.service.worker import Worker
+
+_HANDOVER_SECONDS = 10.0
+_BUFFERED_ENVELOPES = 64
+
+_log = structlog.get_logger()
+
+
+class _RebalanceListener:
+    def __init__(self, backend: KafkaBackend, worker: Worker, folder: Path) -> None:
+        self._backend = backend
+        self._worker = worker
+        self._folder = folder
+        self._ownerships: dict[int, PartitionOwnership] = {}
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._reassigned = asyncio.Event()
+
+    async def offer(self, event: EventT[Any]) -> None:
+        """A parcel for a partition that is still being restored is read again once it is."""
+        message = event.message
+        if (ownership := self._ownerships.get(message.partition)) and ownership.partition:
+            end = event.app.monitor.tp_end_offsets.get(message.tp) or 0
+            await ownership.partition.offer(message.offset, message.value, end)
+        event.ack()
+
+    def note_ends(self, ends: Sequence[int]) -> None:
+        for number, ownership in self._ownerships.items():
+            if ownership.partition:
+                ownership.partition.note_end(ends[number])
+
+    async def on_revoked(self, app: faust.App, revoked: set[TP], **_: Any) -> None:
+        """Every rebalance begins by revoking all. Most come back, so they are kept open."""
+        self._worker.assigned = None
+        for ownership in self._ownerships.values():
+            ownership.confirmed.clear()
+        await self.commit()
+
+    async def on_assigned(self, app: faust.App, assigned: set[TP], **_: Any) -> None:
+        self._worker.assigned = {place.partition for place in assigned}
+        metrics.REBALANCES.inc()
+        _log.info("assigned", partitions=sorted(self._worker.assigned))
+        self._reassigned.set()
+
+    async def commit(self) -> None:
+        """It only saves the next owner work, so it may fail."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HANDOVER_SECONDS):
+                await asyncio.gather(*(one.commit() for one in self._worker.partitions.values()))
+
+    async def keep_in_step(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            while True:
+                await nap(self._reassigned, None)
+                if (assigned := self._worker.assigned) is not None:
+                    await self._release_all_but(assigned)
+                    if assigned is self._worker.assigned:
+                        for number in assigned:
+                            self._hold(number, group)
+
+    def _hold(self, number: int, group: asyncio.TaskGroup) -> None:
+        if number not in self._ownerships:
+            ownership = PartitionOwnership(
+                number, self._backend, self._worker, self._folder / f"partition-{number}"
+            )
+            self._ownerships[number] = ownership
+            self._tasks[number] = group.create_task(ownership.run())
+        self._ownerships[number].confirmed.set()
+
+    async def _release_all_but(self, assigned: set[int]) -> None:
+        """A lost partition's folder goes too, since deletes and erasures no longer reach it."""
+        ending = []
+        for number in self._ownerships.keys() - assigned:
+            del self._ownerships[number]
+            ending.append(self._tasks.pop(number))
+            ending[-1].cancel()
+        if ending:
+            await asyncio.wait(ending)
+        kept = {f"partition-{number}" for number in assigned}
+        for folder in self._folder.glob("partition-*"):
+            if folder.name not in kept:
+                await asyncio.to_thread(shutil.rmtree, folder)
+
+
+@asynccontextmanager
+async def working(backend: KafkaBackend) -> AsyncIterator[Worker]:
+    with own_folder(backend.settings.folder) as folder:
+        worker = Worker(f"{backend.host}-{zlib.crc32(bytes(folder)):08x}", backend, folder)
+        member = _RebalanceListener(backend, worker, folder)
+        backend.on_ends.append(member.note_ends)
+        app = _app(backend.settings.kafka)
+        app.on_partitions_revoked.connect(member.on_revoked)  # type: ignore[arg-type]
+        app.on_partitions_assigned.connect(member.on_assigned)  # type: ignore[arg-type]
+        posts = app.topic(backend.topics.posts, key_serializer="raw", value_serializer="raw")
+        async with (
+            worker.running(),
+            running_agent(app, posts, member.offer),
+            background(member.keep_in_step(), keep_clearing(folder.parent)),
+        ):
+            yield worker
+            await member.commit()
+
+
+class _DaemonThread(WorkerThread):
+    """Faust's consumer cannot stop while Kafka is away, and would keep the process alive."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
+ConsumerThread.Worker = _DaemonThread
+
+
+class _ConsumingApp(BareApp):
+    class BootStrategy(base.BootStrategy):
+        enable_kafka_producer = False
+
+
+def _app(kafka: KafkaSettings) -> faust.App:
+    context = kafka.ssl_context()
+    credentials: Any = context and faust.SSLCredentials(context)
+    if kafka.sasl:
+        credentials = faust.SASLCredentials(
+            username=kafka.username,
+            password=kafka.password.reveal(),
+            ssl_context=context,
+            mechanism=kafka.sasl,
+        )
+    return _ConsumingApp(
+        f"{kafka.prefix}.workers",
+        asyncio.get_running_loop(),
+        broker=[f"kafka://{server}" for server in kafka.servers],
+        broker_credentials=credentials,
+        broker_client_id="samehand",
+        broker_session_timeout=kafka.session_seconds,
+        broker_heartbeat_interval=min(kafka.session_seconds / 4, 1),
+        broker_request_timeout=kafka.session_seconds + 70,
+        broker_max_poll_records=_BUFFERED_ENVELOPES,
+        stream_buffer_maxsize=_BUFFERED_ENVELOPES,
+        stream_wait_empty=False,
+        stream_recovery_delay=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+    )

@@ -1,0 +1,1 @@
+"""The stages that a post passes through, one to a file."""

@@ -1,0 +1,213 @@
+"""One partition's durable state: a SQLite file, of which all or none of a commit survives."""
+
+import secrets
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+
+from samehand.models.errors import UserError
+from samehand.models.schema.ledger import Change
+
+FORMAT_VERSION = 1
+HEAD = -1  # the page that holds an account's newest posts and all else that is known of it
+_NAMES_AT_ONCE = 256
+_ROWS_AT_ONCE = 4096
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE ledger (key TEXT PRIMARY KEY, change BLOB NOT NULL);
+CREATE TABLE heads (
+    account TEXT PRIMARY KEY, arrived INTEGER, ranked INTEGER, judged_by TEXT, data BLOB
+);
+CREATE INDEX unsettled ON heads (account, judged_by) WHERE judged_by IS NOT NULL;
+CREATE TABLE pages (account TEXT, page INTEGER, data BLOB, PRIMARY KEY (account, page));
+CREATE TABLE owners (account TEXT, page INTEGER, id TEXT, PRIMARY KEY (account, page, id))
+    WITHOUT ROWID;
+CREATE INDEX owners_by_id ON owners (id);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """One page of one account, with what it can be found by. With no data it is a removal."""
+
+    account: str
+    page: int
+    data: bytes | None = None
+    indexed: Sequence[str] = ()  # ids of posts that may be deleted without naming the account
+    arrived: int | None = None  # of the account's oldest post
+    ranked: bool = False  # it has had a candidate
+    judged_by: str | None = None  # the model that has it as a candidate; "" with posts unjudged
+
+
+class State:
+    """With no folder, the state lives in a temporary file that goes when it is closed."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        try:
+            self._db = _connect(folder)
+        except OSError as error:
+            raise UserError(f"cannot use {folder} as a state folder: {error.strerror}") from error
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise UserError(f"{folder} is in use by another samehand process") from error
+            raise UserError(f"cannot open the state in {folder}: {error}") from error
+        self._has_owners = bool(self._db.execute("SELECT 1 FROM owners LIMIT 1").fetchone())
+
+    def close(self) -> None:
+        """Drops all that was not committed."""
+        self._db.close()
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self._value("SELECT value FROM meta WHERE key = ?", key)
+        return default if value is None else msgspec.json.decode(value)
+
+    def set(self, key: str, value: object) -> None:
+        self._db.execute("REPLACE INTO meta VALUES (?, ?)", (key, msgspec.json.encode(value)))
+
+    def metadata(self) -> dict[str, bytes]:
+        """All that was `set`, as JSON."""
+        return dict(self._db.execute("SELECT key, value FROM meta"))
+
+    def erasure_key(self) -> bytes:
+        """The secret that this state hashes forgotten accounts with."""
+        if self.get("erasure_key") is None:
+            self.set("erasure_key", secrets.token_hex(32))
+        return bytes.fromhex(self.get("erasure_key"))
+
+    def record(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if change.entry is None:
+                self._db.execute("DELETE FROM ledger WHERE key = ?", (change.key,))
+            else:
+                values = (change.key, msgspec.msgpack.encode(change))
+                self._db.execute("REPLACE INTO ledger VALUES (?, ?)", values)
+
+    def ledger(self) -> list[Change]:
+        decode = msgspec.msgpack.Decoder(Change).decode
+        return [decode(change) for (change,) in self._db.execute("SELECT change FROM ledger")]
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """Stores rows, of which no two may be for the same page."""
+        heads, pages, removed = [], [], []
+        for row in rows:
+            if row.data is None:
+                removed.append((row.account, row.page))
+            elif row.page == HEAD:
+                heads.append((row.account, row.arrived, row.ranked, row.judged_by, row.data))
+            else:
+                pages.append((row.account, row.page, row.data))
+        run = self._db.executemany
+        run("DELETE FROM heads WHERE account = ?", (key[:1] for key in removed if key[1] == HEAD))
+        run("DELETE FROM pages WHERE account = ? AND page = ?", removed)
+        self._replace("heads", heads)
+        self._replace("pages", pages)
+        owners = [(row.account, row.page, id_) for row in rows for id_ in row.indexed]
+        if self._has_owners:
+            keys = ((row.account, row.page) for row in rows)
+            run("DELETE FROM owners WHERE account = ? AND page = ?", keys)
+        self._replace("owners", owners)
+        self._has_owners |= bool(owners)
+
+    def read(self, account: str, page: int) -> bytes | None:
+        if page == HEAD:
+            data = self._value("SELECT data FROM heads WHERE account = ?", account)
+        else:
+            query = "SELECT data FROM pages WHERE account = ? AND page = ?"
+            data = self._value(query, account, page)
+        return cast(bytes | None, data)
+
+    def heads(self, accounts: Collection[str]) -> list[bytes]:
+        """The heads of those of the accounts that exist."""
+        if not accounts:
+            return []
+        query = "SELECT data FROM json_each(?) CROSS JOIN heads ON account = value"
+        names = msgspec.json.encode(sorted(accounts)).decode()
+        return [data for (data,) in self._db.execute(query, (names,))]
+
+    def owners(self, post_id: str) -> list[str]:
+        query = "SELECT DISTINCT account FROM owners WHERE id = ?"
+        return [account for (account,) in self._db.execute(query, (post_id,))]
+
+    def accounts(self) -> Iterator[list[str]]:
+        """All accounts, a few at a time. The state may be written between steps."""
+        return self._accounts_where("1")
+
+    def accounts_ranked(self) -> Iterator[list[str]]:
+        return self._accounts_where("ranked")
+
+    def accounts_unsettled_by(self, model: str, most: int = _NAMES_AT_ONCE) -> Iterator[list[str]]:
+        return self._accounts_where("judged_by IS NOT NULL AND judged_by != ?", model, most=most)
+
+    def accounts_arrived_before(self, cutoff: float) -> Iterator[list[str]]:
+        return self._accounts_where("arrived < ?", cutoff)
+
+    def size(self) -> int:
+        """In bytes."""
+        return int(self._value("PRAGMA page_count") * self._value("PRAGMA page_size"))
+
+    def _replace(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+        """Many rows to a statement, since each statement gives up the GIL and must wait for it."""
+        start = 0
+        while start < len(rows):
+            size = min(1 << (len(rows) - start).bit_length() - 1, _ROWS_AT_ONCE)  # few to prepare
+            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
+            values = [*chain.from_iterable(rows[start : (start := start + size)])]
+            self._db.execute(f"REPLACE INTO {table} VALUES {places}", values)
+
+    def _accounts_where(
+        self, condition: str, *values: object, most: int = _NAMES_AT_ONCE
+    ) -> Iterator[list[str]]:
+        query = f"SELECT account FROM heads WHERE account > ? AND {condition} ORDER BY 1 LIMIT ?"
+        last = ""
+        while found := self._db.execute(query, (last, *values, most)).fetchall():
+            (last,) = found[-1]
+            yield [account for (account,) in found]
+
+    def _value(self, query: str, *values: object) -> Any:
+        found = self._db.execute(query, values).fetchone()
+        return found and found[0]
+
+
+def _connect(folder: Path | None) -> sqlite3.Connection:
+    path: Path | str = ""
+    if folder is not None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = folder / "state.sqlite"
+        if not path.exists():
+            path.touch(mode=0o600)
+    db = sqlite3.connect(path, timeout=0, check_same_thread=False)
+    try:
+        _prepare(db, folder)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _prepare(db: sqlite3.Connection, folder: Path | None) -> None:
+    # The exclusive lock refuses a second process, and the system frees it after a crash.
+    # Removed text would linger in a write-ahead log; a rollback journal is emptied at each commit.
+    db.executescript(
+        "PRAGMA page_size = 16384; PRAGMA cache_size = -32768;"
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = ON;"
+        "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT;"
+    )
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version == 0:
+        db.executescript(_SCHEMA)
+    elif version != FORMAT_VERSION:
+        raise UserError(
+            f"the state in {folder} has format {version}, but this samehand reads format "
+            f"{FORMAT_VERSION}: upgrade samehand"
+        )
