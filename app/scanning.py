@@ -56,7 +56,7 @@ class Scan:
         self.ledger = LedgerView(self._state.erasure_key())
         self.ledger.apply(self._state.ledger())
         threads = self._exits.enter_context(ThreadPoolExecutor(_THREADS))
-        self._models = ModelManager(half_life, folder and folder / "model.npz", threads.map)
+        self._models = ModelManager(half_life, folder and folder / "model.npz", threads)
         self._monitor = Monitor(self._state, self.ledger, rate, start=start_in(threads))
         self._monitor.use(self._models.detector)
         self._pipeline = Pipeline(self._monitor, start_in(threads))

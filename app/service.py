@@ -13,7 +13,7 @@ import structlog
 from samehand.connectors.sources.base import SourceSettings
 from samehand.models.errors import UserError
 from samehand.settings import Settings
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 from samehand.streams.service.connector import Connector
 from samehand.streams.service.health import serving_health
 from samehand.streams.service.tasks import background

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from samehand.models.records import Post
-from samehand.models.schema.ledger import Role
+from samehand.models.schema.ledger import Role, Sample
 
 MIN_AUTHOR_POSTS = 10
 MIN_BACKGROUND_ACCOUNTS = 40
@@ -29,6 +29,16 @@ class Corpus:
     background: Accounts
     cohort: Accounts = field(default_factory=dict)
     hard_negatives: frozenset[str] = frozenset()
+
+    @staticmethod
+    def of(authors: Accounts, samples: Sequence[Sample]) -> "Corpus":
+        """Builds the corpus from the watched authors' posts and the ledger's samples."""
+
+        def posts_in(*roles: Role) -> dict[str, tuple[Post, ...]]:
+            return {one.account: one.posts for one in samples if one.role in roles}
+
+        negatives = frozenset(posts_in("negative"))
+        return Corpus(authors, posts_in("background", "negative"), posts_in("cohort"), negatives)
 
     @property
     def ready_authors(self) -> Accounts:

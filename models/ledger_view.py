@@ -8,7 +8,16 @@ from typing import Any
 from samehand.models.corpus import Corpus
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Verdict
-from samehand.models.schema.ledger import Change, Erasure, Exemption, Role, Sample, WatchEntry
+from samehand.models.schema.ledger import (
+    Change,
+    Epoch,
+    Erasure,
+    Exemption,
+    Role,
+    Sample,
+    WatchEntry,
+    put,
+)
 
 MAX_AUTHOR_POSTS = 400
 
@@ -24,6 +33,7 @@ class LedgerView:
         self.erasures: dict[str, Erasure] = {}
         self.samples: dict[str, Sample] = {}
         self.verdicts: dict[str, Verdict] = {}
+        self.epochs: dict[str, Epoch] = {}
         self.author_of: dict[str, str] = {}
         self.accounts_of: dict[str, list[str]] = {}
         self.cleared: set[tuple[str, str]] = set()  # (account, watched author)
@@ -34,6 +44,7 @@ class LedgerView:
             Erasure.__struct_config__.tag: self.erasures,
             Sample.__struct_config__.tag: self.samples,
             Verdict.__struct_config__.tag: self.verdicts,
+            Epoch.__struct_config__.tag: self.epochs,
         }
 
     def apply(self, changes: Iterable[Change]) -> None:
@@ -49,6 +60,10 @@ class LedgerView:
             self.revision += 1
         if regroup:
             self._regroup()
+
+    def changes(self) -> list[Change]:
+        """Returns the changes that would make an empty view equal to this one."""
+        return [put(entry) for table in self._tables.values() for entry in table.values()]
 
     def digest(self, account: str) -> str:
         return hashlib.blake2b(account.encode(), key=self._erasure_key, digest_size=16).hexdigest()
@@ -73,16 +88,7 @@ class LedgerView:
 
     def corpus(self) -> Corpus:
         samples = [self.samples[name] for name in sorted(self.samples) if self._in_force(name)]
-
-        def posts_in(*roles: Role) -> dict[str, tuple[Post, ...]]:
-            return {one.account: one.posts for one in samples if one.role in roles}
-
-        return Corpus(
-            authors={name: self.posts_of(name) for name in sorted(self.entries)},
-            background=posts_in("background", "negative"),
-            cohort=posts_in("cohort"),
-            hard_negatives=frozenset(posts_in("negative")),
-        )
+        return Corpus.of({name: self.posts_of(name) for name in sorted(self.entries)}, samples)
 
     def has_wrong_role(self, sample: Sample) -> bool:
         assigned = sample.role if sample.role in ("watched", "negative") else None

@@ -1,6 +1,7 @@
 """Keeps a model in step with the sample: decides when to learn again, and saves the result."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +13,9 @@ import numpy as np
 
 from samehand.models.corpus import MIN_AUTHOR_POSTS, Corpus
 from samehand.models.detection.detector import Detector
+from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
+from samehand.models.schema.ledger import Change
 from samehand.models.spreading import Spread
 from samehand.streams.model_file import ModelFile
 
@@ -49,15 +52,22 @@ class ModelManager:
     Where `eager` is false, a small change waits until there is enough to be worth a fit.
     """
 
-    def __init__(self, half_life: float, path: Path | None, spread: Spread = map) -> None:
+    def __init__(
+        self, half_life: float, path: Path | None, executor: Executor | None = None
+    ) -> None:
         self.detector: Detector | None = None
         self._half_life = half_life
         self._file = ModelFile(path) if path else None
-        self._spread = spread
+        self._spread: Spread = executor.map if executor else map
         self._basis = self._blank = _Basis(version("samehand"), repr(half_life))
         self._prints: dict[int, tuple[Sequence[Post], _Print]] = {}
         self._load()
         self._saved: Detector | None = self.detector
+
+    def update(self, ledger: LedgerView, *, new_epoch: bool = False) -> list[Change]:
+        """Brings `detector` in step with the ledger, and returns changes to record in it."""
+        self.learn(ledger.corpus(), True)
+        return []
 
     def learn(self, corpus: Corpus, eager: bool) -> Detector | None:
         if not corpus.ready:

@@ -23,7 +23,7 @@ from samehand.models.redaction import substitute, words_in
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
 from samehand.settings import Settings
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 
 SAME_LOOKUP_SECONDS = 300  # a live page repeats its lookup, which is audited once in this time
 _MOST_LOOKUPS = 10_000

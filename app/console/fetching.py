@@ -6,7 +6,7 @@ from samehand.connectors.sources.accounts import Profile
 from samehand.connectors.sources.directory import Directory
 from samehand.console.shapes import Fetch
 from samehand.models.errors import UserError
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 
 
 class Fetcher:

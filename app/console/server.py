@@ -20,7 +20,7 @@ from samehand.console.web import HEADERS, create_app
 from samehand.display import tell
 from samehand.models.errors import UserError
 from samehand.settings import Settings
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 from samehand.streams.service.tasks import background
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}

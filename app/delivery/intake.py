@@ -21,7 +21,7 @@ from samehand.models.schema.alerts import Alert, Notice, Redaction, Strength, Ve
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.pages import Page
 from samehand.settings import Settings
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 from samehand.streams.settings import DAY
 
 TEND_SECONDS = 5.0

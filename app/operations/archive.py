@@ -17,7 +17,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Entry
 from samehand.models.schema.pages import Page
 from samehand.settings import Settings
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 
 FORMAT = 1
 MAX_LINE_BYTES = 16 << 20

@@ -21,7 +21,7 @@ from samehand.operations.archive import Backup, Header, key_check, so_far
 from samehand.operations.backing_up import actor
 from samehand.service import open_backend
 from samehand.settings import Settings
-from samehand.streams.backend import Backend
+from samehand.streams.backends.base import Backend
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.backends.kafka.cluster_metadata import agree_on_key
 from samehand.streams.state.store import State

@@ -24,3 +24,8 @@ def share_of_rate(count: int) -> float:
         return _FIRST_SHARES[min(look for look in _FIRST_SHARES if look >= count)]
     windows = count / WINDOW
     return float(_LATER_SHARE / max(windows * (windows - 1), 1) ** 0.75)
+
+
+def share_spent(count: int) -> float:
+    """The most of the false-alert rate that an account has risked once it has `count` posts."""
+    return min(sum(share for test, share in _FIRST_SHARES.items() if test <= count), 1.0)

@@ -1,12 +1,44 @@
 """Finds the supposed strangers who are in fact aliases, and would set thresholds too high."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from samehand.models.compiled import Floats
+from samehand.models.compiled import Flags, Floats
 from samehand.models.detection.score_norm import normalised, references, sharpen
+from samehand.models.schema.ledger import Role
 
 _ROUNDS = 3
 _DOUBTFUL = 0.3
+_MISTAKES = 0.05  # the share of suspected aliases that may be strangers after all
+_CERTAIN = 0.003  # the same, to leave a known account out of the thresholds
+_LIKELIEST_SHARE = 0.2
+
+
+class Contamination(NamedTuple):
+    """What to do with each class of a fit."""
+
+    unlearned: Flags  # it is taken out of the models
+    aliases: Flags  # it is left out of the thresholds
+
+
+def find_aliases(scores: Floats, class_roles: Sequence[Role]) -> Contamination:
+    """Finds the classes that seem to be a watched author, from their held-out scores for all.
+
+    An account cannot match while it is a class of its own. So of the live accounts that were
+    borrowed, the likeliest are unlearned too, though they still count as strangers.
+    """
+    roles, watched = np.array(class_roles), class_roles.count("watched")
+    np.fill_diagonal(scores, np.median(scores, axis=0))
+    borrowed = roles == "cohort"
+    doubt = np.where(roles == "negative", 1, suspicion(scores, watched))
+    likeness = ((scores - scores.mean(0)) / (scores.std(0) + 1e-9))[:, :watched].max(1)
+    likeliest = np.argsort(-likeness[borrowed])[: int(_LIKELIEST_SHARE * borrowed.sum())]
+    unlearned = doubt < _MISTAKES
+    unlearned[np.flatnonzero(borrowed)[likeliest]] = True
+    aliases = np.asarray(doubt < np.where(borrowed, _MISTAKES, _CERTAIN))
+    return Contamination(unlearned & (roles != "watched"), aliases)
 
 
 def suspicion(linear: Floats, watched: int) -> Floats:

@@ -55,7 +55,14 @@ class Sample(Struct, frozen=True, kw_only=True, tag="sample"):
     emptied: str = ""  # why a watched account has lost its posts
 
 
-Entry = WatchEntry | Exemption | Erasure | Sample | Verdict
+class Epoch(Struct, frozen=True, kw_only=True, tag="epoch"):
+    """The frozen feature space in which a model is updated. It holds hashes, and no text."""
+
+    name: str
+    data: bytes
+
+
+Entry = WatchEntry | Exemption | Erasure | Sample | Verdict | Epoch
 
 
 class Change(Struct, frozen=True, array_like=True):
@@ -71,7 +78,7 @@ def key_of(kind: type[Entry], name: str) -> str:
 
 def put(entry: Entry) -> Change:
     match entry:
-        case WatchEntry():
+        case WatchEntry() | Epoch():
             name = entry.name
         case Erasure():
             name = entry.digest

@@ -8,7 +8,7 @@ import numpy as np
 
 from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.detection.alpha_spending import WINDOW
-from samehand.models.detection.contamination import suspicion
+from samehand.models.detection.contamination import find_aliases
 from samehand.models.detection.held_out import (
     CALIBRATION_LENGTHS,
     HeldOutScores,
@@ -25,9 +25,6 @@ from samehand.models.training.profiles import Profiles
 
 _HELD_OUT = (200, 200, 250, 700, 120)  # at each anchor
 _WRITERS_AT_ONCE = 32
-_MISTAKES = 0.05  # the share of suspected aliases that may be strangers after all
-_CERTAIN = 0.003  # the same, to leave a known account out of the thresholds
-_LIKELIEST_SHARE = 0.2
 
 
 def fit_shard(
@@ -87,24 +84,13 @@ class _Fit:
         )
 
     def _drop_suspects(self) -> Flags:
-        """Finds the writers that seem to be a watched author, and unlearns the unwatched ones.
-
-        An account cannot match while it is a class of its own. So of the live accounts that were
-        borrowed, the likeliest are unlearned too, though they still count as strangers.
-        """
-        profiles, watched = self._profiles, self._watched
+        """Unlearns the background accounts that seem to be a watched author."""
+        profiles = self._profiles
         scores = np.stack([*map(profiles.ridge.held_out_scores, range(len(self._writers)))])
-        np.fill_diagonal(scores, np.median(scores, axis=0))
-        roles = np.array([writer.role for writer in self._writers])
-        borrowed = roles == "cohort"
-        doubt = np.where(roles == "negative", 1, suspicion(scores, watched))
-        likeness = ((scores - scores.mean(0)) / (scores.std(0) + 1e-9))[:, :watched].max(1)
-        likeliest = np.argsort(-likeness[borrowed])[: int(_LIKELIEST_SHARE * borrowed.sum())]
-        unlearned = doubt < _MISTAKES
-        unlearned[np.flatnonzero(borrowed)[likeliest]] = True
-        for at in np.flatnonzero(unlearned & (roles != "watched")).tolist():
+        found = find_aliases(scores, [writer.role for writer in self._writers])
+        for at in np.flatnonzero(found.unlearned).tolist():
             profiles.forget(at)
-        return np.asarray(doubt < np.where(borrowed, _MISTAKES, _CERTAIN))
+        return found.aliases
 
     def _usual(self) -> Floats:
         """Each column's mean value and share of posts, with every background account equal."""

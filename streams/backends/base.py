@@ -1,22 +1,28 @@
-"""What one process's workers, sources and console share: the ledger, the logs and the reports."""
+"""The interface through which a process reaches the ledger, the logs and the posts."""
 
 import asyncio
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from samehand.connectors.sources.base import Batch, Position
 from samehand.models.ledger_view import LedgerView
+from samehand.models.records import Post, Record
 from samehand.models.schema.alerts import Notice
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
+from samehand.models.schema.pages import Page
 from samehand.models.schema.status import Report, Status
 from samehand.streams.service.status import StatusRegistry, key_of
 from samehand.streams.settings import StreamSettings
 
 
-class BaseBackend(ABC):
-    """With `submit`, `notices` and `audit`, each subclass is also a `Backend`."""
+class Backend(ABC):
+    """What a process's worker, sources and console share, embedded or on Kafka.
+
+    Its methods are called on the service's event loop. What they write is durable on return.
+    `ledger` is the live replica of the ledger: change it only through `write` or `record`.
+    """
 
     def __init__(self, settings: StreamSettings, erasure_key: bytes) -> None:
         self.settings = settings
@@ -52,17 +58,42 @@ class BaseBackend(ABC):
         for listener in self.on_change:
             listener(changes)
 
+    async def write(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
+        """Like `record`, for a person's request: it raises UserError if an outage lasts."""
+        await self.record(changes, events)
+
+    async def publish(self, notices: Sequence[Notice]) -> None:
+        """Like `announce`, for a person's request: it raises UserError if an outage lasts."""
+        await self.announce(notices)
+
     @abstractmethod
     async def record(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
-        """As `Backend.write`, but it waits out any outage."""
+        """Writes the audit events and then the changes, so that no change goes unrecorded."""
 
     @abstractmethod
     async def announce(self, notices: Sequence[Notice]) -> None:
-        """As `Backend.publish`, but it waits out any outage."""
+        """Appends to the log of alerts, waiting out any outage."""
 
     @abstractmethod
-    async def position_of(self, source: str) -> Position: ...
+    async def submit(self, records: Sequence[Record]) -> None:
+        """Sends records down the path that a source's take."""
 
     @abstractmethod
     async def accept(self, source: str, batch: Batch, when_safe: Callable[[], None]) -> None:
         """Takes a source's batch, and keeps its position once its records are safe."""
+
+    @abstractmethod
+    async def position_of(self, source: str) -> Position:
+        """Returns where a source is to resume."""
+
+    @abstractmethod
+    async def kept_posts(self, account: str) -> list[Post]:
+        """Returns an account's kept posts, if this process holds its partition."""
+
+    @abstractmethod
+    def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
+        """Follows the log of alerts for ever, from a page's position or 0."""
+
+    @abstractmethod
+    def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
+        """Follows the audit log for ever, from a page's position or 0."""

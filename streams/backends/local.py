@@ -17,7 +17,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change, Erasure
 from samehand.models.schema.pages import Page
 from samehand.streams.agents import EmbeddedApp, running_agent
-from samehand.streams.backends.base import BaseBackend
+from samehand.streams.backends.base import Backend
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.monitor import Monitor
 from samehand.streams.service.partition import Partition
@@ -41,7 +41,7 @@ class _LocalPartition(Partition):
             self._backend.apply(changes, self._backend.ledger_position + len(changes))
 
 
-class LocalBackend(BaseBackend):
+class LocalBackend(Backend):
     def __init__(self, settings: StreamSettings, state: State, event_log: EventLog) -> None:
         ledger = state.ledger()
         in_use = event_log.has_audit or any(isinstance(one.entry, Erasure) for one in ledger)
@@ -77,9 +77,6 @@ class LocalBackend(BaseBackend):
     async def announce(self, notices: Sequence[Notice]) -> None:
         if notices:
             self._event_log.add_notices(notices)
-
-    write = record
-    publish = announce
 
     async def kept_posts(self, account: str) -> list[Post]:
         accounts = self._partition.monitor.accounts

@@ -11,7 +11,7 @@ from prometheus_client import Counter, Gauge
 from samehand.connectors.sources.base import Batch, Source, SourceSettings
 from samehand.connectors.sources.registry import open_source
 from samehand.models.schema.status import SourceStatus
-from samehand.streams.backends.base import BaseBackend
+from samehand.streams.backends.base import Backend
 from samehand.streams.service.meter import Meter
 from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.service.tasks import background
@@ -32,7 +32,7 @@ _log = structlog.get_logger()
 
 
 class Connector:
-    def __init__(self, settings: SourceSettings, backend: BaseBackend) -> None:
+    def __init__(self, settings: SourceSettings, backend: Backend) -> None:
         self._settings = settings
         self._name = settings.name
         self._backend = backend

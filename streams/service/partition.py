@@ -15,7 +15,7 @@ from samehand.connectors.kafka.envelopes import Envelope
 from samehand.models.detection.detector import Detector
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
-from samehand.streams.backends.base import BaseBackend
+from samehand.streams.backends.base import Backend
 from samehand.streams.monitor import Monitor
 from samehand.streams.service import metrics
 from samehand.streams.service.daily_cap import NewAccounts
@@ -32,7 +32,7 @@ _WAIT, _SCORE, _PUBLISH, _COMMIT = map(metrics.STAGE.labels, ("wait", "score", "
 
 
 class Partition(ABC):
-    def __init__(self, number: int, backend: BaseBackend, state: State, monitor: Monitor) -> None:
+    def __init__(self, number: int, backend: Backend, state: State, monitor: Monitor) -> None:
         self.number = number
         self.state = state
         self.monitor = monitor
@@ -50,6 +50,24 @@ class Partition(ABC):
         self._new_model = asyncio.Event()
         self._half_changed = False
         self._busy = 0.0  # seconds of scoring since the last commit
+
+    @property
+    def rate(self) -> float:
+        return self.monitor.rate
+
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        self.monitor.rate = rate
+
+    @property
+    def state_bytes(self) -> int:
+        return self.state.size()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.state.get(key, default)
+
+    def set(self, key: str, value: object) -> None:
+        self.state.set(key, value)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Protocol
 
 import structlog
 from msgspec.structs import replace
@@ -16,11 +17,10 @@ from samehand.models.records import Post
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.ledger import Change, WatchEntry, put, remove
 from samehand.models.schema.status import Insight
-from samehand.streams.backends.base import BaseBackend
+from samehand.streams.backends.base import Backend
+from samehand.streams.service.partition import Partition
 from samehand.streams.service.status import why_emptied
-from samehand.streams.service.teacher import Teacher
 from samehand.streams.settings import StreamSettings
-from samehand.streams.state.store import State
 
 _ROUND_SECONDS = 2.0
 _REST = 9
@@ -32,12 +32,17 @@ def is_expiring(entry: WatchEntry, now: datetime, settings: StreamSettings) -> b
     return bool(entry.expires and entry.expires - now < timedelta(settings.expiry_warning_days))
 
 
+class _HasDetector(Protocol):
+    @property
+    def detector(self) -> Detector | None: ...
+
+
 class WatchlistJobs:
-    def __init__(self, backend: BaseBackend, state: State, teacher: Teacher) -> None:
+    def __init__(self, backend: Backend, partition: Partition, model: _HasDetector) -> None:
         self._backend = backend
         self._ledger = backend.ledger
-        self._state = state
-        self._teacher = teacher
+        self._state = partition
+        self._model = model
 
     async def keep_reviewing(self) -> None:
         while True:
@@ -54,10 +59,9 @@ class WatchlistJobs:
     async def keep_studying(self) -> None:
         studied: dict[str, Sequence[Post]] = {}
         while True:
-            detector = self._teacher.detector
+            detector = self._model.detector
             studied = {name: studied.get(name, ()) for name in detector.authors} if detector else {}
             for name in studied:
-                await self._backend.give_way()
                 posts = self._ledger.posts_of(name)
                 if detector and posts and posts != studied[name]:
                     studied[name] = posts

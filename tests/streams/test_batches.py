@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.spreading import start_in
-from samehand.streams.stages import featurise as batches, pipeline
+from samehand.streams import pipeline
+from samehand.streams.stages import featurise as batches
 from samehand.streams.stages.featurise import Batch
 from tests import invented
 from tests.invented import START

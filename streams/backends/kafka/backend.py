@@ -20,7 +20,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change, Entry
 from samehand.models.schema.pages import Page
 from samehand.models.schema.status import Report
-from samehand.streams.backends.base import BaseBackend
+from samehand.streams.backends.base import Backend
 from samehand.streams.backends.kafka.cluster_metadata import agree_on_key
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.settings import StreamSettings
@@ -37,7 +37,7 @@ _decode_report = msgspec.json.Decoder(Report).decode
 _log = structlog.get_logger()
 
 
-class KafkaBackend(BaseBackend):
+class KafkaBackend(Backend):
     def __init__(
         self, settings: StreamSettings, erasure_key: bytes, names: topics.Topics, writer: Writer
     ) -> None:
