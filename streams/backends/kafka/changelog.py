@@ -10,6 +10,7 @@ import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import structlog
@@ -32,6 +33,13 @@ _decode_row = msgspec.msgpack.Decoder(Row).decode
 _log = structlog.get_logger()
 
 
+class Transaction(NamedTuple):
+    """The records of one commit, for the state topic and for the ledger."""
+
+    state: list[Message]
+    ledger: list[Message]
+
+
 class Changelog:
     def __init__(
         self, backend: KafkaBackend, number: int, producer: AIOKafkaProducer, state: State, end: int
@@ -43,13 +51,15 @@ class Changelog:
         self._end = end
         self._shipped = self._metadata()
 
-    async def commit(self, samples: Sequence[Change], rows: Sequence[Row]) -> None:
-        """The local state commits first. If Kafka then fails, its seal shows it to be unfit."""
+    def prepare(self, samples: Sequence[Change], rows: Sequence[Row]) -> Transaction | None:
+        """Stamps the state with a new commit token, or returns None if nothing has changed.
+
+        The caller commits the state, and ships the transaction before preparing the next.
+        """
         if not (samples or rows) and self._metadata() == self._shipped:
-            return
+            return None
         self.state.set(_COMMIT_TOKEN, secrets.token_hex(8))
         self.state.set(_COMMIT_OFFSET, self._end)
-        self.state.commit()
         before, self._shipped = self._shipped, self._metadata()
         pairs = [(_encode((row.account, row.page)), row.data and _encode(row)) for row in rows]
         pairs += [
@@ -57,14 +67,24 @@ class Changelog:
         ]
         topic = self._backend.topics.state
         messages = [Message(topic, value, key, self._number) for key, value in pairs]
+        return Transaction(messages, self._backend.ledger_messages(samples))
+
+    async def ship(self, transaction: Transaction) -> None:
+        """Commits to Kafka, and waits until the ledger view shows the samples."""
         async with asyncio.timeout(_TRANSACTION_SECONDS):
             await self._producer.begin_transaction()
-            end = await clients.deliver(self._producer, messages)
+            end = await clients.deliver(self._producer, transaction.state)
             # Last, since readers of the ledger must wait for an open transaction to end.
-            shared = await clients.deliver(self._producer, self._backend.ledger_messages(samples))
+            shared = await clients.deliver(self._producer, transaction.ledger)
             await self._producer.commit_transaction()
         self._end = end
         await self._backend.catch_up(shared)
+
+    async def commit(self, samples: Sequence[Change], rows: Sequence[Row]) -> None:
+        """Commits locally and then to Kafka."""
+        if transaction := self.prepare(samples, rows):
+            self.state.commit()
+            await self.ship(transaction)
 
     def _metadata(self) -> dict[str, bytes]:
         return {key: value for key, value in self.state.metadata().items() if key != _COMMIT_OFFSET}
