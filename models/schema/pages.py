@@ -14,3 +14,4 @@ class Page(Generic[Item]):
     items: Sequence[Item]
     position: int  # where to resume once these items are dealt with
     caught_up: bool  # all that the log held when following began has now been given
+    positions: Sequence[int] = ()  # on Kafka, where to resume after each item
