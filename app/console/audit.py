@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from samehand.console.database import transaction
 from samehand.console.inputs import AuditSearch
 from samehand.console.shapes import AuditPage, AuditRow, Subject
 from samehand.console.store import Following
 from samehand.models.erasing import with_erased_hashed
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.audit import AuditEvent
+from samehand.streams.sqlite import transaction
 
 _HASH = re.compile(r"#([0-9a-f]{32})\b")
 

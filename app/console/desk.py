@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from samehand.connectors.sources.directory import Directory
 from samehand.console.audit import AuditStore
-from samehand.console.database import Database
 from samehand.console.errors import Unavailable
 from samehand.console.fetching import Fetcher
 from samehand.console.reading import AlertReader
@@ -24,6 +23,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
+from samehand.streams.sqlite import Database
 
 SAME_LOOKUP_SECONDS = 300  # a live page repeats its lookup, which is audited once in this time
 _MOST_LOOKUPS = 10_000

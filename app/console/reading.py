@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from samehand.console.database import Tables, transaction
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
 from samehand.console.shapes import AlertList, Group, Lead, Queue, State, Summary
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Strength, Verdict, when
+from samehand.streams.sqlite import Tables, transaction
 
 SHOWN_IN_GROUP = 5
 SHORTEST_ID = 6

@@ -1,5 +1,3 @@
-PRAGMA page_size = 1024;
-
 -- Evidence is kept apart from the columns that the queue scans.
 CREATE TABLE alerts (
     number INTEGER PRIMARY KEY,

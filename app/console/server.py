@@ -9,19 +9,18 @@ import uvicorn
 
 from samehand.connectors.sources.base import SourceSettings
 from samehand.connectors.sources.directory import Directory
-from samehand.console import following, tokens
+from samehand.console import following, store, tokens
 from samehand.console.api.access import admit_local_commands, sign_in_link
-from samehand.console.database import Database
 from samehand.console.desk import Desk
 from samehand.console.local import LOCAL_TOKEN, folder_in, withdraw_local
 from samehand.console.settings import ConsoleSettings
-from samehand.console.store import open_database
 from samehand.console.web import HEADERS, create_app
 from samehand.display import tell
 from samehand.models.errors import UserError
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
 from samehand.streams.service.tasks import background
+from samehand.streams.sqlite import Database
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -57,12 +56,8 @@ async def _open_desk(
     backend: Backend, settings: Settings, sources: Sequence[SourceSettings]
 ) -> AsyncIterator[Desk]:
     folder, directory = folder_in(settings.folder), Directory(sources)
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot make the console's folder {folder}: {error.strerror}.") from error
     with (
-        closing(open_database(folder)) as alerts,
+        closing(Database(folder / "alerts.db", store.SCHEMA)) as alerts,
         closing(Database(folder / "tokens.db", tokens.SCHEMA)) as secrets,
     ):
         try:

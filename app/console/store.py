@@ -3,14 +3,12 @@
 import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import structlog
 from msgspec.structs import replace
 
-from samehand.console.database import Database, Tables, transaction
 from samehand.models.erasing import erased_in
 from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import (
@@ -21,6 +19,7 @@ from samehand.models.redaction import (
     without_posts,
 )
 from samehand.models.schema.alerts import Alert, Notice, Quote, Redaction, Verdict
+from samehand.streams.sqlite import Database, Schema, Tables, transaction
 
 LATE_QUOTE_SECONDS = 3600  # how long a worker might go on quoting a post that another has deleted
 _EXPIRED_AT_ONCE = 500
@@ -34,8 +33,11 @@ class Erased(NamedTuple):
     redacted: int
 
 
-def open_database(folder: Path) -> Database:
-    return Database(folder / "alerts.db", (files(__package__) / "schema.sql").read_text())
+SCHEMA = Schema(
+    [(files(__package__) / "schema.sql").read_text()],
+    if_lost="it is then rebuilt from the logs, without the alerts that have outlived retention",
+    page_size=1024,
+)
 
 
 class Following(Tables):

@@ -9,14 +9,14 @@ import time
 from datetime import UTC, datetime
 from typing import Literal
 
-from samehand.console.database import Tables, transaction
 from samehand.console.errors import Conflict, NotFound
 from samehand.console.shapes import Role, Token
+from samehand.streams.sqlite import Schema, Tables, transaction
 
 Use = Literal["token", "link", "session"]
 LIFETIMES: dict[Use, int] = {"link": 3600, "session": 12 * 3600}
 
-SCHEMA = """
+_TABLES = """
 CREATE TABLE tokens (name TEXT PRIMARY KEY COLLATE NOCASE, role TEXT, created REAL, signed_in REAL);
 CREATE TABLE secrets (
     hash BLOB PRIMARY KEY,
@@ -25,6 +25,7 @@ CREATE TABLE secrets (
     expires REAL
 )
 """
+SCHEMA = Schema([_TABLES], if_lost="every token must then be made again", siblings=["local.json"])
 
 
 class Tokens(Tables):

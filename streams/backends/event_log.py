@@ -1,7 +1,6 @@
 """The embedded service's notices and audit log, in a SQLite file beside its state."""
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
@@ -13,11 +12,11 @@ from samehand.models.redaction import accounts_in, redact
 from samehand.models.schema.alerts import Alert, Notice, Redaction, Verdict
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.pages import Page
+from samehand.streams import sqlite
 
 _PAGE = 200
-_SCHEMA = """
-PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
+# Files from before there were versions have these tables already.
+_TABLES = """
 CREATE TABLE IF NOT EXISTS notices (
     position INTEGER PRIMARY KEY AUTOINCREMENT, written REAL NOT NULL, body BLOB NOT NULL
 );
@@ -27,8 +26,9 @@ CREATE TABLE IF NOT EXISTS mentions (
     PRIMARY KEY (position, account)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS mentions_by_account ON mentions (account);
-CREATE TABLE IF NOT EXISTS audit (position INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS audit (position INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL)
 """
+_SCHEMA = sqlite.Schema([_TABLES], if_lost="the audit log and undelivered alerts are then lost")
 
 _encode = msgspec.json.Encoder().encode
 _NOTICE = msgspec.json.Decoder(Notice)
@@ -37,10 +37,7 @@ _EVENT = msgspec.json.Decoder(AuditEvent)
 
 class EventLog:
     def __init__(self, folder: Path) -> None:
-        path = folder / "logs.sqlite"
-        path.touch(mode=0o600)
-        self._db = sqlite3.connect(path)
-        self._db.executescript(_SCHEMA)
+        self._db = sqlite.connect(folder / "logs.sqlite", _SCHEMA)
         self._grown = asyncio.Event()
 
     def close(self) -> None:
@@ -57,21 +54,16 @@ class EventLog:
         self._wake_followers()
 
     def add_notices(self, notices: Sequence[Notice]) -> None:
-        scrubbed = False
         with self._db:
             for notice in notices:
                 if isinstance(notice, Redaction):
-                    scrubbed |= self._scrub(notice)
+                    self._scrub(notice)
                 self._insert(notice)
-        if scrubbed:
-            self._empty_journal()
         self._wake_followers()
 
     def drop_notices_before(self, cutoff: float) -> None:
         with self._db:
-            dropped = self._db.execute("DELETE FROM notices WHERE written < ?", (cutoff,)).rowcount
-        if dropped:
-            self._empty_journal()
+            self._db.execute("DELETE FROM notices WHERE written < ?", (cutoff,))
 
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
         return self._follow("notices", _NOTICE, position)
@@ -103,8 +95,8 @@ class EventLog:
         rows = [(position, account) for account in _mentioned(notice)]
         self._db.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
 
-    def _scrub(self, redaction: Redaction) -> bool:
-        run, changed = self._db.execute, False
+    def _scrub(self, redaction: Redaction) -> None:
+        run = self._db.execute
         query = (
             "SELECT position, body FROM mentions JOIN notices USING (position) WHERE account = ?"
         )
@@ -115,13 +107,8 @@ class EventLog:
                 run("DELETE FROM notices WHERE position = ?", (position,))
             elif new != old:
                 run("UPDATE notices SET body = ? WHERE position = ?", (_encode(new), position))
-            changed |= new != old
         if redaction.post_id is None:
             run("DELETE FROM mentions WHERE account = ?", (redaction.account,))
-        return changed
-
-    def _empty_journal(self) -> None:
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _mentioned(notice: Notice) -> set[str]:

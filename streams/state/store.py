@@ -1,7 +1,6 @@
 """One partition's durable state: a SQLite file, of which all or none of a commit survives."""
 
 import secrets
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,16 +8,16 @@ from typing import Any, cast
 
 import msgspec
 
-from samehand.models.errors import UserError
 from samehand.models.schema.ledger import Change
+from samehand.streams import sqlite
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the rows and ledger entries, here and in Kafka
 HEAD = -1  # the page that holds an account's newest posts and all else that is known of it
 _NAMES_AT_ONCE = 256
 _ROWS_AT_ONCE = 4096
 
-_SCHEMA = f"""
-BEGIN;
+_FILE = "state.sqlite"
+_TABLES = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE ledger (key TEXT PRIMARY KEY, change BLOB NOT NULL);
 CREATE TABLE heads (
@@ -28,10 +27,15 @@ CREATE INDEX unsettled ON heads (account, judged_by) WHERE judged_by IS NOT NULL
 CREATE TABLE pages (account TEXT, page INTEGER, data BLOB, PRIMARY KEY (account, page));
 CREATE TABLE owners (account TEXT, page INTEGER, id TEXT, PRIMARY KEY (account, page, id))
     WITHOUT ROWID;
-CREATE INDEX owners_by_id ON owners (id);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+CREATE INDEX owners_by_id ON owners (id)
 """
+_SCHEMA = sqlite.Schema(
+    [_TABLES],
+    if_lost="the watchlist, the profiles and all kept posts are then lost",
+    siblings=["model.npz", "logs.sqlite", ".logs.sqlite.made"],
+    page_size=16384,
+    exclusive=True,
+)
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
@@ -46,19 +50,18 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     judged_by: str | None = None  # the model that has it as a candidate; "" with posts unjudged
 
 
+def has_state(folder: Path) -> bool:
+    """Say whether a folder holds a state, or once did."""
+    return sqlite.was_created(folder / _FILE, _SCHEMA)
+
+
 class State:
-    """With no folder, the state lives in a temporary file that goes when it is closed."""
+    """One partition's accounts, ledger and metadata. With no folder, its file is temporary."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
-        try:
-            self._db = _connect(folder)
-        except OSError as error:
-            raise UserError(f"cannot use {folder} as a state folder: {error.strerror}") from error
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise UserError(f"{folder} is in use by another samehand process") from error
-            raise UserError(f"cannot open the state in {folder}: {error}") from error
+        self._db = sqlite.connect(folder and folder / _FILE, _SCHEMA)
+        self._db.execute("PRAGMA cache_size = -32768")
         self._has_owners = bool(self._db.execute("SELECT 1 FROM owners LIMIT 1").fetchone())
 
     def close(self) -> None:
@@ -69,7 +72,7 @@ class State:
         self._db.commit()
 
     def get(self, key: str, default: Any = None) -> Any:
-        value = self._value("SELECT value FROM meta WHERE key = ?", key)
+        value = sqlite.value(self._db, "SELECT value FROM meta WHERE key = ?", key)
         return default if value is None else msgspec.json.decode(value)
 
     def set(self, key: str, value: object) -> None:
@@ -121,10 +124,10 @@ class State:
 
     def read(self, account: str, page: int) -> bytes | None:
         if page == HEAD:
-            data = self._value("SELECT data FROM heads WHERE account = ?", account)
+            data = sqlite.value(self._db, "SELECT data FROM heads WHERE account = ?", account)
         else:
             query = "SELECT data FROM pages WHERE account = ? AND page = ?"
-            data = self._value(query, account, page)
+            data = sqlite.value(self._db, query, account, page)
         return cast(bytes | None, data)
 
     def heads(self, accounts: Collection[str]) -> list[bytes]:
@@ -154,7 +157,9 @@ class State:
 
     def size(self) -> int:
         """In bytes."""
-        return int(self._value("PRAGMA page_count") * self._value("PRAGMA page_size"))
+        return int(
+            sqlite.value(self._db, "PRAGMA page_count") * sqlite.value(self._db, "PRAGMA page_size")
+        )
 
     def _replace(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Many rows to a statement, since each statement gives up the GIL and must wait for it."""
@@ -173,41 +178,3 @@ class State:
         while found := self._db.execute(query, (last, *values, most)).fetchall():
             (last,) = found[-1]
             yield [account for (account,) in found]
-
-    def _value(self, query: str, *values: object) -> Any:
-        found = self._db.execute(query, values).fetchone()
-        return found and found[0]
-
-
-def _connect(folder: Path | None) -> sqlite3.Connection:
-    path: Path | str = ""
-    if folder is not None:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = folder / "state.sqlite"
-        if not path.exists():
-            path.touch(mode=0o600)
-    db = sqlite3.connect(path, timeout=0, check_same_thread=False)
-    try:
-        _prepare(db, folder)
-    except BaseException:
-        db.close()
-        raise
-    return db
-
-
-def _prepare(db: sqlite3.Connection, folder: Path | None) -> None:
-    # The exclusive lock refuses a second process, and the system frees it after a crash.
-    # Removed text would linger in a write-ahead log; a rollback journal is emptied at each commit.
-    db.executescript(
-        "PRAGMA page_size = 16384; PRAGMA cache_size = -32768;"
-        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA secure_delete = ON;"
-        "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT;"
-    )
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version == 0:
-        db.executescript(_SCHEMA)
-    elif version != FORMAT_VERSION:
-        raise UserError(
-            f"the state in {folder} has format {version}, but this samehand reads format "
-            f"{FORMAT_VERSION}: upgrade samehand"
-        )

@@ -8,10 +8,11 @@ import pytest
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
 from samehand.console.reading import AlertReader
-from samehand.console.store import LATE_QUOTE_SECONDS, AlertStore, open_database
+from samehand.console.store import LATE_QUOTE_SECONDS, SCHEMA, AlertStore
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Habit, Quote, Redaction, Span
 from samehand.models.schema.ledger import Erasure, put
+from samehand.streams.sqlite import Database
 from tests.console.running import NOW, alert
 from tests.messages import verdict
 
@@ -40,7 +41,7 @@ class Stored:
 
 @pytest.fixture
 def stored(tmp_path):
-    with closing(open_database(tmp_path)) as database:
+    with closing(Database(tmp_path / "alerts.db", SCHEMA)) as database:
         yield Stored(database)
 
 
@@ -136,7 +137,7 @@ def test_no_scrap_of_a_deleted_post_stays_on_disk(stored, tmp_path):
     left = set(map(int, re.findall(rb"<(\d+)>", (tmp_path / "alerts.db").read_bytes())))
     assert len(left) > 500
     assert not left & gone
-    assert [file.name for file in tmp_path.iterdir()] == ["alerts.db"]
+    assert [file.name for file in tmp_path.iterdir() if file.stat().st_size] == ["alerts.db"]
 
 
 def test_an_account_that_its_owner_deleted_goes_but_may_start_anew(stored):

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from samehand.models.errors import UserError
-from samehand.streams.state.store import FORMAT_VERSION, HEAD, Row, State
+from samehand.streams.state.store import HEAD, Row, State
 
 
 def test_only_what_was_committed_survives(tmp_path):
@@ -32,7 +32,7 @@ def test_a_folder_in_use_is_refused(tmp_path):
 def test_a_later_format_is_refused_and_left_alone(tmp_path):
     State(tmp_path).close()
     db = sqlite3.connect(tmp_path / "state.sqlite")
-    db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    db.execute("PRAGMA user_version = 99")
     db.close()
     before = (tmp_path / "state.sqlite").read_bytes()
     with pytest.raises(UserError, match="upgrade samehand"):
@@ -41,8 +41,8 @@ def test_a_later_format_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_file_that_is_no_state_is_named(tmp_path):
-    (tmp_path / "state.sqlite").write_text("not a database, though long enough to be one" * 9)
-    with pytest.raises(UserError, match="cannot open the state"):
+    (tmp_path / "state.sqlite").write_text("not a database, though long enough to be one" * 99)
+    with pytest.raises(UserError, match="it is damaged"):
         State(tmp_path)
 
 
