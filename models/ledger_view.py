@@ -23,12 +23,17 @@ MAX_AUTHOR_POSTS = 400
 
 
 class LedgerView:
-    """One worker's replica. Replicas that applied the same changes are equal."""
+    """One process's replica of the ledger. Replicas that applied the same changes are equal.
+
+    `entries` is the whole watchlist, and `active` the part that may alert. The rest is dormant:
+    expired but renewable, so its accounts stay in `author_of` and keep their posts.
+    """
 
     def __init__(self, erasure_key: bytes) -> None:
         self._erasure_key = hashlib.blake2b(erasure_key).digest()
         self.revision = 0
         self.entries: dict[str, WatchEntry] = {}
+        self.active: dict[str, WatchEntry] = {}
         self.exemptions: dict[str, Exemption] = {}
         self.erasures: dict[str, Erasure] = {}
         self.samples: dict[str, Sample] = {}
@@ -48,6 +53,7 @@ class LedgerView:
         }
 
     def apply(self, changes: Iterable[Change]) -> None:
+        """Applies changes in order."""
         regroup = False
         for change in changes:
             kind, _, name = change.key.partition("/")
@@ -66,19 +72,21 @@ class LedgerView:
         return [put(entry) for table in self._tables.values() for entry in table.values()]
 
     def digest(self, account: str) -> str:
+        """Returns the keyed hash that stands for a name in erasures and the audit log."""
         return hashlib.blake2b(account.encode(), key=self._erasure_key, digest_size=16).hexdigest()
 
     def is_erased(self, account: str) -> bool:
+        """Whether the account was erased with `forget`."""
         return bool(self.erasures) and self.digest(account) in self.erasures
 
     def assigned_role(self, account: str) -> Role | None:
-        """The role that people gave this account, which comes before any given by chance."""
+        """Returns the role that the watchlist or a verdict gives an account, if any."""
         if account in self.author_of:
             return "watched"
         return "negative" if account in self.negatives else None
 
     def posts_of(self, watched: str) -> tuple[Post, ...]:
-        """The newest posts of all of a watched author's accounts, oldest first."""
+        """Returns the newest posts of all of a watched author's accounts, oldest first."""
         accounts = self.accounts_of.get(watched, ())
         samples = [self.samples[name] for name in accounts if self._in_force(name)]
         if len(samples) == 1:
@@ -87,10 +95,12 @@ class LedgerView:
         return tuple(posts[-MAX_AUTHOR_POSTS:])
 
     def corpus(self) -> Corpus:
+        """Returns what the models learn from: the active authors' posts and the samples."""
         samples = [self.samples[name] for name in sorted(self.samples) if self._in_force(name)]
-        return Corpus.of({name: self.posts_of(name) for name in sorted(self.entries)}, samples)
+        return Corpus.of({name: self.posts_of(name) for name in self.active}, samples)
 
     def has_wrong_role(self, sample: Sample) -> bool:
+        """Whether the watchlist or a verdict has changed the account's role since its sample."""
         assigned = sample.role if sample.role in ("watched", "negative") else None
         return assigned != self.assigned_role(sample.account)
 
@@ -101,7 +111,8 @@ class LedgerView:
 
     def _regroup(self) -> None:
         author_of: dict[str, str] = {}
-        for name in sorted(self.entries):
+        self.active = {name: one for name, one in sorted(self.entries.items()) if not one.dormant}
+        for name in (*self.active, *sorted(self.entries.keys() - self.active.keys())):
             for account in self.entries[name].accounts:
                 author_of.setdefault(account, name)
         verdicts = [self.verdicts[alert] for alert in sorted(self.verdicts)]

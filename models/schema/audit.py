@@ -9,7 +9,7 @@ SERVICE = "samehand"  # the actor of what the service does by itself
 
 
 class AuditEvent(Struct, frozen=True, kw_only=True):
-    """It holds no post text and names no account, so that an erasure need not rewrite the log."""
+    """One audited action. It holds no post and no account's name, so erasures need not alter it."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(10))  # a repeat has the same id
     time: datetime = field(default_factory=lambda: datetime.now(UTC))

@@ -1,4 +1,4 @@
-"""What every worker must agree on: a keyed log in which the last value of a key stands."""
+"""The ledger's records. It is a compacted log that every worker reads: a key's last value wins."""
 
 from datetime import datetime
 from typing import Literal
@@ -23,6 +23,12 @@ class WatchEntry(Struct, frozen=True, kw_only=True, tag="watch"):
     false_alert_rate: float | None = None
     banned: datetime | None = None
     only_since_ban: bool = False  # alert only on accounts first seen after the ban
+    dormant_since: datetime | None = None  # when the service last found it expired
+
+    @property
+    def dormant(self) -> bool:
+        """Whether it has expired. Any later `expires` renews it."""
+        return bool(self.dormant_since and self.expires and self.expires <= self.dormant_since)
 
 
 class Exemption(Struct, frozen=True, kw_only=True, tag="exempt"):
@@ -73,10 +79,12 @@ class Change(Struct, frozen=True, array_like=True):
 
 
 def key_of(kind: type[Entry], name: str) -> str:
+    """Returns the ledger key of the entry of this kind and name."""
     return f"{kind.__struct_config__.tag}/{name}"
 
 
 def put(entry: Entry) -> Change:
+    """Returns the change that adds or replaces an entry."""
     match entry:
         case WatchEntry() | Epoch():
             name = entry.name
@@ -90,4 +98,5 @@ def put(entry: Entry) -> Change:
 
 
 def remove(kind: type[Entry], name: str) -> Change:
+    """Returns the change that removes an entry."""
     return Change(key_of(kind, name))

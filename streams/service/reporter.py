@@ -88,7 +88,7 @@ class Reporter:
 
     def _measure_watchlist(self) -> None:
         backend, detector, now = self._backend, self._worker.detector, datetime.now(UTC)
-        entries = backend.ledger.entries
+        entries = backend.ledger.active
         metrics.AUTHORS.set(len(entries))
         metrics.NOT_READY.set(len(entries.keys() - set(detector.authors if detector else ())))
         metrics.EXPIRING.set(

@@ -29,7 +29,9 @@ _log = structlog.get_logger()
 
 
 def is_expiring(entry: WatchEntry, now: datetime, settings: StreamSettings) -> bool:
-    return bool(entry.expires and entry.expires - now < timedelta(settings.expiry_warning_days))
+    """Whether an active entry is in its last `expiry_warning_days`."""
+    soon = now + timedelta(settings.expiry_warning_days)
+    return bool(not entry.dormant and entry.expires and entry.expires < soon)
 
 
 class _HasDetector(Protocol):
@@ -71,23 +73,25 @@ class WatchlistJobs:
             await asyncio.sleep(_ROUND_SECONDS)
 
     def _due(self, now: datetime) -> Iterator[tuple[Change, AuditEvent]]:
+        retention = timedelta(self._backend.settings.retention_days)
         for entry in self._ledger.entries.values():
             if entry.expires is None:
                 expires = now + timedelta(self._backend.settings.entry_days)
                 event = self._event("adopt", entry, f"it now expires on {expires:%Y-%m-%d}")
                 yield put(replace(entry, expires=expires)), event
-            elif entry.expires <= now:
-                yield (
-                    remove(WatchEntry, entry.name),
-                    self._event("expire", entry, "its time ran out"),
-                )
+            elif entry.expires <= now and not entry.dormant:
+                reason = f"its time ran out; it can be renewed until {now + retention:%Y-%m-%d}"
+                yield put(replace(entry, dormant_since=now)), self._event("expire", entry, reason)
+            elif entry.dormant and (entry.dormant_since or now) + retention <= now:
+                event = self._event("unwatch", entry, "it expired, and was not renewed")
+                yield remove(WatchEntry, entry.name), event
 
     async def _warn_owners(self, now: datetime) -> None:
         """Each warning is given once, and again only if its cause has ended and come back."""
         told = set(self._state.get("told", ()))
         insights = {insight.name: insight for insight in self._backend.registry.all(Insight)}
         standing, events = set(), []
-        for name, entry in self._ledger.entries.items():
+        for name, entry in self._ledger.active.items():
             subject = self._ledger.digest(name)
             if name not in insights:  # not studied since the start, so nothing has ended
                 standing |= told & {f"drifted/{subject}"}
