@@ -129,14 +129,20 @@ class Detector:
             )
         return promising
 
-    def judge(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
+    def verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
         """Each account's best few matches, best first.
 
         There are none if it wrote nothing of its own, or if too few strangers write its language
         to say how unusual a match is.
         """
         parts = _in_parts(evidence, _CHARS_AT_ONCE)
-        return [one for found in map(self._judge, parts) for one in found]
+        return [one for found in map(self._verify, parts) for one in found]
+
+    judge = verify
+
+    def for_features(self) -> "Detector":
+        """Returns a small copy that can only compute `features`, to send to another process."""
+        return replace(self, shards=(), digests=())
 
     def explain(
         self, evidence: Evidence, match: Match, watched_posts: Sequence[Post]
@@ -177,7 +183,7 @@ class Detector:
         own = batch.original(self.originals).in_one_script()
         return Verifier(own, self.lexicon, len(self.shard_of))
 
-    def _judge(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
+    def _verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
         verifier = self._verifier(evidence)
         sizes = np.diff(verifier.batch.bounds)
         found: list[list[Match]] = [[] for _ in evidence]

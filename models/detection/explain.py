@@ -163,12 +163,12 @@ def _parts(
     vector, values = shard.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
     values[vector.columns] = vector.values
     columns = np.flatnonzero((account.rates > shard.usual_rates) | (author.rates > 0.15))
-    class_, shares = shard.authors.index(watched), (1.0, 0.0)
+    class_, shares = shard.authors.index(watched), {"linear": 1.0, "naive_bayes": 0.0}
     if calibration := shard.calibrations.get(language):
         moments = calibration.moments_at(np.array([len(account.batch.posts)]))[0]
         shares = shard.layout.shares(moments, class_)
-    weights = shares[0] * shard.linear.of(columns, class_)
-    weights += shares[1] * shard.naive_bayes.of(columns, class_)
+    weights = shares["linear"] * shard.linear.of(columns, class_)
+    weights += shares["naive_bayes"] * shard.naive_bayes.of(columns, class_)
     parts = (values[columns] - shard.usual_values[columns]) * weights
     ours, theirs = (side.rates[columns] - shard.usual_rates[columns] for side in (account, author))
     rates = account.rates[columns], author.rates[columns]

@@ -1,6 +1,6 @@
 """What the judge is given, and what it finds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from samehand.models.records import Post
@@ -22,8 +22,15 @@ class Match(NamedTuple):
     false_alert_rate: float  # the least rate at which this look alerts
     extrapolated: bool
     likelihood_ratio: float  # of the account being a watched author's, against a stranger's
-    naive_bayes: float
-    linear: float
+    opinions: Mapping[str, float]  # by scorer, in standard deviations above the other classes
+
+    @property
+    def naive_bayes(self) -> float:
+        return self.opinions["naive_bayes"]
+
+    @property
+    def linear(self) -> float:
+        return self.opinions["linear"]
 
     @property
     def strength(self) -> Strength:

@@ -1,7 +1,7 @@
-"""Puts raw scores on one scale.
+"""Score normalisation and fusion: from each scorer's raw scores to one score on a common scale.
 
 Some authors are easy to resemble, and some accounts resemble everyone. So a score is standardised
-for its class, over strangers, and then for its account, over classes.
+for its class, over strangers (Z-norm), and then for its account, over classes (T-norm).
 """
 
 from collections.abc import Callable
@@ -10,58 +10,86 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samehand.models import params
 from samehand.models.compiled import Floats, Indices
 
-_BAYES_WEIGHT = np.float32(0.15)
-_ROOT = np.float32(0.45)
-_REFERENCE_CLASSES = 50
 _TINY = np.float32(1e-12)
 
 
 class Opinions(NamedTuple):
-    """Accounts by classes."""
+    """Normalised scores, as accounts by classes."""
 
-    fused: Floats  # heights
-    linear: Floats  # in standard deviations
-    naive_bayes: Floats
+    fused: Floats
+    by_scorer: dict[str, Floats]  # in standard deviations above the account's other classes
+
+    @property
+    def naive_bayes(self) -> Floats:
+        return self.by_scorer["naive_bayes"]
+
+    @property
+    def linear(self) -> Floats:
+        return self.by_scorer["linear"]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns of a row of scores. Each model's classes begin with the watched authors."""
+    """Says which columns of a row of raw scores are whose, and fuses them.
+
+    Each scorer's classes begin with the watched authors. The first scorer has every class, and
+    the others may stop early.
+    """
 
     watched: int
-    linear: int
-    naive_bayes: int
+    widths: dict[str, int]  # each scorer's number of classes, in the order of the columns
+    weights: dict[str, float]  # each scorer's weight in the fusion
+
+    @property
+    def classes(self) -> int:
+        """The number of classes in the fused scores."""
+        return max(self.widths.values())
+
+    @property
+    def narrow(self) -> int:
+        """The number of classes that every scorer has."""
+        return min(self.widths.values())
+
+    naive_bayes = narrow
 
     @property
     def references(self) -> int:
-        return references(self.watched, self.naive_bayes)
+        """The number of classes over which strangers' chance matches are counted."""
+        return references(self.watched, self.narrow)
+
+    def split(self, scores: Floats) -> dict[str, Floats]:
+        """Returns a view of each scorer's columns."""
+        ends = np.cumsum([*self.widths.values()])
+        return dict(zip(self.widths, np.split(scores, ends, axis=-1), strict=False))
 
     def opinions(self, scores: Floats, moments: Floats) -> Opinions:
-        """`moments` is what `moments_of` gave, or one such for each row."""
-        standard = self._standardised(scores, _stages(moments, scores))
-        return standard._replace(fused=normalised(standard.fused))
+        """Normalises and fuses. `moments` is what `moments_of` gave, or one such for each row."""
+        fused, each = self._standardised(scores, _stages(moments, scores))
+        by_scorer = {name: across(one) for name, one in each.items()}
+        return Opinions(normalised(fused), by_scorer)
 
     def widened(self, moments: Floats, scores: Floats, classes: Indices, share: float) -> Floats:
-        """The moments had this share of strangers scored as each class's own writer does.
+        """Returns the moments had this share of strangers scored as each class's own writer does.
 
         `scores` are those of the writers of `classes`; other classes take their median. An author
         far from every sampled stranger may owe that to one quirk, which the next stranger has too.
         """
         values = self._standardised(scores, _stages(moments, scores)).fused
         own = values[np.arange(len(classes)), classes].clip(0)
-        sums, counts = (np.bincount(classes, part, self.linear) for part in (own, None))
+        sums, counts = (np.bincount(classes, part, self.classes) for part in (own, None))
         means = sums / np.maximum(counts, 1)
         means[counts == 0] = np.median(means[counts > 0])
         wider = moments.copy()
-        wider[1, -self.linear :] *= np.sqrt(1 + share * means * means)
+        wider[1, -self.classes :] *= np.sqrt(1 + share * means * means)
         return wider
 
     def normalised_if_unseen(
         self, scores: Floats, moments: Floats, shares: Floats, writers: Indices
     ) -> Floats:
-        """The heights of rows that had these shares in the moments, had their writers had none.
+        """Normalises rows that had these shares in the moments, as if their writers had had none.
 
         A stranger with an author's rare quirk widens that author's spread, and so hides itself.
         The next stranger with some other author's quirk will have no such cover.
@@ -79,7 +107,7 @@ class Layout:
         return normalised((values - means[groups]) / np.sqrt(variances.clip(1e-3))[groups])
 
     def moments_of(self, scores: Floats, weights: Floats) -> Floats:
-        """The mean and spread over strangers of each column, at each stage, side by side."""
+        """Returns each column's mean and spread over strangers, before and after fusion."""
         stages = []
 
         def measure(values: Floats) -> Floats:
@@ -89,6 +117,16 @@ class Layout:
         self._standardised(scores, measure)
         return np.hstack(stages)
 
+    def shares(self, moments: Floats, author: int) -> dict[str, float]:
+        """Returns the standard deviations that a unit of each raw score adds to an author's."""
+        total, spreads = sum(self.weights.values()), self.split(moments[1])
+        return {name: self.weights[name] / total / spreads[name].item(author) for name in spreads}
+
+    def hide(self, scores: Floats, class_: int) -> None:
+        """Blanks an account's score for the class that was learned from its own posts."""
+        for part in self.split(scores).values():
+            part[:, class_ : class_ + 1] = part.mean(1, keepdims=True)
+
     def _standardised(self, scores: Floats, moments_of: Callable[[Floats], Floats]) -> Opinions:
         def down(values: Floats) -> Floats:
             moments = moments_of(values)
@@ -96,21 +134,14 @@ class Layout:
             values /= moments[..., 1, :]
             return values
 
-        linear, naive_bayes = np.hsplit(down(scores), [self.linear])
-        naive_bayes, fused = across(naive_bayes), linear.copy()
-        fused[:, : self.naive_bayes] += _BAYES_WEIGHT * naive_bayes
-        fused[:, self.naive_bayes :] *= 1 + 0.7 * _BAYES_WEIGHT  # to the same spread
-        return Opinions(down(sharpen(fused)), linear, naive_bayes)
-
-    def shares(self, moments: Floats, author: int) -> tuple[float, float]:
-        """What a unit of each model's raw score adds to an author's, in standard deviations."""
-        spread = moments[1, [author, self.linear + author]] * (1 + _BAYES_WEIGHT)
-        return float(1 / spread[0]), float(_BAYES_WEIGHT / spread[1])
-
-    def hide(self, scores: Floats, class_: int) -> None:
-        """Blanks an account's score for the class that was learned from its own posts."""
-        for part in (scores[:, : self.linear], scores[:, self.linear :]):
-            part[:, class_ : class_ + 1] = part.mean(1, keepdims=True)
+        each = self.split(down(scores))
+        first, *others = each
+        fused = each[first] * np.float32(self.weights[first])
+        for name in others:
+            width, weight = self.widths[name], self.weights[name]
+            fused[:, :width] += np.float32(weight) * across(each[name])
+            fused[:, width:] *= 1 + params.SCORER_CORRELATION * weight  # to the same spread
+        return Opinions(down(sharpen(fused)), each)
 
 
 def _stages(moments: Floats, scores: Floats) -> Callable[[Floats], Floats]:
@@ -119,6 +150,7 @@ def _stages(moments: Floats, scores: Floats) -> Callable[[Floats], Floats]:
 
 
 def mean_and_spread(scores: Floats, weights: Floats) -> Floats:
+    """Returns each column's weighted mean and standard deviation, as two rows."""
     weights = weights / weights.sum()
     mean = weights @ scores
     variance = np.maximum(weights @ np.square(scores) - mean * mean, 1e-4 * mean * mean)
@@ -126,6 +158,7 @@ def mean_and_spread(scores: Floats, weights: Floats) -> Floats:
 
 
 def across(scores: Floats) -> Floats:
+    """Standardises each row over its classes."""
     centred = scores - scores.mean(1, keepdims=True)
     variances = np.einsum("ij,ij->i", centred, centred) / scores.shape[1]
     centred /= np.sqrt(variances + _TINY)[:, None]
@@ -133,24 +166,23 @@ def across(scores: Floats) -> Floats:
 
 
 def normalised(sharpened: Floats) -> Floats:
-    """How far each class stands out from the account's others.
+    """Returns how far each class stands out from the account's others.
 
-    The best class is left out of the spread, or it would put a ceiling on its own height. The root
-    gives strangers' best heights a tail that falls exponentially.
+    The best class is left out of the spread, or it would put a ceiling on its own score.
     """
     sizes = np.abs(sharpened)
     spread = (sizes.sum(1) - sharpened.max(1).clip(0)) / sharpened.shape[1] + np.float32(1e-6)
-    return np.asarray(np.sign(sharpened) * (sizes / spread[:, None]) ** _ROOT)
+    return np.asarray(np.sign(sharpened) * (sizes / spread[:, None]) ** params.SCORE_ROOT)
 
 
 def references(watched: int, classes: int) -> int:
-    """How many classes strangers' chance matches are counted over.
+    """Returns how many classes strangers' chance matches are counted over.
 
     A short watchlist gives too few matches to learn from, so background classes join it.
     """
-    return min(max(watched, _REFERENCE_CLASSES), classes)
+    return min(max(watched, params.REFERENCE_CLASSES), classes)
 
 
 def sharpen(scores: Floats) -> Floats:
-    """One strong likeness says more than many faint ones."""
+    """Squares scores, keeping their signs: one strong likeness says more than many faint ones."""
     return scores * np.abs(scores)

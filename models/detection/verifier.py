@@ -43,13 +43,24 @@ class Verifier:
         found: list[list[Match]] = [[] for _ in accounts]
         wanted = [shard.authors.index(also)] if also in shard.authors else []
         for rows, measures in self._measure(shard, accounts, sizes):
+            opinions = getattr(measures, "opinions", None) or {
+                name: getattr(measures, name) for name in shard.layout.widths
+            }
             ranked = np.argsort(-measures.normalised)[:, :MATCHES].tolist()
             for at, (row, best) in enumerate(zip(rows.tolist(), ranked, strict=True)):
                 for author in dict.fromkeys(best + wanted):
                     neg_log_p = float(measures.neg_log_p[at, author])
                     rate = min(10**-neg_log_p / share_of_rate(counts[row]), 1.0)
-                    others = (column[at, author].item() for column in measures[2:])
-                    found[row].append(Match(shard.authors[author], neg_log_p, rate, *others))
+                    found[row].append(
+                        Match(
+                            shard.authors[author],
+                            neg_log_p,
+                            rate,
+                            measures.extrapolated.item(at, author),
+                            measures.likelihood_ratios.item(at, author),
+                            {name: one.item(at, author) for name, one in opinions.items()},
+                        )
+                    )
         return found
 
     @cached_property

@@ -36,7 +36,7 @@ class Product:
         scores = shard.scores(shard.vocabulary.pool(present, starts, ends), np.zeros_like(starts))
         if calibration := shard.calibrations.get(0):
             scores = shard.layout.opinions(scores, calibration.moments_at(ends - starts)).fused
-        return scores[:, : shard.layout.linear].astype(float)
+        return scores[:, : shard.layout.classes].astype(float)
 
 
 def _reading(groups: Groups) -> TextBatch:

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from samehand.models import params
 from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.contamination import find_aliases
@@ -48,7 +49,8 @@ class _Fit:
         self._classes = {writer: class_ for class_, writer in enumerate(learned)}
         # The cheaper models need only enough background classes to standardise over.
         narrow = min(max(-(-watched // 64) * 64, 128), len(self._classes))
-        self._layout = Layout(watched, len(self._classes), narrow)
+        widths = {"linear": len(self._classes), "naive_bayes": narrow}
+        self._layout = Layout(watched, widths, params.FUSION_WEIGHTS)
         self._naive_bayes = Weights.quantised(profiles.bayes.weights(narrow))
         prefiltered = {at: writers[at] for at in [*self._classes][:narrow]}
         self._prefilter = PrefilterFit(prefiltered, lexicon, half_life)
@@ -72,7 +74,7 @@ class _Fit:
             np.array([writer_id(self._writers[at].name) for at in self._classes]),
             self._layout,
             self._profiles.vocabulary,
-            Weights.quantised(self._profiles.ridge.weights(self._layout.linear)),
+            Weights.quantised(self._profiles.ridge.weights(self._layout.classes)),
             self._naive_bayes,
             usual[0],
             usual[1],

@@ -37,10 +37,10 @@ def reworded(posts, change):
 
 
 def matches(detector, posts):
-    return detector.judge([Evidence(posts, len(posts))])[0]
+    return detector.verify([Evidence(posts, len(posts))])[0]
 
 
 def accused(detector, accounts, rate=DEFAULT_RATE):
     """For each account, the watched author whom it would alert for, or None."""
-    judged = detector.judge([Evidence(posts, len(posts)) for posts in accounts])
+    judged = detector.verify([Evidence(posts, len(posts)) for posts in accounts])
     return [one[0].watched if one and one[0].false_alert_rate <= rate else None for one in judged]

@@ -79,7 +79,7 @@ def test_a_saved_detector_holds_no_pickle_or_text_and_judges_alike():
     restored = Detector.restore(dict(np.load(file, allow_pickle=False)))
     evidence = [Evidence(posts, len(posts)) for posts in [alias(), alias(1, 5), *strangers(5)]]
     assert restored.version == usual().version
-    assert restored.judge(evidence) == usual().judge(evidence)
+    assert restored.verify(evidence) == usual().judge(evidence)
     why = evidence[0], matches(restored, alias())[0], AUTHORS["watched-0"]
     assert restored.explain(*why) == usual().explain(*why)
     text = AUTHORS["watched-0"][0].text
