@@ -53,16 +53,16 @@ def invent(count, authors):
 
 def fill(console, count, authors):
     """One alert in ten has a verdict, and there is an audit event for each alert."""
-    call, desk, alerts = console.service.call, console.desk, invent(count, authors)
+    call, app, alerts = console.service.call, console.app, invent(count, authors)
     changes = [put(entry(f"author-{n}")) for n in range(authors)]
     while batch := [one for _, one in zip(range(1000), alerts, strict=False)]:
-        call(desk.store.take, batch, None, time.time())
-        subjects = [(desk.ledger.digest(one.account),) for one in batch]
+        call(app.store.apply, batch, None, time.time())
+        subjects = [(app.ledger.digest(one.account),) for one in batch]
         views = [AuditEvent(actor="admin", action="view", subjects=one) for one in subjects]
-        call(desk.audit.take, views, None)
+        call(app.audit.apply, views, None)
         changes += [put(dismissal(one)) for one in batch[::10]]
     console.service.write(*changes)
-    call(desk.store.settle, list(desk.ledger.verdicts))
+    call(app.store.sync_verdicts, list(app.ledger.verdicts))
 
 
 def dismissal(of):

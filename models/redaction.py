@@ -1,35 +1,48 @@
-"""Takes removed text out of a stored alert, and erased names out of what people have typed."""
+"""Takes deleted posts and erased accounts out of stored notices, for every store that has any."""
 
 import re
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from samehand.models.schema.alerts import Alert, Quote, Redaction
+from samehand.models.schema.alerts import Alert, Quote, Redaction, Verdict
+from samehand.models.schema.scores import PostScore
 
+Redactable = Alert | Verdict | PostScore
+
+_Item = TypeVar("_Item", bound=Redactable)
+_Alert = TypeVar("_Alert", bound=Alert)
 _WORD = re.compile(r"\w(?:[\w.:@/-]*\w)?")
 
 
-def redact(alert: Alert, redaction: Redaction) -> Alert | None:
-    """The alert without what was removed, or None if it is about an account that is gone."""
+def redact(item: _Item, redaction: Redaction) -> _Item | None:
+    """Return the item without what was removed, or None if nothing of it may stay."""
     if redaction.post_id is None:
-        return without_accounts(alert, lambda name: name == redaction.account)
+        return without_accounts(item, lambda name: name == redaction.account)
     gone = (redaction.account, redaction.post_id)
-    return without_posts(alert, lambda quote: (quote.account, quote.id) == gone)
+    if isinstance(item, Alert):
+        return without_posts(item, lambda quote: (quote.account, quote.id) == gone)
+    return None if isinstance(item, PostScore) and (item.account, item.id) == gone else item
 
 
-def without_accounts(alert: Alert, is_gone: Callable[[str], bool]) -> Alert | None:
-    if is_gone(alert.account) or is_gone(alert.watched):
+def without_accounts(item: _Item, is_gone: Callable[[str], bool]) -> _Item | None:
+    """Return the item without these accounts' names and posts, or None if it is about one."""
+    if is_gone(item.account) or is_gone(item.watched):
         return None
+    if isinstance(item, Verdict):
+        return replace(item, note=unnamed(item.note, filter(is_gone, words_in(item.note))))
+    if not isinstance(item, Alert):
+        return item
     return replace(
-        without_posts(alert, lambda quote: is_gone(quote.account)),
-        runners_up=tuple(other for other in alert.runners_up if not is_gone(other.watched)),
-        shared_threads=tuple(t for t in alert.shared_threads if not any(map(is_gone, _parts(t)))),
+        without_posts(item, lambda quote: is_gone(quote.account)),
+        runners_up=tuple(other for other in item.runners_up if not is_gone(other.watched)),
+        shared_threads=tuple(t for t in item.shared_threads if not any(map(is_gone, _parts(t)))),
     )
 
 
-def without_posts(alert: Alert, is_gone: Callable[[Quote], bool]) -> Alert:
-    """A habit is a scrap of text, so one that only the removed posts show goes with them."""
+def without_posts(alert: _Alert, is_gone: Callable[[Quote], bool]) -> _Alert:
+    """Return the alert without these quotes, and without the habits that only they show."""
     gone = [quote for quote in quotes_in(alert) if is_gone(quote)]
     if not gone:
         return alert
@@ -54,29 +67,32 @@ def without_posts(alert: Alert, is_gone: Callable[[Quote], bool]) -> Alert:
 
 
 def quotes_in(alert: Alert) -> tuple[Quote, ...]:
+    """Return the posts that an alert quotes, on both sides."""
     return alert.posts + alert.watched_posts
 
 
-def accounts_in(alert: Alert) -> set[str]:
-    """Every name whose redaction could change the alert."""
-    return {
-        alert.account,
-        alert.watched,
-        *(quote.account for quote in quotes_in(alert)),
-        *(other.watched for other in alert.runners_up),
-        *(part for thread in alert.shared_threads for part in _parts(thread)),
-    }
+def names_in(item: Redactable) -> set[str]:
+    """Return every name whose redaction could change the item, for a store to index it by."""
+    names = {item.account, item.watched}
+    if isinstance(item, Alert):
+        names.update(quote.account for quote in quotes_in(item))
+        names.update(other.watched for other in item.runners_up)
+        names.update(part for thread in item.shared_threads for part in _parts(thread))
+    return names | words_in(item.note) if isinstance(item, Verdict) else names
+
+
+accounts_in = names_in
 
 
 def words_in(text: str) -> set[str]:
-    """All that may be a name: each word, as typed and in lower case, and each part of a link."""
+    """Return all that may be a name: words and parts of links, as typed and in lower case."""
     found = _WORD.findall(text)
     words = {part.removeprefix("@") for word in found for part in (word, *_parts(word))}
     return (words | {word.lower() for word in words}) - {""}
 
 
 def substitute(text: str, names: Iterable[str], stand_in: Callable[[str], str]) -> str:
-    """Replaces each name that stands as a word of its own, in any letter case."""
+    """Replace each name that stands as a word of its own, in any letter case."""
     lowered = text.lower()
     present = sorted((name for name in names if name.lower() in lowered), key=len)[::-1]
     if not present:
@@ -91,6 +107,7 @@ def substitute(text: str, names: Iterable[str], stand_in: Callable[[str], str]) 
 
 
 def unnamed(text: str, names: Iterable[str]) -> str:
+    """Replace each of the names with "[erased]"."""
     return substitute(text, names, lambda name: "[erased]")
 
 

@@ -15,9 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import structlog
+
 from samehand.models.errors import UserError
 
 _SMALLEST_PAGE = 512
+
+_log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,20 @@ def value(db: sqlite3.Connection, query: str, *parameters: object) -> Any:
     """Return the first column of the first row, or None if there is no row."""
     row = db.execute(query, parameters).fetchone()
     return row[0] if row else None
+
+
+def compact(db: sqlite3.Connection) -> bool:
+    """Rewrite the file, and say whether that worked.
+
+    When SQLite moves a row between pages, it can leave a copy that `secure_delete` never reaches.
+    """
+    try:
+        db.execute("VACUUM")
+    except sqlite3.OperationalError as error:
+        remedy = "free as much disk as the file takes, here and in TMPDIR, and repeat `forget`"
+        _log.error("cannot rewrite a file after an erasure", cause=str(error), remedy=remedy)
+        return False
+    return True
 
 
 class Database:

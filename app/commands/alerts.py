@@ -14,7 +14,7 @@ from samehand.commands._client import json_option, with_client, write_json, writ
 from samehand.commands._saving import save_privately
 from samehand.console.client import Client
 from samehand.console.errors import Unavailable
-from samehand.console.shapes import AlertList, Judged, Lead, State, Summary
+from samehand.console.responses import AlertList, Judged, Lead, State, Summary
 from samehand.display import describe, one_in, printable, tell
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Kind, Strength

@@ -6,7 +6,7 @@ import click
 
 from samehand.commands._client import json_option, with_client, write_json
 from samehand.console.client import Client
-from samehand.console.shapes import Receipt
+from samehand.console.responses import Receipt
 from samehand.display import printable
 
 

@@ -6,7 +6,7 @@ import click
 
 from samehand.commands._client import json_option, with_client, write_json, write_table
 from samehand.console.client import Client
-from samehand.console.shapes import ROLES, Issued, Link, Token
+from samehand.console.responses import ROLES, Issued, Link, Token
 from samehand.display import printable, tell
 
 

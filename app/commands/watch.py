@@ -12,7 +12,7 @@ from samehand.commands._client import json_option, with_client, write_json, writ
 from samehand.commands._reading import read_options
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import Client
-from samehand.console.shapes import MAX_UPLOAD_BYTES, Author, Exempt, Member, Outcome, Watchlist
+from samehand.console.responses import MAX_UPLOAD_BYTES, Author, Exempt, Member, Outcome, Watchlist
 from samehand.display import counted, tell
 from samehand.models.errors import UserError
 from samehand.progress import progress

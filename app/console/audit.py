@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from samehand.console.inputs import AuditSearch
-from samehand.console.shapes import AuditPage, AuditRow, Subject
-from samehand.console.store import Following
+from samehand.console.responses import AuditPage, AuditRow, Subject
 from samehand.models.erasing import with_erased_hashed
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.audit import AuditEvent
@@ -19,7 +18,7 @@ _HASH = re.compile(r"#([0-9a-f]{32})\b")
 
 class AuditStore(Following):
     @transaction
-    def take(
+    def apply(
         self, events: Sequence[AuditEvent], position: int | None, names: Iterable[str] = ()
     ) -> None:
         """An event that was taken before changes nothing."""

@@ -11,7 +11,7 @@ import msgspec
 
 from samehand.console.errors import Unavailable
 from samehand.console.local import read_local
-from samehand.console.shapes import Problem
+from samehand.console.responses import Problem
 from samehand.display import printable
 from samehand.models.errors import UserError
 

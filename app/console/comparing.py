@@ -7,12 +7,12 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from samehand.console.desk import Desk, Visit
+from samehand.console.context import AppContext, RequestContext
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Name, Reason
 from samehand.console.names import Names
 from samehand.console.pages import page
-from samehand.console.routing import Routes, Visiting
+from samehand.console.routing import Context, Routes
 from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Accounts
 from samehand.models.records import Post
@@ -26,34 +26,34 @@ _ONE_AT_A_TIME = ThreadPoolExecutor(1, "compare")  # each takes seconds of the s
 
 @routes.route("GET", "/api/comparison", "analyst")
 async def compare_accounts(
-    visit: Visiting,
+    ctx: Context,
     known: Annotated[Name, Query()],
     questioned: Annotated[Name, Query()],
     reason: Reason | None = None,
 ) -> Comparison:
     """Whether one author wrote both. Each is a watched author or an account."""
-    desk = visit.desk
-    names = [await _resolved(desk, typed) for typed in (known, questioned)]
-    await visit.record(visit.act("compare", *names, reason=reason))
-    sides = [await _posts(desk, name) for name in names]
+    app = ctx.app
+    names = [await _resolved(app, typed) for typed in (known, questioned)]
+    await ctx.record(ctx.action("compare", *names, reason=reason))
+    sides = [await _posts(app, name) for name in names]
     for name, posts in zip(names, sides, strict=True):
         if not posts:
             raise NotFound(f"The service holds no posts by {name}.")
-    return await _compared(desk, *sides)
+    return await _compared(app, *sides)
 
 
 @routes.route("GET", "/api/alerts/{id}/comparison", "analyst")
-async def compare_alert(visit: Visiting, id: str) -> Comparison:
+async def compare_alert(ctx: Context, id: str) -> Comparison:
     """Second opinions on an alert's account and watched author."""
-    return await _about_alert(visit, (await visit.desk.reader.lead(id)).alert)
+    return await _about_alert(ctx, (await ctx.app.reader.lead(id)).alert)
 
 
 @routes.route("GET", "/alerts/{id}/comparison", "analyst")
-async def comparison_page(visit: Visiting, id: str) -> Response:
-    alert = (await visit.desk.reader.lead(id)).alert
-    comparison = await _about_alert(visit, alert)
+async def comparison_page(ctx: Context, id: str) -> Response:
+    alert = (await ctx.app.reader.lead(id)).alert
+    comparison = await _about_alert(ctx, alert)
     return await page(
-        visit,
+        ctx,
         "comparison.html",
         alert=alert,
         comparison=comparison,
@@ -62,38 +62,38 @@ async def comparison_page(visit: Visiting, id: str) -> Response:
     )
 
 
-async def _about_alert(visit: Visit, alert: Alert) -> Comparison:
-    desk = visit.desk
-    await visit.record(visit.act("compare", alert.account, alert.watched, alert=alert.id))
-    if not (known := await _posts(desk, alert.watched)):
+async def _about_alert(ctx: RequestContext, alert: Alert) -> Comparison:
+    app = ctx.app
+    await ctx.record(ctx.action("compare", alert.account, alert.watched, alert=alert.id))
+    if not (known := await _posts(app, alert.watched)):
         raise NotFound(f"The service no longer holds posts by {alert.watched}.")
     posts = {post.id: post for post in map(_unquoted, alert.posts)}
-    posts |= {post.id: post for post in await _posts(desk, alert.account)}
-    return await _compared(desk, known, list(posts.values()))
+    posts |= {post.id: post for post in await _posts(app, alert.account)}
+    return await _compared(app, known, list(posts.values()))
 
 
-async def _resolved(desk: Desk, typed: str) -> str:
-    return (
-        typed if typed in desk.ledger.entries else (await Names(desk).find(typed)).profile.account
-    )
+async def _resolved(app: AppContext, typed: str) -> str:
+    return typed if typed in app.ledger.entries else (await Names(app).find(typed)).profile.account
 
 
-async def _posts(desk: Desk, name: str) -> Sequence[Post]:
-    ledger = desk.ledger
+async def _posts(app: AppContext, name: str) -> Sequence[Post]:
+    ledger = app.ledger
     if ledger.is_erased(name):
         return ()
     if name in ledger.entries:
         return ledger.posts_of(name)
     sample = ledger.samples.get(name)
-    return await desk.backend.kept_posts(name) or (sample.posts if sample else ())
+    return await app.backend.kept_posts(name) or (sample.posts if sample else ())
 
 
 def _unquoted(quote: Quote) -> Post:
     return Post(quote.id, quote.account, quote.time.timestamp() if quote.time else 0, quote.text)
 
 
-async def _compared(desk: Desk, known: Sequence[Post], questioned: Sequence[Post]) -> Comparison:
-    corpus = desk.ledger.corpus()
+async def _compared(
+    app: AppContext, known: Sequence[Post], questioned: Sequence[Post]
+) -> Comparison:
+    corpus = app.ledger.corpus()
     background = {**corpus.cohort, **corpus.background}
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_ONE_AT_A_TIME, _compare, known, questioned, background)

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 
 import msgspec
 
-from samehand.console.reading import AlertReader
-from samehand.console.shapes import Summary
+from samehand.console.alert_reader import AlertReader
+from samehand.console.responses import Summary
 from samehand.display import printable
 from samehand.models.schema.alerts import Verdict
 

@@ -4,7 +4,7 @@ import asyncio
 
 from samehand.connectors.sources.accounts import Profile
 from samehand.connectors.sources.directory import Directory
-from samehand.console.shapes import Fetch
+from samehand.console.responses import Fetch
 from samehand.models.errors import UserError
 from samehand.streams.backends.base import Backend
 

@@ -5,48 +5,48 @@ from urllib.parse import urlsplit
 
 from fastapi import Request
 
-from samehand.console.desk import Desk, Visit
+from samehand.console.context import AppContext, RequestContext
 from samehand.console.errors import Forbidden, NotSignedIn
-from samehand.console.shapes import Role
+from samehand.console.responses import Role
 
 
-def desk_of(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+def app_of(request: Request) -> AppContext:
+    app: AppContext = request.app.state.app
+    return app
 
 
-def cookie_name(desk: Desk) -> str:
+def cookie_name(app: AppContext) -> str:
     """Cookies ignore ports, and two consoles on one host must not sign each other out."""
-    return f"samehand_session_{urlsplit(desk.url).port or ''}"
+    return f"samehand_session_{urlsplit(app.url).port or ''}"
 
 
-async def admit(request: Request, role: Role | None) -> Visit | None:
+async def authenticate(request: Request, role: Role | None) -> RequestContext | None:
     """With no role, the route is open to anyone who is not a page of another site."""
-    desk = desk_of(request)
+    app = app_of(request)
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     is_bearer = scheme.lower() == "bearer"
     if not (is_bearer and role):
-        _check_host(request, desk)
-        _check_site(request, desk)
+        _check_host(request, app)
+        _check_site(request, app)
     if role is None:
         return None
     if is_bearer:
-        token = await desk.tokens.holder("token", secret)
+        token = await app.tokens.holder("token", secret)
     else:
-        token = await desk.tokens.holder("session", request.cookies.get(cookie_name(desk), ""))
+        token = await app.tokens.holder("session", request.cookies.get(cookie_name(app), ""))
     if token is None:
         cause = "The token is wrong or was revoked" if is_bearer else "Sign in, or send a token"
         raise NotSignedIn(f"{cause}.")
     if not token.may(role):
         raise Forbidden(f"This needs the {role} role, and {token.name} has the {token.role} role.")
-    return Visit(desk, token)
+    return RequestContext(app, token)
 
 
-def _check_host(request: Request, desk: Desk) -> None:
+def _check_host(request: Request, app: AppContext) -> None:
     """Another site can point its name at this address, but cannot have an address for a name."""
     try:
         host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
-        if host not in ("localhost", desk.settings.console.host, urlsplit(desk.url).hostname):
+        if host not in ("localhost", app.settings.console.host, urlsplit(app.url).hostname):
             ipaddress.ip_address(host)
     except ValueError:
         raise Forbidden(
@@ -54,7 +54,7 @@ def _check_host(request: Request, desk: Desk) -> None:
         ) from None
 
 
-def _check_site(request: Request, desk: Desk) -> None:
+def _check_site(request: Request, app: AppContext) -> None:
     """SameSite cookies are not enough: another port or subdomain counts as the same site."""
     headers = request.headers
     if request.method in ("GET", "HEAD"):
@@ -63,8 +63,8 @@ def _check_site(request: Request, desk: Desk) -> None:
         is_link = is_page and headers.get("sec-fetch-dest") == "document"
         is_ours = is_link or headers.get("sec-fetch-site", "none") in ("none", "same-origin")
     elif "origin" in headers:
-        is_ours = headers["origin"] in (desk.url, f"{request.url.scheme}://{headers['host']}")
+        is_ours = headers["origin"] in (app.url, f"{request.url.scheme}://{headers['host']}")
     else:
-        is_ours = cookie_name(desk) not in request.cookies
+        is_ours = cookie_name(app) not in request.cookies
     if not is_ours:
         raise Forbidden("The request came from another site.")

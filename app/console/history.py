@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from samehand.connectors.files import ReadOptions, read_feed
 from samehand.connectors.sources.platform import label
-from samehand.console.desk import Desk
-from samehand.console.inputs import Reading
+from samehand.console.context import AppContext
+from samehand.console.inputs import UploadOptions
 from samehand.models.errors import UserError
 from samehand.models.records import Edit, Post, Record
 
@@ -28,16 +28,16 @@ class Uploaded:
         return {record.account for record in self.records}
 
 
-async def read_history(desk: Desk, reading: Reading) -> Uploaded:
+async def read_history(app: AppContext, reading: UploadOptions) -> Uploaded:
     if not reading.history:
         return Uploaded()
     uploaded = await asyncio.to_thread(_read, reading)
-    stable = await _stable_ids(desk, uploaded)
-    await asyncio.to_thread(_prepare, desk, uploaded, stable)
+    stable = await _stable_ids(app, uploaded)
+    await asyncio.to_thread(_prepare, app, uploaded, stable)
     return uploaded
 
 
-def read_options(reading: Reading) -> ReadOptions:
+def read_options(reading: UploadOptions) -> ReadOptions:
     fields = dict(pair.partition("=")[::2] for pair in reading.field if pair)
     try:
         return ReadOptions(reading.format, fields, reading.date_order, reading.encoding)
@@ -45,7 +45,7 @@ def read_options(reading: Reading) -> ReadOptions:
         raise UserError(f"Cannot read the files: {error}.") from None
 
 
-def _read(reading: Reading) -> Uploaded:
+def _read(reading: UploadOptions) -> Uploaded:
     uploaded, options, size = Uploaded(), read_options(reading), 0
     for file in reading.history:
         fault, before = None, len(uploaded.records)
@@ -77,16 +77,16 @@ def _size(record: Record) -> int:
     )
 
 
-async def _stable_ids(desk: Desk, uploaded: Uploaded) -> dict[str, Post]:
+async def _stable_ids(app: AppContext, uploaded: Uploaded) -> dict[str, Post]:
     """For each account as the files spell it, one of its posts with the stable id and handle."""
     posts = {one.account: one for one in uploaded.records if isinstance(one, Post)}
-    resolved = await desk.directory.resolve_history(list(posts.values()))
+    resolved = await app.directory.resolve_history(list(posts.values()))
     uploaded.notices += filter(None, [resolved.notice])
     pairs = zip(posts, resolved.posts, strict=True)
     return {name: post for name, post in pairs if post.account != name}
 
 
-def _prepare(desk: Desk, uploaded: Uploaded, stable: dict[str, Post]) -> None:
+def _prepare(app: AppContext, uploaded: Uploaded, stable: dict[str, Post]) -> None:
     def as_history(post: Post) -> Post:
         known = stable.get(post.account, post)
         return replace(post, history=True, account=known.account, handle=known.handle)
@@ -99,6 +99,6 @@ def _prepare(desk: Desk, uploaded: Uploaded, stable: dict[str, Post]) -> None:
         return replace(record, account=stable.get(record.account, record).account)
 
     records = list(map(prepared, uploaded.records))
-    erased = set(filter(desk.ledger.is_erased, {record.account for record in records}))
+    erased = set(filter(app.ledger.is_erased, {record.account for record in records}))
     uploaded.records = [record for record in records if record.account not in erased]
     uploaded.skipped += {"forgotten account": len(records) - len(uploaded.records)}

@@ -7,7 +7,7 @@ from fastapi import UploadFile
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from samehand.connectors.formats.dates import DateOrder
-from samehand.console.shapes import Role
+from samehand.console.responses import Role
 from samehand.models.records import MAX_NAME_CHARS
 from samehand.models.schema.alerts import Kind, Strength
 
@@ -98,7 +98,7 @@ class NewAuthor(Terms):
     name: Name | None = Field(None, description="By default, the first account's handle.")
 
 
-class Reading(Input):
+class UploadOptions(Input):
     history: list[UploadFile] = Field([], description="Files of posts, in any known format.")
     platform: Name | None = Field(None, description="Makes each account `platform:name`.")
     format: str | None = None
@@ -107,12 +107,12 @@ class Reading(Input):
     encoding: str | None = None
 
 
-class HistoryUpload(Reading):
+class HistoryUpload(UploadOptions):
     history: list[UploadFile] = Field(min_length=1)
     reason: Reason | None = None
 
 
-class Import(Terms, Reading):
+class Import(Terms, UploadOptions):
     """Either one author's `accounts`, or a `watchlist` file with an author on each line.
 
     The `name` of a watched author needs neither, and changes their terms.

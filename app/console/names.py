@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from samehand.connectors.files import respell
 from samehand.connectors.sources.accounts import Profile
-from samehand.console.desk import Desk
+from samehand.console.context import AppContext
 
 
 class Found(NamedTuple):
@@ -16,9 +16,9 @@ class Found(NamedTuple):
 
 
 class Names:
-    def __init__(self, desk: Desk, more: Iterable[str] = ()) -> None:
-        ledger = desk.ledger
-        self._directory = desk.directory
+    def __init__(self, app: AppContext, more: Iterable[str] = ()) -> None:
+        ledger = app.ledger
+        self._directory = app.directory
         self._known: dict[str, set[str]] = defaultdict(set)
         for account in (*more, *ledger.samples, *ledger.author_of, *ledger.exemptions):
             self._known[_loose(account)].add(account)

@@ -8,11 +8,11 @@ from fastapi.responses import RedirectResponse
 
 from samehand.connectors.files.options import FORMATS
 from samehand.console.api import access, accountability, alerts, watchlist
-from samehand.console.desk import Visit
+from samehand.console.context import RequestContext
 from samehand.console.errors import NotFound
 from samehand.console.inputs import AuditSearch, Count, Name, Search
 from samehand.console.rendering import render
-from samehand.console.routing import Routes, Visiting
+from samehand.console.routing import Context, Routes
 
 routes = Routes()
 
@@ -21,12 +21,12 @@ CREW_SHOWN = 4
 ROWS = 100
 
 
-async def page(visit: Visit, template: str, **values: Any) -> Response:
-    desk = visit.desk
-    entries = desk.ledger.entries.values() if visit.token.may("operator") else ()
-    expiring = [entry for entry in entries if watchlist.is_expiring(desk, entry)]
+async def page(ctx: RequestContext, template: str, **values: Any) -> Response:
+    app = ctx.app
+    entries = app.ledger.entries.values() if ctx.token.may("operator") else ()
+    expiring = [entry for entry in entries if watchlist.is_expiring(app, entry)]
     return await asyncio.to_thread(
-        render, template, me=visit.token, expiring=expiring, settings=desk.settings, **values
+        render, template, me=ctx.token, expiring=expiring, settings=app.settings, **values
     )
 
 
@@ -42,46 +42,46 @@ async def home_page() -> Response:
 
 @routes.route("GET", "/alerts", "viewer")
 async def queue_page(
-    visit: Visiting, request: Request, search: Annotated[Search, Query()]
+    ctx: Context, request: Request, search: Annotated[Search, Query()]
 ) -> Response:
     """An open page asks again every few seconds, and is told if no alert has changed."""
-    desk = visit.desk
-    change = await desk.reader.change()
+    app = ctx.app
+    change = await app.reader.change()
     if change and request.headers.get("x-change") == str(change):
         return Response(status_code=204)
     search = search.model_copy(update={"limit": ROWS if search.watched else AUTHORS_IN_QUEUE})
-    queue = await alerts.get_queue(visit, search)
+    queue = await alerts.get_queue(ctx, search)
     return await page(
-        visit,
+        ctx,
         "queue.html",
         queue=queue,
         search=search,
         filters=search.model_dump(exclude_defaults=True, exclude={"limit", "offset"}),
         change=change if queue.total else 0,
-        status=None if queue.total else await accountability.get_status(visit),
+        status=None if queue.total else await accountability.get_status(ctx),
     )
 
 
 @routes.route("GET", "/alerts/{id}", "viewer")
-async def alert_page(visit: Visiting, id: str) -> Response:
-    lead = await alerts.get_alert(visit, id)
+async def alert_page(ctx: Context, id: str) -> Response:
+    lead = await alerts.get_alert(ctx, id)
     crew = Search.model_construct(watched=lead.alert.watched, state="any", limit=CREW_SHOWN + 1)
     return await page(
-        visit,
+        ctx,
         "alert.html",
         lead=lead,
-        next=await visit.desk.reader.next_open(lead.alert),
-        entry=visit.desk.ledger.entries.get(lead.alert.watched),
-        crew=await visit.desk.reader.search(crew),
-        tokens=await access.list_tokens(visit) if visit.token.may("analyst") else [],
+        next=await ctx.app.reader.next_open(lead.alert),
+        entry=ctx.app.ledger.entries.get(lead.alert.watched),
+        crew=await ctx.app.reader.search(crew),
+        tokens=await access.list_tokens(ctx) if ctx.token.may("analyst") else [],
     )
 
 
 @routes.route("GET", "/watchlist", "viewer")
 async def watchlist_page(
-    visit: Visiting, q: str = "", offset: Annotated[Count, Query()] = 0
+    ctx: Context, q: str = "", offset: Annotated[Count, Query()] = 0
 ) -> Response:
-    listed = await watchlist.get_watchlist(visit)
+    listed = await watchlist.get_watchlist(ctx)
     wanted = q.strip().casefold()
     authors = [
         author
@@ -90,38 +90,38 @@ async def watchlist_page(
         or any(wanted in f"{one.account} {one.handle}".casefold() for one in author.accounts)
     ]
     return await page(
-        visit, "watchlist.html", watchlist=listed, authors=authors, q=q, offset=offset, rows=ROWS
+        ctx, "watchlist.html", watchlist=listed, authors=authors, q=q, offset=offset, rows=ROWS
     )
 
 
 @routes.route("GET", "/watchlist/author", "viewer")
-async def author_page(visit: Visiting, name: Annotated[Name, Query()]) -> Response:
-    listed = await watchlist.get_watchlist(visit)
+async def author_page(ctx: Context, name: Annotated[Name, Query()]) -> Response:
+    listed = await watchlist.get_watchlist(ctx)
     author = next((author for author in listed.authors if author.name == name), None)
     if author is None:
         raise NotFound("That author is not on the watchlist. Their entry may have expired.")
-    return await page(visit, "author.html", author=author, watchlist=listed, formats=FORMATS)
+    return await page(ctx, "author.html", author=author, watchlist=listed, formats=FORMATS)
 
 
 @routes.route("GET", "/watchlist/add", "operator")
-async def add_page(visit: Visiting, name: str = "") -> Response:
-    entry = visit.desk.ledger.entries.get(name)
-    return await page(visit, "add.html", formats=FORMATS, entry=entry)
+async def add_page(ctx: Context, name: str = "") -> Response:
+    entry = ctx.app.ledger.entries.get(name)
+    return await page(ctx, "add.html", formats=FORMATS, entry=entry)
 
 
 @routes.route("GET", "/status", "viewer")
-async def status_page(visit: Visiting) -> Response:
-    status, sinks = await accountability.get_status(visit), await accountability.get_sinks(visit)
-    return await page(visit, "status.html", status=status, sinks=sinks)
+async def status_page(ctx: Context) -> Response:
+    status, sinks = await accountability.get_status(ctx), await accountability.get_sinks(ctx)
+    return await page(ctx, "status.html", status=status, sinks=sinks)
 
 
 @routes.route("GET", "/audit", "operator")
-async def audit_page(visit: Visiting, search: Annotated[AuditSearch, Query()]) -> Response:
-    audit = await accountability.get_audit(visit, search)
+async def audit_page(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Response:
+    audit = await accountability.get_audit(ctx, search)
     filters = search.model_dump(exclude_defaults=True, exclude={"before"})
-    return await page(visit, "audit.html", audit=audit, search=search, filters=filters)
+    return await page(ctx, "audit.html", audit=audit, search=search, filters=filters)
 
 
 @routes.route("GET", "/admin", "operator")
-async def admin_page(visit: Visiting) -> Response:
-    return await page(visit, "admin.html", tokens=await access.list_tokens(visit))
+async def admin_page(ctx: Context) -> Response:
+    return await page(ctx, "admin.html", tokens=await access.list_tokens(ctx))

@@ -14,7 +14,7 @@ import jinja2
 from fastapi.responses import HTMLResponse
 
 from samehand.console import charts
-from samehand.console.shapes import Lead, Token
+from samehand.console.responses import Lead, Token
 from samehand.display import counted, one_in, printable
 from samehand.models.schema.alerts import Habit, Quote
 

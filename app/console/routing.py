@@ -11,20 +11,20 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
-from samehand.console.desk import Visit
-from samehand.console.guard import admit
-from samehand.console.shapes import Problem, Role
+from samehand.console.context import RequestContext
+from samehand.console.guard import authenticate
+from samehand.console.responses import Problem, Role
 
 _Operation = TypeVar("_Operation", bound=Callable[..., Awaitable[Any]])
 _JSON = "application/json"
 
 
-async def _visit(request: Request) -> Visit:
-    visit: Visit = request.state.visit
-    return visit
+async def _context(request: Request) -> RequestContext:
+    ctx: RequestContext = request.state.ctx
+    return ctx
 
 
-Visiting = Annotated[Visit, Depends(_visit)]
+Context = Annotated[RequestContext, Depends(_context)]
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ class _Guarded(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.visit = await admit(request, (self.openapi_extra or {})["x-role"])
+            request.state.ctx = await authenticate(request, (self.openapi_extra or {})["x-role"])
             return await handle(request)
 
         return guarded
 
 
-def mount(app: FastAPI, routes: Sequence[Route]) -> None:
+def mount(web: FastAPI, routes: Sequence[Route]) -> None:
     for route in routes:
-        app.router.add_api_route(
+        web.router.add_api_route(
             route.path,
             _endpoint(route.operation),
             methods=[route.method],
@@ -92,10 +92,10 @@ def _endpoint(operation: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitab
     return endpoint
 
 
-def describe(app: FastAPI, routes: Sequence[Route]) -> dict[str, Any]:
+def describe(web: FastAPI, routes: Sequence[Route]) -> dict[str, Any]:
     """The OpenAPI document. FastAPI describes the requests, and msgspec the answers."""
     document = get_openapi(
-        title=app.title, version=app.version, description=app.description, routes=app.routes
+        title=web.title, version=web.version, description=web.description, routes=web.routes
     )
     listed = [route for route in routes if route.path in document["paths"]]
     answers = [inspect.signature(route.operation).return_annotation for route in listed]

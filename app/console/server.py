@@ -9,9 +9,9 @@ import uvicorn
 
 from samehand.connectors.sources.base import SourceSettings
 from samehand.connectors.sources.directory import Directory
-from samehand.console import following, store, tokens
+from samehand.console import projections, store, tokens
 from samehand.console.api.access import admit_local_commands, sign_in_link
-from samehand.console.desk import Desk
+from samehand.console.context import AppContext
 from samehand.console.local import LOCAL_TOKEN, folder_in, withdraw_local
 from samehand.console.settings import ConsoleSettings
 from samehand.console.web import HEADERS, create_app
@@ -35,33 +35,33 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def serving(
     backend: Backend, settings: Settings, sources: Sequence[SourceSettings] = ()
-) -> AsyncIterator[Desk]:
+) -> AsyncIterator[AppContext]:
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.console))
-        desk = await stack.enter_async_context(_open_desk(backend, settings, sources))
-        desk.local_url = _address(listener)
-        desk.url = settings.console.url.rstrip("/").lower() or desk.local_url
-        server = _Server(_configure(desk))
+        app = await stack.enter_async_context(_open_app(backend, settings, sources))
+        app.local_url = _address(listener)
+        app.url = settings.console.url.rstrip("/").lower() or app.local_url
+        server = _Server(_configure(app))
         answering = asyncio.ensure_future(server.serve([listener]))
-        await stack.enter_async_context(background(*following.jobs(desk), _outlive(answering)))
+        await stack.enter_async_context(background(*projections.jobs(app), _outlive(answering)))
         stack.push_async_callback(_stop, server, answering)
-        await admit_local_commands(desk)
+        await admit_local_commands(app)
         stack.callback(withdraw_local, settings.folder)
-        await _announce(desk)
-        yield desk
+        await _announce(app)
+        yield app
 
 
 @asynccontextmanager
-async def _open_desk(
+async def _open_app(
     backend: Backend, settings: Settings, sources: Sequence[SourceSettings]
-) -> AsyncIterator[Desk]:
+) -> AsyncIterator[AppContext]:
     folder, directory = folder_in(settings.folder), Directory(sources)
     with (
         closing(Database(folder / "alerts.db", store.SCHEMA)) as alerts,
         closing(Database(folder / "tokens.db", tokens.SCHEMA)) as secrets,
     ):
         try:
-            yield Desk(backend, settings, directory, alerts, secrets)
+            yield AppContext(backend, settings, directory, alerts, secrets)
         finally:
             await directory.close()
 
@@ -86,9 +86,9 @@ def _address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _configure(desk: Desk) -> uvicorn.Config:
+def _configure(app: AppContext) -> uvicorn.Config:
     return uvicorn.Config(
-        create_app(desk),
+        create_app(app),
         headers=list(HEADERS.items()),
         log_config=None,
         log_level="error",
@@ -110,9 +110,9 @@ async def _stop(server: uvicorn.Server, task: asyncio.Task[None]) -> None:
     await asyncio.wait([task])
 
 
-async def _announce(desk: Desk) -> None:
-    if any(token.signed_in for token in await desk.tokens.all()):
-        tell(f"The console is at {desk.url} (`samehand token link` signs you in).")
+async def _announce(app: AppContext) -> None:
+    if any(token.signed_in for token in await app.tokens.all()):
+        tell(f"The console is at {app.url} (`samehand token link` signs you in).")
     else:
-        link = await sign_in_link(desk, LOCAL_TOKEN)
+        link = await sign_in_link(app, LOCAL_TOKEN)
         tell(f"Sign in to the console with this link, which works once, for an hour: {link}")

@@ -9,10 +9,10 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from samehand.models.erasing import erased_in
+from samehand.models.erasing import without_erased
 from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import (
-    accounts_in,
+    names_in,
     quotes_in,
     unnamed,
     without_accounts,
@@ -40,7 +40,7 @@ SCHEMA = Schema(
 )
 
 
-class Following(Tables):
+class Projection(Tables):
     """Tables that are fed from a log, and committed together with the position in it."""
 
     def __init__(self, database: Database, ledger: LedgerView, log: str) -> None:
@@ -77,20 +77,20 @@ class Following(Tables):
 
 class AlertStore(Following):
     @transaction
-    def take(self, notices: Sequence[Notice], position: int | None, now: float) -> None:
+    def apply(self, notices: Sequence[Notice], position: int | None, now: float) -> None:
         """A notice that was taken before changes nothing."""
         for notice in notices:
             match notice:
                 case Alert():
-                    self._take_alert(notice, now)
+                    self._store_alert(notice, now)
                 case Verdict():
-                    self._take_verdict(notice)
+                    self._store_verdict(notice)
                 case Redaction():
                     self._redact(notice, now)
         self._advance(position)
 
     @transaction
-    def settle(self, alerts: Iterable[str]) -> None:
+    def sync_verdicts(self, alerts: Iterable[str]) -> None:
         """Gives these alerts the verdicts in the ledger, which says what is in force."""
         for alert in alerts:
             verdict = self._ledger.verdicts.get(alert)
@@ -99,7 +99,7 @@ class AlertStore(Following):
                 query = "UPDATE alerts SET state = ?, change = ? WHERE id = ?"
                 self.sql.execute(query, (_state(verdict), self._next_change(), alert))
             if verdict:
-                self._take_verdict(verdict, "REPLACE")  # an erasure may have changed its note
+                self._store_verdict(verdict, "REPLACE")  # an erasure may have changed its note
 
     @transaction
     def judged(self) -> list[str]:
@@ -155,7 +155,7 @@ class AlertStore(Following):
         for (body,) in self.sql.execute("SELECT body FROM verdicts").fetchall():
             verdict = msgspec.json.decode(body, type=Verdict)
             if (note := unnamed(verdict.note, names)) != verdict.note:
-                self._take_verdict(replace(verdict, note=note), "REPLACE")
+                self._store_verdict(replace(verdict, note=note), "REPLACE")
 
     @transaction
     def compact(self) -> bool:
@@ -175,7 +175,7 @@ class AlertStore(Following):
         )
         return [account for (account,) in rows]
 
-    def _take_alert(self, alert: Alert, now: float) -> None:
+    def _store_alert(self, alert: Alert, now: float) -> None:
         ledger = self._ledger
         stored = self.db.value("SELECT revision FROM alerts WHERE id = ?", alert.id)
         if stored is not None and stored >= alert.revision:
@@ -189,11 +189,11 @@ class AlertStore(Following):
         self._rewrite(number, alert, kept)
         self.sql.executemany(
             "INSERT OR IGNORE INTO mentions VALUES (?, ?)",
-            [(ledger.digest(name), number) for name in accounts_in(kept)],
+            [(ledger.digest(name), number) for name in names_in(kept)],
         )
         self._remember((alert.account, alert.watched))
         if verdict := ledger.verdicts.get(alert.id):
-            self._take_verdict(verdict)
+            self._store_verdict(verdict)
 
     def _list(self, alert: Alert, now: float) -> int:
         digest = self._ledger.digest(alert.id)
@@ -216,8 +216,8 @@ class AlertStore(Following):
         )
         return number
 
-    def _take_verdict(self, verdict: Verdict, if_known: str = "IGNORE") -> None:
-        note = unnamed(verdict.note, erased_in(verdict.note, self._ledger))
+    def _store_verdict(self, verdict: Verdict, if_known: str = "IGNORE") -> None:
+        note = without_erased(verdict.note, self._ledger)
         verdict = replace(verdict, note=note)
         self.sql.execute(
             f"INSERT OR {if_known} INTO verdicts SELECT id, ?, ? FROM alerts WHERE id = ?",

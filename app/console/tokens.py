@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from samehand.console.errors import Conflict, NotFound
-from samehand.console.shapes import Role, Token
+from samehand.console.responses import Role, Token
 from samehand.streams.sqlite import Schema, Tables, transaction
 
 Use = Literal["token", "link", "session"]

@@ -13,11 +13,11 @@ from starlette.exceptions import HTTPException
 
 from samehand.console import comparing, pages
 from samehand.console.api import access, accountability, alerts, backup, watching, watchlist
-from samehand.console.desk import Desk
+from samehand.console.context import AppContext
 from samehand.console.errors import status_of
 from samehand.console.rendering import render
+from samehand.console.responses import Problem
 from samehand.console.routing import Routes, describe, json_response, mount
-from samehand.console.shapes import Problem
 from samehand.models.errors import UserError
 
 MAX_BODY_BYTES = 256 << 10
@@ -47,8 +47,8 @@ async def get_openapi(request: Request) -> dict[str, Any]:
     return describe(request.app, ROUTES)
 
 
-def create_app(desk: Desk) -> FastAPI:
-    app = FastAPI(
+def create_app(app: AppContext) -> FastAPI:
+    web = FastAPI(
         title="samehand",
         version=version("samehand"),
         description="Alerts, verdicts, the watchlist and the audit log.",
@@ -60,10 +60,10 @@ def create_app(desk: Desk) -> FastAPI:
             (UserError, RequestValidationError, HTTPException), _refuse
         ),
     )
-    app.state.desk = desk
-    mount(app, ROUTES)
-    app.mount("/static", StaticFiles(packages=[("samehand.console", "static")]))
-    return app
+    web.state.app = app
+    mount(web, ROUTES)
+    web.mount("/static", StaticFiles(packages=[("samehand.console", "static")]))
+    return web
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

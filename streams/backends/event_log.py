@@ -1,17 +1,21 @@
-"""The embedded service's notices and audit log, in a SQLite file beside its state."""
+"""The embedded service's notices, scores and audit log, in a SQLite file beside its state."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from samehand.models.redaction import accounts_in, redact
-from samehand.models.schema.alerts import Alert, Notice, Redaction, Verdict
+from samehand.models.erasing import with_erased_hashed, without_erased
+from samehand.models.ledger_view import LedgerView
+from samehand.models.redaction import names_in, redact, without_accounts
+from samehand.models.schema.alerts import Notice, Redaction, Verdict
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.pages import Page
+from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams import sqlite
 
 _PAGE = 200
@@ -28,94 +32,156 @@ CREATE TABLE IF NOT EXISTS mentions (
 CREATE INDEX IF NOT EXISTS mentions_by_account ON mentions (account);
 CREATE TABLE IF NOT EXISTS audit (position INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL)
 """
-_SCHEMA = sqlite.Schema([_TABLES], if_lost="the audit log and undelivered alerts are then lost")
+# A redaction that names a forgotten account is transient: it goes once all have read it.
+_TRANSIENT = """
+ALTER TABLE notices ADD transient INTEGER;
+CREATE INDEX notices_transient ON notices (position) WHERE transient
+"""
+_SCHEMA = sqlite.Schema(
+    [_TABLES, _TRANSIENT], if_lost="the audit log and undelivered alerts are then lost"
+)
 
 _encode = msgspec.json.Encoder().encode
-_NOTICE = msgspec.json.Decoder(Notice)
-_EVENT = msgspec.json.Decoder(AuditEvent)
+_decode = msgspec.json.Decoder(Notice | PostScore).decode
+_decode_event = msgspec.json.Decoder(AuditEvent).decode
 
 
 class EventLog:
+    """Append-only logs that any number of readers follow, each from a position of its own."""
+
     def __init__(self, folder: Path) -> None:
         self._db = sqlite.connect(folder / "logs.sqlite", _SCHEMA)
         self._grown = asyncio.Event()
 
     def close(self) -> None:
+        """Close the file."""
         self._db.close()
 
     @property
     def has_audit(self) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM audit LIMIT 1").fetchone())
+        """Whether any audit event was ever written."""
+        return bool(sqlite.value(self._db, "SELECT 1 FROM audit"))
+
+    @property
+    def names_forgotten(self) -> bool:
+        """Whether a redaction that names a forgotten account is still here."""
+        return bool(sqlite.value(self._db, "SELECT 1 FROM notices WHERE transient"))
 
     def add_events(self, events: Sequence[AuditEvent]) -> None:
+        """Append to the audit log."""
         with self._db:
-            rows = [(_encode(event),) for event in events]
-            self._db.executemany("INSERT INTO audit (body) VALUES (?)", rows)
+            self._db.executemany("INSERT INTO audit (body) VALUES (?)", zip(map(_encode, events)))
         self._wake_followers()
 
-    def add_notices(self, notices: Sequence[Notice]) -> None:
+    def add_notices(
+        self,
+        notices: Sequence[Notice | PostScore],
+        is_erased: Callable[[str], bool] = lambda name: False,
+    ) -> None:
+        """Append notices and scores, less what is erased. A redaction applies to earlier ones."""
         with self._db:
             for notice in notices:
                 if isinstance(notice, Redaction):
-                    self._scrub(notice)
-                self._insert(notice)
+                    self._redact(notice)
+                    self._insert(notice, transient=is_erased(notice.account))
+                elif kept := without_accounts(notice, is_erased):
+                    self._insert(kept)
         self._wake_followers()
 
+    def forget(self, ledger: LedgerView, aliases: Mapping[str, str]) -> None:
+        """Take erased accounts' names and aliases out of notes and audit reasons.
+
+        Redactions that bear them stay until `drop_forgotten`.
+        """
+        run = self._db.execute
+        with self._db:
+            query = f"SELECT position, body FROM notices WHERE {_is('verdict', 'redaction')}"
+            for position, body in run(query).fetchall():
+                notice = _decode(body)
+                if isinstance(notice, Verdict):
+                    note = without_erased(notice.note, ledger, aliases)
+                    self._update("notices", position, notice, replace(notice, note=note))
+                elif notice.account in aliases or ledger.is_erased(notice.account):
+                    run("UPDATE notices SET transient = 1 WHERE position = ?", (position,))
+            query = """SELECT position, body FROM audit WHERE NOT instr(body, '"reason":""')"""
+            for position, body in run(query).fetchall():
+                event = _decode_event(body)
+                reason = with_erased_hashed(event.reason, ledger, aliases)
+                self._update("audit", position, event, replace(event, reason=reason))
+
+    def drop_forgotten(self, read_up_to: int) -> None:
+        """Delete the redactions of forgotten accounts that every follower has read."""
+        query = "DELETE FROM notices WHERE transient AND position <= ?"
+        with self._db:
+            dropped = self._db.execute(query, (read_up_to,)).rowcount
+        if dropped:
+            sqlite.compact(self._db)
+
     def drop_notices_before(self, cutoff: float) -> None:
+        """Delete the notices and scores that are past retention."""
         with self._db:
             self._db.execute("DELETE FROM notices WHERE written < ?", (cutoff,))
 
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
-        return self._follow("notices", _NOTICE, position)
+        """Follow alerts, verdicts and redactions for ever."""
+        return self._follow("notices", _is("alert", "verdict", "redaction"), _decode, position)
+
+    def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
+        """Follow posts' scores and redactions for ever."""
+        return self._follow("notices", _is("score", "redaction"), _decode, position)
 
     def events(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
-        return self._follow("audit", _EVENT, position)
+        """Follow the audit log for ever."""
+        return self._follow("audit", "1", _decode_event, position)
 
     async def _follow(
-        self, table: str, decoder: msgspec.json.Decoder[Any], position: int
+        self, table: str, wanted: str, decode: Callable[[bytes], Any], position: int
     ) -> AsyncIterator[Page[Any]]:
-        query = f"SELECT position, body FROM {table} WHERE position > ? ORDER BY 1 LIMIT ?"
-        first = True
+        query = f"SELECT position, iif({wanted}, body, NULL) FROM {table} WHERE position > ?"
+        was_caught_up = False
         while True:
             grown = self._grown
-            rows = self._db.execute(query, (position, _PAGE + 1)).fetchall()
+            rows = self._db.execute(f"{query} ORDER BY 1 LIMIT {_PAGE + 1}", (position,)).fetchall()
             page, caught_up = rows[:_PAGE], len(rows) <= _PAGE
-            if page or first:
-                position, first = page[-1][0] if page else position, False
-                yield Page([decoder.decode(body) for _, body in page], position, caught_up)
+            position = page[-1][0] if page else position
+            items = [decode(body) for _, body in page if body]
+            if items or (caught_up and not was_caught_up):
+                was_caught_up = caught_up
+                yield Page(items, position, caught_up)
             await (grown.wait() if caught_up else asyncio.sleep(0))
 
     def _wake_followers(self) -> None:
         self._grown.set()
         self._grown = asyncio.Event()
 
-    def _insert(self, notice: Notice) -> None:
-        query = "INSERT INTO notices (written, body) VALUES (?, ?)"
-        position = self._db.execute(query, (time.time(), _encode(notice))).lastrowid
-        rows = [(position, account) for account in _mentioned(notice)]
-        self._db.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
+    def _insert(self, notice: Notice | PostScore, transient: bool = False) -> None:
+        query = "INSERT INTO notices (written, body, transient) VALUES (?, ?, ?)"
+        position = self._db.execute(query, (time.time(), _encode(notice), transient)).lastrowid
+        if not isinstance(notice, Redaction):
+            # A note's words stay out of the index, where `forget` could not find them.
+            names = names_in(replace(notice, note="") if isinstance(notice, Verdict) else notice)
+            rows = [(position, name) for name in names]
+            self._db.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
 
-    def _scrub(self, redaction: Redaction) -> None:
-        run = self._db.execute
-        query = (
-            "SELECT position, body FROM mentions JOIN notices USING (position) WHERE account = ?"
-        )
-        for position, body in run(query, (redaction.account,)).fetchall():
-            old = _NOTICE.decode(body)
-            new = redact(old, redaction) if isinstance(old, Alert) else redaction.post_id and old
-            if not new:
-                run("DELETE FROM notices WHERE position = ?", (position,))
-            elif new != old:
-                run("UPDATE notices SET body = ? WHERE position = ?", (_encode(new), position))
+    def _redact(self, redaction: Redaction) -> None:
+        # `instr` spares decoding all that mentions a watched author for each post that they delete.
+        query = """SELECT position, body FROM mentions JOIN notices USING (position)
+            WHERE account = ? AND instr(body, ?)"""
+        holding = b"" if redaction.post_id is None else _encode(redaction.post_id)
+        for position, body in self._db.execute(query, (redaction.account, holding)).fetchall():
+            old = _decode(body)
+            self._update("notices", position, old, redact(old, redaction))
         if redaction.post_id is None:
-            run("DELETE FROM mentions WHERE account = ?", (redaction.account,))
+            self._db.execute("DELETE FROM mentions WHERE account = ?", (redaction.account,))
+
+    def _update(self, table: str, position: int, old: object, new: object) -> None:
+        if new is None:
+            self._db.execute(f"DELETE FROM {table} WHERE position = ?", (position,))
+        elif new != old:
+            query = f"UPDATE {table} SET body = ? WHERE position = ?"
+            self._db.execute(query, (_encode(new), position))
 
 
-def _mentioned(notice: Notice) -> set[str]:
-    match notice:
-        case Alert():
-            return accounts_in(notice)
-        case Verdict():
-            return {notice.account, notice.watched}
-        case _:
-            return set()
+def _is(*tags: str) -> str:
+    """An SQL test of a body's type, which its JSON begins with."""
+    return " OR ".join(f"""instr(substr(body, 1, 24), '"{tag}"')""" for tag in tags)

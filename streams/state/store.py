@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
-from samehand.models.schema.ledger import Change
+from samehand.models.schema.ledger import Change, Erasure
 from samehand.streams import sqlite
 
 FORMAT_VERSION = 1  # of the rows and ledger entries, here and in Kafka
@@ -62,34 +62,50 @@ class State:
         self.folder = folder
         self._db = sqlite.connect(folder and folder / _FILE, _SCHEMA)
         self._db.execute("PRAGMA cache_size = -32768")
-        self._has_owners = bool(self._db.execute("SELECT 1 FROM owners LIMIT 1").fetchone())
+        self._has_owners = bool(sqlite.value(self._db, "SELECT 1 FROM owners"))
+        self._must_compact: bool = self.get("must_compact", False)
 
     def close(self) -> None:
-        """Drops all that was not committed."""
+        """Close the file, and drop all that was not committed."""
         self._db.close()
 
     def commit(self) -> None:
+        """Make all changes so far durable."""
         self._db.commit()
+        if self._must_compact:
+            self._must_compact = False
+            self.set("must_compact", not sqlite.compact(self._db))  # if so, at the next start
+            self._db.commit()
+
+    def compact_at_commit(self) -> None:
+        """Have the next commit rewrite the file, so that no scrap of an erased account stays."""
+        self._must_compact = True
+        self.set("must_compact", True)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """Return a metadata value."""
         value = sqlite.value(self._db, "SELECT value FROM meta WHERE key = ?", key)
         return default if value is None else msgspec.json.decode(value)
 
     def set(self, key: str, value: object) -> None:
+        """Set a metadata value, which is stored as JSON."""
         self._db.execute("REPLACE INTO meta VALUES (?, ?)", (key, msgspec.json.encode(value)))
 
     def metadata(self) -> dict[str, bytes]:
-        """All that was `set`, as JSON."""
+        """Return all the metadata, each value as JSON."""
         return dict(self._db.execute("SELECT key, value FROM meta"))
 
     def erasure_key(self) -> bytes:
-        """The secret that this state hashes forgotten accounts with."""
+        """Return the secret that forgotten accounts are hashed with. The first call makes it."""
         if self.get("erasure_key") is None:
             self.set("erasure_key", secrets.token_hex(32))
         return bytes.fromhex(self.get("erasure_key"))
 
     def record(self, changes: Iterable[Change]) -> None:
+        """Apply changes to the stored ledger."""
         for change in changes:
+            if isinstance(change.entry, Erasure):
+                self.compact_at_commit()
             if change.entry is None:
                 self._db.execute("DELETE FROM ledger WHERE key = ?", (change.key,))
             else:
@@ -97,11 +113,12 @@ class State:
                 self._db.execute("REPLACE INTO ledger VALUES (?, ?)", values)
 
     def ledger(self) -> list[Change]:
+        """Return the stored ledger."""
         decode = msgspec.msgpack.Decoder(Change).decode
         return [decode(change) for (change,) in self._db.execute("SELECT change FROM ledger")]
 
     def write(self, rows: Sequence[Row]) -> None:
-        """Stores rows, of which no two may be for the same page."""
+        """Store rows, of which no two may be for the same page."""
         heads, pages, removed = [], [], []
         for row in rows:
             if row.data is None:
@@ -123,6 +140,7 @@ class State:
         self._has_owners |= bool(owners)
 
     def read(self, account: str, page: int) -> bytes | None:
+        """Return one page of an account, if it exists."""
         if page == HEAD:
             data = sqlite.value(self._db, "SELECT data FROM heads WHERE account = ?", account)
         else:
@@ -131,7 +149,7 @@ class State:
         return cast(bytes | None, data)
 
     def heads(self, accounts: Collection[str]) -> list[bytes]:
-        """The heads of those of the accounts that exist."""
+        """Return the heads of those of the accounts that exist."""
         if not accounts:
             return []
         query = "SELECT data FROM json_each(?) CROSS JOIN heads ON account = value"
@@ -139,24 +157,33 @@ class State:
         return [data for (data,) in self._db.execute(query, (names,))]
 
     def owners(self, post_id: str) -> list[str]:
+        """Return the accounts that have an indexed post with this id."""
         query = "SELECT DISTINCT account FROM owners WHERE id = ?"
         return [account for (account,) in self._db.execute(query, (post_id,))]
 
+    def first_account_from(self, start: str) -> str | None:
+        """Return the first account, in code point order, that is not before `start`."""
+        query = "SELECT min(account) FROM heads WHERE account >= ?"
+        return cast(str | None, sqlite.value(self._db, query, start))
+
     def accounts(self) -> Iterator[list[str]]:
-        """All accounts, a few at a time. The state may be written between steps."""
+        """Yield all accounts, a few at a time. The state may be written between steps."""
         return self._accounts_where("1")
 
     def accounts_ranked(self) -> Iterator[list[str]]:
+        """Yield the accounts that have had a candidate."""
         return self._accounts_where("ranked")
 
     def accounts_unsettled_by(self, model: str, most: int = _NAMES_AT_ONCE) -> Iterator[list[str]]:
+        """Yield the accounts with unscored posts, or that another model made candidates."""
         return self._accounts_where("judged_by IS NOT NULL AND judged_by != ?", model, most=most)
 
     def accounts_arrived_before(self, cutoff: float) -> Iterator[list[str]]:
+        """Yield the accounts whose oldest post arrived before this time."""
         return self._accounts_where("arrived < ?", cutoff)
 
     def size(self) -> int:
-        """In bytes."""
+        """Return the size of the file, in bytes."""
         return int(
             sqlite.value(self._db, "PRAGMA page_count") * sqlite.value(self._db, "PRAGMA page_size")
         )

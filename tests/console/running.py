@@ -41,10 +41,10 @@ _COMMAS = (Span(4, 6, 0),)
 
 
 class Console:
-    def __init__(self, client, desk):
+    def __init__(self, client, app):
         self.service = client
-        self.desk = desk
-        self.folder = desk.settings.folder
+        self.app = app
+        self.folder = app.settings.folder
         local = read_local(self.folder)
         self.url, self.secret = local.url, local.token
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=120)
@@ -78,7 +78,7 @@ class Console:
         """Returns once the console has taken them in."""
         self.service.publish(*notices)
         end = self.service.call(self._end_of_notices)
-        until(lambda: self.service.call(self.desk.store.position) >= end, "the notices")
+        until(lambda: self.service.call(self.app.store.position) >= end, "the notices")
 
     async def _end_of_notices(self):
         async with aclosing(self.service.backend.notices(0)) as pages:
@@ -104,7 +104,7 @@ def running(folder, url="", **settings):
     with service.client(settings) as client:
         front = serving(client.backend, settings, settings.configured_sources())
         enter = client.call.__self__.wrap_async_context_manager
-        with enter(front) as desk, enter(delivering(client.backend, settings, desk)):
-            console = Console(client, desk)
+        with enter(front) as app, enter(delivering(client.backend, settings, app)):
+            console = Console(client, app)
             with closing(console.http):
                 yield console

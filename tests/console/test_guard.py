@@ -4,7 +4,7 @@ import time
 import pytest
 
 from samehand.console import tokens
-from samehand.console.shapes import ROLES
+from samehand.console.responses import ROLES
 from samehand.console.web import MAX_BODY_BYTES, ROUTES
 from tests.console.running import running
 

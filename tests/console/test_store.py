@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from samehand.console.alert_reader import AlertReader
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
-from samehand.console.reading import AlertReader
 from samehand.console.store import LATE_QUOTE_SECONDS, SCHEMA, AlertStore
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Habit, Quote, Redaction, Span
@@ -26,7 +26,7 @@ class Stored:
         self.reader = AlertReader(database)
 
     def take(self, *notices, now=0.0):
-        run(self.store.take(notices, None, now))
+        run(self.store.apply(notices, None, now))
 
     def lead(self, of):
         return run(self.reader.lead(of.id))
@@ -36,7 +36,7 @@ class Stored:
 
     def judge(self, of, decision):
         self.ledger.apply([put(verdict(of, decision))])
-        run(self.store.settle([of.id]))
+        run(self.store.sync_verdicts([of.id]))
 
 
 @pytest.fixture

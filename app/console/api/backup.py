@@ -3,17 +3,17 @@
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
-from samehand.console.desk import outage
-from samehand.console.routing import Routes, Visiting
+from samehand.console.context import outage
+from samehand.console.routing import Context, Routes
 from samehand.operations import archive
 
 routes = Routes()
 
 
 @routes.route("POST", "/api/backup", "operator")
-async def take_backup(visit: Visiting) -> Response:
+async def take_backup(ctx: Context) -> Response:
     """The file that `samehand restore` reads. It holds every post that the models learn from."""
-    await visit.record(visit.act("backup"))
+    await ctx.record(ctx.action("backup"))
     with outage():
-        backup = await archive.take(visit.desk.backend, visit.desk.settings)
+        backup = await archive.take(ctx.app.backend, ctx.app.settings)
     return StreamingResponse(archive.pack(backup), media_type="application/gzip")

@@ -10,13 +10,13 @@ from fastapi import Form
 from samehand.connectors.files import read_watchlist
 from samehand.connectors.sources.accounts import Profile
 from samehand.connectors.sources.platform import prefixed
-from samehand.console.desk import Act, Visit, outage
+from samehand.console.context import Action, RequestContext, outage
 from samehand.console.errors import Conflict
 from samehand.console.history import Uploaded, read_history, read_options
 from samehand.console.inputs import HistoryUpload, Import, NewAuthor, Terms
 from samehand.console.names import Found, Names
-from samehand.console.routing import Routes, Visiting
-from samehand.console.shapes import MAX_UPLOAD_BYTES, Outcome
+from samehand.console.responses import MAX_UPLOAD_BYTES, Outcome
+from samehand.console.routing import Context, Routes
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
@@ -28,17 +28,17 @@ MAX_IMPORTED = 20_000
 
 
 @routes.route("POST", "/api/watchlist", "operator")
-async def add_author(visit: Visiting, author: NewAuthor) -> Outcome:
+async def add_author(ctx: Context, author: NewAuthor) -> Outcome:
     """Watches one author. If the name is already watched, adds the accounts and sets the terms."""
-    return await _add(visit, author, author.accounts, author.name, Uploaded())
+    return await _add(ctx, author, author.accounts, author.name, Uploaded())
 
 
 @routes.route("POST", "/api/watchlist/import", "operator", max_body_size=MAX_UPLOAD_BYTES)
 async def import_authors(
-    visit: Visiting, form: Annotated[Import, Form(media_type="multipart/form-data")]
+    ctx: Context, form: Annotated[Import, Form(media_type="multipart/form-data")]
 ) -> Outcome:
     """Watches one author, or each account of a watchlist file, and takes in their history."""
-    is_one = bool(form.accounts) or form.name in visit.desk.ledger.entries
+    is_one = bool(form.accounts) or form.name in ctx.app.ledger.entries
     if is_one == bool(form.watchlist) or (form.watchlist and form.name):
         raise UserError("Give either one author's accounts, or a watchlist file.")
     names = form.accounts
@@ -47,39 +47,39 @@ async def import_authors(
         names = await asyncio.to_thread(read_watchlist, file.file, encoding, title)
         if not 0 < len(names) <= MAX_IMPORTED:
             raise UserError(f"{title} has {len(names):,} accounts: give 1 to {MAX_IMPORTED:,}.")
-    history = await read_history(visit.desk, form)
+    history = await read_history(ctx.app, form)
     names = [_labelled(name, form.platform or "") for name in names]
     if form.watchlist:
-        return await _add_each(visit, form, names, history)
-    return await _add(visit, form, names, form.name, history)
+        return await _add_each(ctx, form, names, history)
+    return await _add(ctx, form, names, form.name, history)
 
 
 @routes.route("POST", "/api/history", "operator", max_body_size=MAX_UPLOAD_BYTES)
 async def upload_history(
-    visit: Visiting, form: Annotated[HistoryUpload, Form(media_type="multipart/form-data")]
+    ctx: Context, form: Annotated[HistoryUpload, Form(media_type="multipart/form-data")]
 ) -> Outcome:
     """Watched accounts' posts teach their authors. All others become background. None alerts."""
-    history = await read_history(visit.desk, form)
+    history = await read_history(ctx.app, form)
     outcome = Outcome()
-    if not history.accounts & visit.desk.ledger.author_of.keys():
+    if not history.accounts & ctx.app.ledger.author_of.keys():
         outcome.notices.append("No watched account has posts in it, so it serves as background.")
-    return await _teach(visit, history, form.reason, outcome)
+    return await _teach(ctx, history, form.reason, outcome)
 
 
 async def _add(
-    visit: Visit, terms: Terms, typed: Sequence[str], name: str | None, history: Uploaded
+    ctx: RequestContext, terms: Terms, typed: Sequence[str], name: str | None, history: Uploaded
 ) -> Outcome:
-    desk, names = visit.desk, Names(visit.desk, history.accounts)
+    app, names = ctx.app, Names(ctx.app, history.accounts)
     found = [await names.find(one) for one in typed]
-    async with desk.changing:
-        name = name or _name_for(desk.ledger, found[0].profile)
-        if not found and name not in desk.ledger.entries:
+    async with app.ledger_lock:
+        name = name or _name_for(app.ledger, found[0].profile)
+        if not found and name not in app.ledger.entries:
             raise Conflict(f"{name} is no longer watched.")
-        entry = _entry(visit, terms, name, [profile.account for profile, _ in found])
+        entry = _entry(ctx, terms, name, [profile.account for profile, _ in found])
         outcome = Outcome()
-        (outcome.updated if name in desk.ledger.entries else outcome.added).append(name)
-        await visit.record(_watching(visit, entry, terms), changes=[put(entry)])
-    return await _start(visit, terms, found, history, outcome)
+        (outcome.updated if name in app.ledger.entries else outcome.added).append(name)
+        await ctx.record(_watching(ctx, entry, terms), changes=[put(entry)])
+    return await _start(ctx, terms, found, history, outcome)
 
 
 def _name_for(ledger: LedgerView, first: Profile) -> str:
@@ -87,9 +87,11 @@ def _name_for(ledger: LedgerView, first: Profile) -> str:
     return next(own, first.handle or first.account)
 
 
-async def _add_each(visit: Visit, terms: Terms, typed: Sequence[str], history: Uploaded) -> Outcome:
+async def _add_each(
+    ctx: RequestContext, terms: Terms, typed: Sequence[str], history: Uploaded
+) -> Outcome:
     """One account that cannot be watched does not hold up the others."""
-    desk, outcome, names = visit.desk, Outcome(), Names(visit.desk, history.accounts)
+    app, outcome, names = ctx.app, Outcome(), Names(ctx.app, history.accounts)
     found: dict[str, Found] = {}
     for name in typed:
         try:
@@ -97,37 +99,37 @@ async def _add_each(visit: Visit, terms: Terms, typed: Sequence[str], history: U
             found[one.profile.account] = one
         except UserError as error:
             outcome.notices.append(f"Left out: {error}")
-    async with desk.changing:
+    async with app.ledger_lock:
         entries = {}
         for account, (profile, _) in found.items():
             name = profile.handle or account
             try:
-                if name in desk.ledger.entries:
+                if name in app.ledger.entries:
                     raise Conflict(f"{name} is already watched.")
-                entries[account] = _entry(visit, terms, name, [account])
+                entries[account] = _entry(ctx, terms, name, [account])
             except Conflict as error:
                 outcome.notices.append(f"Left out: {error}")
-        acts = [_watching(visit, entry, terms) for entry in entries.values()]
-        await visit.record(*acts, changes=list(map(put, entries.values())))
+        acts = [_watching(ctx, entry, terms) for entry in entries.values()]
+        await ctx.record(*acts, changes=list(map(put, entries.values())))
     outcome.added = [entry.name for entry in entries.values()]
-    return await _start(visit, terms, [found[account] for account in entries], history, outcome)
+    return await _start(ctx, terms, [found[account] for account in entries], history, outcome)
 
 
-def _entry(visit: Visit, terms: Terms, name: str, accounts: Sequence[str]) -> WatchEntry:
+def _entry(ctx: RequestContext, terms: Terms, name: str, accounts: Sequence[str]) -> WatchEntry:
     """Terms that are not given stay as they were."""
-    ledger, now = visit.desk.ledger, datetime.now(UTC)
+    ledger, now = ctx.app.ledger, datetime.now(UTC)
     for account in (name, *accounts):
         if ledger.is_erased(account):
             raise Conflict(f"{account} was erased with `forget`, and cannot be watched.")
         if (author := ledger.author_of.get(account, name)) != name:
             raise Conflict(f"{account} already belongs to the watched author {author}.")
     old = ledger.entries.get(name) or WatchEntry(
-        name=name, accounts=(), owner=visit.token.name, reason="", added=now
+        name=name, accounts=(), owner=ctx.token.name, reason="", added=now
     )
     only_since_ban = old.only_since_ban if terms.only_since_ban is None else terms.only_since_ban
     if only_since_ban and not (terms.banned or old.banned):
         raise UserError("To alert only on accounts first seen since the ban, give its date.")
-    expires = now + timedelta(terms.days or visit.desk.settings.entry_days)
+    expires = now + timedelta(terms.days or ctx.app.settings.entry_days)
     return WatchEntry(
         name=name,
         accounts=tuple(dict.fromkeys((*old.accounts, *accounts))),
@@ -141,17 +143,17 @@ def _entry(visit: Visit, terms: Terms, name: str, accounts: Sequence[str]) -> Wa
     )
 
 
-def _watching(visit: Visit, entry: WatchEntry, terms: Terms) -> Act:
+def _watching(ctx: RequestContext, entry: WatchEntry, terms: Terms) -> Action:
     detail = f"owner {entry.owner}, until {entry.expires:%Y-%m-%d}"
     if entry.false_alert_rate:
         detail += f", false-alert rate {entry.false_alert_rate:g}"
     if entry.banned:
         detail += f", {'only since ban of' if entry.only_since_ban else 'banned'} {entry.banned:%F}"
-    return visit.act("watch", entry.name, *entry.accounts, reason=terms.reason, detail=detail)
+    return ctx.action("watch", entry.name, *entry.accounts, reason=terms.reason, detail=detail)
 
 
 async def _start(
-    visit: Visit, terms: Terms, found: Sequence[Found], history: Uploaded, outcome: Outcome
+    ctx: RequestContext, terms: Terms, found: Sequence[Found], history: Uploaded, outcome: Outcome
 ) -> Outcome:
     """Sets the new accounts learning: from the files, their platforms, and posts already seen."""
     in_files = history.accounts
@@ -161,20 +163,22 @@ async def _start(
         if in_files and profile.account not in in_files:
             outcome.notices.append(f"The history has no posts by {profile.account}.")
         if is_on_platform and terms.fetch_history:
-            visit.desk.fetcher.ask(profile)
-    return await _teach(visit, history, terms.reason, outcome)
+            ctx.app.fetcher.ask(profile)
+    return await _teach(ctx, history, terms.reason, outcome)
 
 
-async def _teach(visit: Visit, history: Uploaded, reason: str | None, outcome: Outcome) -> Outcome:
+async def _teach(
+    ctx: RequestContext, history: Uploaded, reason: str | None, outcome: Outcome
+) -> Outcome:
     outcome.posts = sum(isinstance(record, Post) for record in history.records)
     outcome.skipped = dict(history.skipped)
     outcome.notices += history.notices
     if accounts := history.accounts:
         detail = f"{outcome.posts} posts of {len(accounts)} accounts"
-        watched = sorted(accounts & visit.desk.ledger.author_of.keys())[:200]
-        await visit.record(visit.act("upload", *watched, reason=reason, detail=detail))
+        watched = sorted(accounts & ctx.app.ledger.author_of.keys())[:200]
+        await ctx.record(ctx.action("upload", *watched, reason=reason, detail=detail))
         with outage():
-            await visit.desk.backend.submit(history.records)
+            await ctx.app.backend.submit(history.records)
     return outcome
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
-from samehand.console.shapes import AlertList, Group, Lead, Queue, State, Summary
+from samehand.console.responses import AlertList, Group, Lead, Queue, State, Summary
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Strength, Verdict, when
 from samehand.streams.sqlite import Tables, transaction
@@ -105,13 +105,13 @@ class AlertReader(Tables):
         return [(_summary(row[:-1]), row[-1] and _decode_verdict(row[-1])) for row in rows]
 
     @transaction
-    def tallies(self) -> dict[str, Counter[str]]:
+    def counts_by_state(self) -> dict[str, Counter[str]]:
         """Each watched author's alerts, by state."""
-        tallies: dict[str, Counter[str]] = defaultdict(Counter)
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
         query = "SELECT state, watched, count(*) FROM alerts GROUP BY state, watched"
         for state, watched, count in self.sql.execute(query):
-            tallies[watched][state] = count
-        return tallies
+            counts[watched][state] = count
+        return counts
 
     @transaction
     def change(self) -> int:

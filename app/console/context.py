@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from samehand.connectors.sources.directory import Directory
+from samehand.console.alert_reader import AlertReader
 from samehand.console.audit import AuditStore
 from samehand.console.errors import Unavailable
 from samehand.console.fetching import Fetcher
-from samehand.console.reading import AlertReader
-from samehand.console.shapes import Token
+from samehand.console.responses import Token
 from samehand.console.store import AlertStore
 from samehand.console.tokens import Tokens
 from samehand.models.errors import UserError
@@ -30,7 +30,7 @@ _MOST_LOOKUPS = 10_000
 _PAGE_WAIT_SECONDS = 0.15
 
 
-class Desk:
+class AppContext:
     def __init__(
         self,
         backend: Backend,
@@ -49,7 +49,7 @@ class Desk:
         self.audit = AuditStore(alerts, backend.ledger, f"{logs}.audit")
         self.reader = AlertReader(alerts)
         self.fetcher = Fetcher(directory, backend)
-        self.changing = asyncio.Lock()  # held from reading the roster to writing the change
+        self.ledger_lock = asyncio.Lock()  # held from reading the roster to writing the change
         self.lookups: dict[object, float] = {}
         self.url = ""  # where browsers find the console, once it listens
         self.local_url = ""  # and where commands on its own machine do
@@ -87,16 +87,16 @@ class Desk:
 
 
 @dataclass(frozen=True)
-class Visit:
+class RequestContext:
     """One request by the holder of a token."""
 
-    desk: Desk
+    app: AppContext
     token: Token
 
-    def act(
+    def action(
         self, action: str, *names: str, alert: str = "", reason: str | None = "", detail: str = ""
-    ) -> "Act":
-        ledger = self.desk.ledger
+    ) -> "Action":
+        ledger = self.app.ledger
         event = AuditEvent(
             actor=self.token.name,
             action=action,
@@ -105,22 +105,22 @@ class Visit:
             reason=reason or "",
             detail=detail,
         )
-        return Act(event, names)
+        return Action(event, names)
 
-    async def record(self, *acts: "Act", changes: Sequence[Change] = ()) -> None:
+    async def record(self, *acts: "Action", changes: Sequence[Change] = ()) -> None:
         """Audits the acts and makes the changes. If the log cannot be written, nothing is done."""
         names = [name for act in acts for name in act.names]
         masked = {"": ""}
         for reason in {act.event.reason for act in acts} - {""}:
-            masked[reason], named = await self.desk.masked(reason, names)
+            masked[reason], named = await self.app.masked(reason, names)
             names += named
         events = [replace(act.event, reason=masked[act.event.reason]) for act in acts]
         with outage():
-            await self.desk.backend.write(changes, events)
-        await self.desk.audit.take(events, None, set(names))
+            await self.app.backend.write(changes, events)
+        await self.app.audit.apply(events, None, set(names))
 
-    async def record_lookup(self, act: "Act") -> None:
-        event, lookups, now = act.event, self.desk.lookups, time.monotonic()
+    async def record_lookup(self, act: "Action") -> None:
+        event, lookups, now = act.event, self.app.lookups, time.monotonic()
         key = (event.actor, event.action, event.subjects, event.alert, event.reason)
         if lookups.get(key, now) <= now:
             await self.record(act)
@@ -130,7 +130,7 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class Act:
+class Action:
     """An audit event whose reason is yet to be masked, with the names behind its hashes."""
 
     event: AuditEvent

@@ -1,0 +1,230 @@
+"""What the API answers with. The server, the pages and the client share these."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from samehand.models.schema.alerts import Alert, Habit, Kind, Strength, Verdict
+from samehand.models.schema.status import WarmUp
+
+MAX_UPLOAD_BYTES = 128 << 20
+
+Role = Literal["viewer", "analyst", "operator"]
+ROLES: tuple[Role, ...] = ("viewer", "analyst", "operator")  # each may do all that those before may
+State = Literal["open", "unsure", "same", "different"]
+
+
+class Problem(Struct):
+    """Why a request was refused."""
+
+    detail: str
+
+
+class Token(Struct, frozen=True):
+    """Who a request comes from."""
+
+    name: str
+    role: Role
+    created: datetime
+    signed_in: datetime | None = None
+
+    def may(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+
+class Issued(Struct):
+    """A new token. Its secret cannot be shown again."""
+
+    name: str
+    role: Role
+    secret: str
+    link: str  # signs one browser in, within the hour
+
+
+class Link(Struct):
+    """Signs one browser in, within the hour."""
+
+    link: str
+
+
+class Summary(Struct, kw_only=True):
+    """An alert without its evidence."""
+
+    id: str
+    revision: int
+    kind: Kind
+    account: str
+    handle: str
+    watched: str
+    strength: Strength | None
+    score: float | None
+    false_alert_rate: float | None
+    extrapolated: bool
+    post_count: int
+    likelihood_ratio: float | None
+    time: datetime | None  # of the newest post in the evidence
+    first_seen: datetime | None
+    state: State
+    assignee: str
+    change: int  # grows whenever an alert arrives, gets stronger, is judged or is assigned
+
+
+class AlertList(Struct):
+    alerts: list[Summary]
+    total: int  # that match, on all pages
+    change: int  # pass it as `after` to get what changes next
+
+
+class Group(Struct):
+    """A watched author's strongest alerts."""
+
+    watched: str
+    total: int
+    alerts: list[Summary]
+    handle: str = ""  # if the author is named by an account's id
+
+
+class Queue(Struct):
+    groups: list[Group]
+    total: int
+    total_groups: int
+
+
+class Lead(Struct, kw_only=True):
+    """An alert with its evidence, and what has happened to it."""
+
+    alert: Alert
+    state: State
+    assignee: str
+    verdicts: list[Verdict]  # oldest first
+    removed_posts: int  # quotes that were dropped: deleted, erased or past retention
+    handles: dict[str, str] = {}  # of the accounts that it quotes; empty in a bulk export
+
+
+class Judged(Verdict, frozen=True, kw_only=True):
+    """A verdict that was just given."""
+
+    handles: dict[str, str]  # of its account and author, if those are ids
+
+
+class Fetch(Struct):
+    """How the fetching of an account's history from its platform is going."""
+
+    posts: int = 0
+    done: bool = False
+    notice: str = ""
+
+
+class Member(Struct):
+    """One of a watched author's accounts."""
+
+    account: str
+    handle: str
+    posts: int
+    confirmed: bool  # added by a verdict, and not by an operator
+    emptied: str  # why it has lost its posts
+    fetch: Fetch | None
+
+
+class Author(Struct, kw_only=True):
+    """A watched author's entry, and how much is known of them."""
+
+    name: str
+    accounts: list[Member]
+    owner: str
+    reason: str
+    added: datetime
+    expires: datetime | None
+    dormant_since: datetime | None
+    expiring: bool
+    false_alert_rate: float | None
+    banned: datetime | None
+    only_since_ban: bool
+    posts: int
+    posts_needed: int
+    readiness: Literal["ready", "learning", "needs posts", "needs background"]
+    drifted: datetime | None  # when they stopped writing like themselves
+    habits: tuple[Habit, ...]  # the most typical
+    open: int
+    confirmed: int
+    dismissed: int
+
+    @property
+    def title(self) -> str:
+        """An entry that `scan` made bears its account's id, which may say nothing to a person."""
+        named = (one.handle for one in self.accounts if one.account == self.name)
+        return next(named, "") or self.name
+
+
+class Exempt(Struct):
+    account: str
+    owner: str
+    reason: str
+    added: datetime
+    handle: str = ""
+
+
+class Watchlist(Struct):
+    authors: list[Author]
+    exemptions: list[Exempt]
+    warm_up: WarmUp
+
+
+class Outcome(Struct, kw_only=True):
+    """What a change to the watchlist did."""
+
+    added: list[str] = []
+    updated: list[str] = []
+    posts: int = 0  # of history, taken in
+    skipped: dict[str, int] = {}  # records of history, by reason
+    notices: list[str] = []
+
+
+class Receipt(Struct, kw_only=True):
+    """What `forget` removed."""
+
+    digest: str  # the keyed hash by which the audit log shows the account
+    time: datetime
+    by: str
+    was_known: bool  # false if the console had no trace of it; workers may still have had posts
+    entries_removed: int
+    entries_changed: int
+    alerts_removed: int
+    alerts_redacted: int
+    verdicts_removed: int
+    sinks: list[str]  # they may hold copies of its alerts
+    lines: list[str] = []  # all of this in words
+
+
+class SinkState(Struct, kw_only=True):
+    """How delivery to one sink is going."""
+
+    name: str
+    type: str
+    queued: int
+    delivered: datetime | None  # when it last took a message
+    failure: str  # why the last attempt failed, if it did
+
+
+class Subject(Struct):
+    digest: str
+    name: str | None  # null if it was erased, or this console never knew it
+    erased: bool
+    handle: str = ""
+
+
+class AuditRow(Struct, kw_only=True):
+    number: int
+    time: datetime
+    actor: str
+    action: str
+    subjects: list[Subject]
+    alert_id: str | None
+    reason: str
+    detail: str
+
+
+class AuditPage(Struct):
+    events: list[AuditRow]  # newest first
+    before: int | None  # pass it to get older ones
