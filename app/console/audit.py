@@ -16,7 +16,7 @@ from samehand.streams.sqlite import transaction
 _HASH = re.compile(r"#([0-9a-f]{32})\b")
 
 
-class AuditStore(Following):
+class AuditStore(Projection):
     @transaction
     def apply(
         self, events: Sequence[AuditEvent], position: int | None, names: Iterable[str] = ()

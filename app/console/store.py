@@ -75,7 +75,7 @@ class Projection(Tables):
         return self.db.value(query, digest) or ""
 
 
-class AlertStore(Following):
+class AlertStore(Projection):
     @transaction
     def apply(self, notices: Sequence[Notice], position: int | None, now: float) -> None:
         """A notice that was taken before changes nothing."""
