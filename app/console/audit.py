@@ -8,6 +8,7 @@ import msgspec
 
 from samehand.console.inputs import AuditSearch
 from samehand.console.responses import AuditPage, AuditRow, Subject
+from samehand.console.store import Projection
 from samehand.models.erasing import with_erased_hashed
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.audit import AuditEvent

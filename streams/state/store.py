@@ -1,6 +1,7 @@
 """One partition's durable state: a SQLite file, of which all or none of a commit survives."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -147,6 +148,18 @@ class State:
             query = "SELECT data FROM pages WHERE account = ? AND page = ?"
             data = sqlite.value(self._db, query, account, page)
         return cast(bytes | None, data)
+
+    def rows(self, account: str) -> list[Row]:
+        """Return all of an account's rows as they were written, its head last."""
+        run, ids = self._db.execute, defaultdict(list)
+        for page, id_ in run("SELECT page, id FROM owners WHERE account = ?", (account,)):
+            ids[page].append(id_)
+        pages = run("SELECT page, data FROM pages WHERE account = ?", (account,))
+        rows = [Row(account, page, data, ids[page]) for page, data in pages]
+        query = "SELECT data, arrived, ranked, judged_by FROM heads WHERE account = ?"
+        for data, arrived, ranked, judged_by in run(query, (account,)):
+            rows.append(Row(account, HEAD, data, ids[HEAD], arrived, bool(ranked), judged_by))
+        return rows
 
     def heads(self, accounts: Collection[str]) -> list[bytes]:
         """Return the heads of those of the accounts that exist."""
