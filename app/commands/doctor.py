@@ -18,7 +18,7 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 @source_option
 @settings_options("kafka.broker")
 def doctor(settings: "Settings", sources: tuple[str, ...]) -> None:
-    """Check the settings, broker, topics, state, sources, sinks and model.
+    """Check the settings, broker, topics, state, sources, sinks, and whether it is detecting.
 
     Each fault comes with how to mend it. The service may be running or not. The exit status is 1
     if a check fails.
@@ -28,7 +28,7 @@ def doctor(settings: "Settings", sources: tuple[str, ...]) -> None:
 
 
 async def _report(settings: "Settings", sources: tuple[str, ...]) -> bool:
-    from samehand.operations.doctoring import examine
+    from samehand.operations.diagnostics import examine
 
     passed = True
     async for level, part, text in examine(settings, sources):

@@ -36,7 +36,7 @@ def can_write(path: Path) -> bool:
 
 
 def probe_replication(cluster: Cluster) -> list[Finding]:
-    """Blocks. A user who may not read the broker's settings gets no finding."""
+    """Checks the number of brokers, if this user may read their settings. It blocks."""
     with suppress(KafkaError), closing(KafkaAdminClient(**cluster.client_options())) as admin:
         brokers = admin.describe_cluster()["brokers"]
         first = ConfigResource("broker", str(brokers[0]["broker_id"]))
@@ -46,6 +46,7 @@ def probe_replication(cluster: Cluster) -> list[Finding]:
 
 
 def judge_replication(brokers: int, configs: Mapping[str, str]) -> list[Finding]:
+    """Warns if a broker's settings need more brokers than there are."""
     high = [f"{k}={configs[k]}" for k in _BROKERS_NEEDED if int(configs.get(k, 0)) > brokers]
     text = (
         f"the cluster has {counted(brokers, 'broker')}, too few for {', '.join(high)}, so workers"
@@ -55,6 +56,7 @@ def judge_replication(brokers: int, configs: Mapping[str, str]) -> list[Finding]
 
 
 async def probe_source(settings: SourceSettings) -> Finding:
+    """Reads from a source for a few seconds, without keeping its position."""
     part = f"source {settings.name}"
     try:
         match settings:
@@ -73,6 +75,7 @@ async def probe_source(settings: SourceSettings) -> Finding:
 
 
 async def probe_sink(settings: SinkSettings) -> Finding:
+    """Checks that a sink takes a connection, or that its file can be written."""
     part = f"sink {settings.name}"
     if isinstance(settings, FileSinkSettings):
         if can_write(settings.file) and not settings.file.is_dir():

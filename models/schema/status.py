@@ -1,12 +1,42 @@
-"""How the service is doing, as its console and metrics tell it."""
+"""The service's status, and the reports of its processes from which it is put together."""
+
+from typing import Literal
 
 from msgspec import Struct
 
 from samehand.models.schema.alerts import Habit
 
+Detection = Literal["detecting", "degraded", "not detecting"]
+Readiness = Literal[
+    "ready", "learning", "needs posts", "needs background", "only templates", "expired"
+]
+SourceReason = Literal[
+    "no_source",
+    "source_ended",
+    "source_gone",
+    "source_disconnected",
+    "source_silent",
+    "source_unreadable",
+    "source_warning",
+    "source_backlog",
+]
+Reason = Literal[
+    SourceReason,
+    "no_worker",
+    "partitions_unowned",
+    "worker_backlog",
+    "posts_skipped",
+    "nobody_watched",
+    "authors_not_ready",
+    "too_little_background",
+    "thin_calibration",
+    "rate_capped",
+    "cap_exceeded",
+]
+
 
 class SourceStatus(Struct, frozen=True, kw_only=True, tag="source"):
-    """One source, as one process reads it. Counts run from that process's start."""
+    """One process's report on one source. Counts run from that process's start."""
 
     name: str
     process: str
@@ -17,10 +47,14 @@ class SourceStatus(Struct, frozen=True, kw_only=True, tag="source"):
     records: int
     records_per_second: float
     skipped: dict[str, int]
+    ended: bool = False
+    idle_seconds: float = 0.0  # since its last record, or since it was opened
+    backlog_seconds: float = 0.0  # since the service last caught up with it
+    unreadable_share: float = 0.0  # of its recent input
 
 
 class WorkerStatus(Struct, frozen=True, kw_only=True, tag="worker"):
-    """One worker. Counts run from its start."""
+    """One worker's report. Counts run from its start."""
 
     name: str
     time: float
@@ -33,30 +67,36 @@ class WorkerStatus(Struct, frozen=True, kw_only=True, tag="worker"):
     posts: int
     posts_per_second: float
     skipped: dict[str, int]
+    skipped_share: float = 0.0  # of its recent posts
     last_post: float | None
-    new_accounts: int  # in its partitions, over the last day
-    new_accounts_per_day: float  # the same, scaled up while less than a day has been counted
+    new_accounts: float  # in the last day, each counted as the share of the rate that it risked
+    new_accounts_per_day: float  # the same, or more if a sustained rise will bring more
 
 
-class Scoring(Struct, frozen=True, tag="scoring"):
+class ModelAuthors(Struct, frozen=True, tag="scoring"):
     """The watched authors in one worker's model."""
 
     name: str  # of the worker
     authors: tuple[str, ...]
+    uncalibrated: tuple[str, ...] = ()  # too few strangers write their language to set a threshold
 
 
-class Insight(Struct, frozen=True, kw_only=True, tag="insight"):
-    """What the model has learned of one watched author."""
+class AuthorProfile(Struct, frozen=True, kw_only=True, tag="insight"):
+    """What one watched author's posts show."""
 
     name: str
-    habits: tuple[Habit, ...]
-    drifted_at: float | None
+    habits: tuple[Habit, ...] = ()
+    drifted_at: float | None = None
+    only_templates: bool = False
 
 
-Report = SourceStatus | WorkerStatus | Scoring | Insight
+Report = SourceStatus | WorkerStatus | ModelAuthors | AuthorProfile
 
 
 class AuthorStatus(Struct, frozen=True, kw_only=True):
+    """Whether a watched author is being sought, and what is known of them."""
+
+    readiness: Readiness
     posts: int
     posts_needed: int
     scoring: bool  # on every worker
@@ -66,19 +106,30 @@ class AuthorStatus(Struct, frozen=True, kw_only=True):
 
 
 class WarmUp(Struct, frozen=True):
-    """No threshold can be set until enough unwatched accounts have been seen."""
+    """How many unwatched accounts have been sampled, and how many a threshold needs."""
 
     strangers: int
     needed: int
 
     @property
     def done(self) -> bool:
+        """Whether there are enough to set a threshold."""
         return self.strangers >= self.needed
 
 
-class Status(Struct, frozen=True, kw_only=True):
-    """The whole service. Processes that have stopped reporting are left out."""
+class Problem(Struct, frozen=True):
+    """A reason why the service detects less than was asked."""
 
+    reason: Reason
+    blind: bool  # nothing at all can alert
+    text: str  # the cause and the cure; it names no account, since /readyz needs no token
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    """The whole service's status. Processes that have stopped reporting are left out."""
+
+    detection: Detection = "not detecting"
+    problems: tuple[Problem, ...] = ()
     sources: tuple[SourceStatus, ...]
     workers: tuple[WorkerStatus, ...]
     authors: dict[str, AuthorStatus]
@@ -88,4 +139,5 @@ class Status(Struct, frozen=True, kw_only=True):
     skipped: dict[str, int]  # by reason, over sources and workers
     asked_rate: float
     false_alert_rate: float  # in force: the daily cap may have tightened it
+    mean_false_alert_rate: float  # over the watchlist, with entries' own rates
     expected_false_alerts_per_day: float

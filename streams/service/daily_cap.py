@@ -1,51 +1,71 @@
-"""The second cap: as more new accounts come, a smaller share of them may alert falsely."""
+"""The daily cap: the more new accounts are tested, the smaller the share that may alert falsely."""
 
 from collections.abc import Sequence
+from statistics import fmean, median
 
 from msgspec import Struct, field
 
-from samehand.models.schema.status import WorkerStatus
 from samehand.streams.settings import DAY, StreamSettings
 
 _HOUR = 3_600
+_BUCKET = 300  # seconds
+_BUCKETS = 5  # a burst no longer than one bucket touches two, which leaves their median alone
+_DAILY_PEAK = 2  # a feed's busiest hour, over its mean; anything faster is a rise in volume
+_LEAST_SHARE = 0.1  # of the capped rate, which entries' own rates must leave to the others
 
 
 class NewAccounts(Struct):
-    """One partition's new accounts over the last day. It is committed with the evidence."""
+    """One partition's new accounts, each counted as the share of the rate that it has risked.
+
+    It is committed with the evidence. One thread may add while another reads.
+    """
 
     since: float = 0.0
-    by_hour: dict[int, int] = field(default_factory=dict)
+    by_hour: dict[int, float] = field(default_factory=dict)
+    by_bucket: dict[int, float] = field(default_factory=dict)
+    total: float = 0.0
 
-    def add(self, count: int, now: float) -> None:
-        hour = int(now // _HOUR)
-        if hour not in self.by_hour:
-            self.by_hour = self._recent(now)
-            self.since = self.since if self.by_hour else now
-        self.by_hour[hour] = self.by_hour.get(hour, 0) + count
+    def add(self, units: float, now: float) -> None:
+        """Counts risk that was taken at `now`. An account that has had every test is one unit."""
+        if not self.count(now):
+            self.since = now
+        self.by_hour = _added(self.by_hour, int(now // _HOUR), units, int(DAY // _HOUR))
+        self.by_bucket = _added(self.by_bucket, int(now // _BUCKET), units, _BUCKETS)
+        self.total += units
 
-    def count(self, now: float) -> int:
-        return sum(self._recent(now).values())
+    def count(self, now: float) -> float:
+        """Returns the units of the last day."""
+        return sum(units for hour, units in self.by_hour.items() if hour * _HOUR > now - DAY)
 
     def per_day(self, now: float) -> float:
-        """A burst in the first hour is spread over that hour."""
+        """Estimates a day's units. Only a sustained speed is extrapolated, and never a burst."""
+        last = int(now // _BUCKET)
+        speed = median(self.by_bucket.get(one, 0) for one in range(last - _BUCKETS, last)) / _BUCKET
         counted_from = max(self.since, (now // _HOUR + 1) * _HOUR - DAY)
-        return self.count(now) * DAY / max(now - counted_from, _HOUR)
-
-    def _recent(self, now: float) -> dict[int, int]:
-        return {hour: count for hour, count in self.by_hour.items() if hour * _HOUR > now - DAY}
+        filled = self.count(now) + speed * (DAY - (now - counted_from))
+        return max(filled, speed * DAY / _DAILY_PEAK)
 
 
-def accounts_per_day(workers: Sequence[WorkerStatus], settings: StreamSettings) -> float:
-    """A young count is scaled up to a day only once it has spent half of a day's false alerts.
+def capped_rate(
+    accounts_per_day: float, own_rates: Sequence[float | None], settings: StreamSettings
+) -> float:
+    """Returns the rate in force for entries with none of their own.
 
-    Otherwise a small file, read in a second, would be taken for a flood.
+    `own_rates` has an item for each author in the model. A rate is the chance of matching any
+    of them, so each author risks an equal share of theirs.
     """
-    counted = sum(worker.new_accounts for worker in workers)
-    if counted * settings.false_alert_rate <= settings.false_alerts_per_day / 2:
-        return counted
-    return sum(worker.new_accounts_per_day for worker in workers)
-
-
-def capped_rate(workers: Sequence[WorkerStatus], settings: StreamSettings) -> float:
-    allowed = settings.false_alerts_per_day / max(accounts_per_day(workers, settings), 1)
+    allowed = settings.false_alerts_per_day / max(accounts_per_day, 1)
+    if others := own_rates.count(None):
+        left = (allowed * len(own_rates) - sum(filter(None, own_rates))) / others
+        allowed = max(left, _LEAST_SHARE * allowed)
     return min(settings.false_alert_rate, allowed)
+
+
+def mean_rate(rate: float, own_rates: Sequence[float | None]) -> float:
+    """Returns the chance that a fully tested stranger matches any watched author."""
+    return fmean(own or rate for own in own_rates) if own_rates else rate
+
+
+def _added(counts: dict[int, float], key: int, units: float, kept: int) -> dict[int, float]:
+    recent = {one: count for one, count in counts.items() if one >= key - kept}
+    return recent | {key: recent.get(key, 0) + units}

@@ -1,8 +1,10 @@
-"""Serves /metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz, and says in them and the log whether posts can alert."""
 
+import asyncio
 import errno
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import get_args
 
 import prometheus_client
 import structlog
@@ -10,37 +12,98 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from samehand.models.errors import UserError
+from samehand.models.schema.status import Problem, Reason, SourceReason, Status
+from samehand.streams.service.problems import detection_given
+from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.settings import MetricsSettings
 
 DEFAULT_PORTS = range(9470, 9500)
 
+_PROBLEM = prometheus_client.Gauge(
+    "samehand_detection_problem",
+    "2 if nothing can alert for this reason, 1 if less can, and otherwise 0.",
+    ["reason"],
+)
+
 _log = structlog.get_logger()
+
+
+class Health:
+    """Tells whether one process can serve, and whether the service is detecting."""
+
+    def __init__(self, hindrance: Callable[[], str]) -> None:
+        self._hindrance = hindrance
+        self._status: Callable[[], Status] | None = None
+        self._whole = False
+
+    async def watch(self, status: Callable[[], Status], *, whole: bool) -> None:
+        """Keeps the log and the metric up to date, for ever.
+
+        `whole` is false in a lone connector, which knows only its own sources.
+        """
+        self._status, self._whole = status, whole
+        seen = logged = None
+        while True:
+            problems = self._problems()
+            levels = {problem.reason: 1 + problem.blind for problem in reversed(problems)}
+            for reason in get_args(Reason) if whole else ():
+                _PROBLEM.labels(reason).set(levels.get(reason, 0))
+            if logged != levels == seen:  # what lasts only a moment is not worth a line
+                logged = levels
+                self._log(problems)
+            seen = levels
+            await asyncio.sleep(REPORT_SECONDS)
+
+    async def ready(self, request: web.Request) -> web.Response:
+        """Answers /readyz.
+
+        A blind service must stay reachable to be mended, so it gives 503 only to `?detecting`.
+        """
+        if reason := self._hindrance():
+            return web.Response(text=f"{reason}\n", status=503)
+        problems = self._problems()
+        first = "ready" if self._whole and not problems else self._summary(problems)
+        lines = [first, *(f"{problem.reason}: {problem.text}" for problem in problems)]
+        failed = "detecting" in request.query and any(problem.blind for problem in problems)
+        return web.Response(text="\n".join(lines) + "\n", status=503 if failed else 200)
+
+    def _problems(self) -> list[Problem]:
+        problems = self._status().problems if self._status else ()
+        return [one for one in problems if self._whole or one.reason in get_args(SourceReason)]
+
+    def _summary(self, problems: list[Problem]) -> str:
+        if not self._whole:
+            blind = any(problem.blind for problem in problems)
+            return "not reading its sources" if blind else "reading its sources"
+        return detection_given(problems)
+
+    def _log(self, problems: list[Problem]) -> None:
+        for problem in problems:
+            _log.warning(self._summary(problems), reason=problem.reason, why=problem.text)
+        if not problems:
+            _log.info(self._summary(problems))
 
 
 @asynccontextmanager
 async def serving_health(
     settings: MetricsSettings, hindrance: Callable[[], str]
-) -> AsyncIterator[None]:
-    """`hindrance` says why the process is not ready, or nothing once it is."""
+) -> AsyncIterator[Health]:
+    """Serves the three pages. `hindrance` says why the process cannot serve, or nothing."""
 
     async def alive(request: web.Request) -> web.Response:
         return web.Response(text="alive\n")
 
-    async def ready(request: web.Request) -> web.Response:
-        reason = hindrance()
-        return web.Response(text=f"{reason or 'ready'}\n", status=503 if reason else 200)
-
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    app = web.Application()
+    app, health = web.Application(), Health(hindrance)
     app.router.add_get("/metrics", make_aiohttp_handler())
     app.router.add_get("/healthz", alive)
-    app.router.add_get("/readyz", ready)
+    app.router.add_get("/readyz", health.ready)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         await _listen(runner, settings)
         _log.info("serving metrics", host=settings.host, port=runner.addresses[0][1])
-        yield
+        yield health
     finally:
         await runner.cleanup()
 

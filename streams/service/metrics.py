@@ -30,13 +30,14 @@ ALERT_LATENCY = Histogram(
 ALERTS = Counter("samehand_alerts", "New alerts.", ["kind", "strength"])
 ALERT_REVISIONS = Counter("samehand_alert_revisions", "Alerts repeated with stronger evidence.")
 SCORES = Histogram("samehand_alert_score", "Scores of style alerts.", buckets=_SCORES)
-EXPECTED = Counter("samehand_expected_false_alerts", "New accounts times the rate in force.")
+EXPECTED = Counter("samehand_expected_false_alerts", "False alerts that tests have risked.")
 RATE = Gauge("samehand_false_alert_rate", "The false-alert rate in force.")
 ASKED_RATE = Gauge("samehand_asked_false_alert_rate", "The rate before the daily cap.")
 VERDICTS = Gauge("samehand_verdicts", "Verdicts that stand.", ["decision"])
-AUTHORS = Gauge("samehand_watched_authors", "Entries on the watchlist.")
-NOT_READY = Gauge("samehand_authors_not_ready", "Watched authors that this worker cannot score.")
+AUTHORS = Gauge("samehand_watched_authors", "Active entries on the watchlist.")
+NOT_READY = Gauge("samehand_authors_not_ready", "Watched authors that cannot be sought.")
 EXPIRING = Gauge("samehand_authors_expiring", "Entries that are about to expire.")
+EXPIRED = Gauge("samehand_authors_expired", "Entries that have expired but can be renewed.")
 NEXT_EXPIRY = Gauge("samehand_next_expiry_timestamp_seconds", "The earliest expiry; or 0.")
 DRIFTED = Gauge("samehand_authors_drifted", "Authors who have stopped writing like themselves.")
 STRANGERS = Gauge("samehand_sampled_strangers", "Unwatched accounts that the models learn from.")
@@ -57,13 +58,13 @@ for _strength in get_args(Strength):
 ALERTS.labels("copy", _NO_STRENGTH)
 
 
-def count_records(counts: Tally[str], skipped: Tally[str], rate: float) -> None:
+def count_records(counts: Tally[str], skipped: Tally[str]) -> None:
+    """Counts records by kind, and skipped posts by reason."""
     for kind, count in counts.items():
         if kind == "posts":
             POSTS.inc(count)
         elif kind == "new accounts":
             NEW_ACCOUNTS.inc(count)
-            EXPECTED.inc(count * rate)
         else:
             REVISIONS.labels(kind).inc(count)
     for reason, count in skipped.items():
@@ -71,6 +72,7 @@ def count_records(counts: Tally[str], skipped: Tally[str], rate: float) -> None:
 
 
 def count_alerts(notices: Sequence[Notice]) -> None:
+    """Counts the alerts among notices that were published."""
     for alert in notices:
         if not isinstance(alert, Alert):
             continue

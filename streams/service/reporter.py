@@ -3,58 +3,95 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from samehand.models.detection.detector import Detector
-from samehand.models.schema.status import Insight, Scoring, WorkerStatus
+from samehand.models.schema.status import ModelAuthors, Status, WorkerStatus
 from samehand.streams.backends.base import Backend
 from samehand.streams.service import metrics
-from samehand.streams.service.daily_cap import capped_rate
-from samehand.streams.service.meter import Meter
-from samehand.streams.service.partition import Partition
-from samehand.streams.service.status import REPORT_SECONDS, warm_up
+from samehand.streams.service.daily_cap import NewAccounts
+from samehand.streams.service.meter import Meter, ShareMeter
+from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.service.watchlist_jobs import is_expiring
 
-if TYPE_CHECKING:
-    from samehand.streams.service.worker import Worker
+
+class _Partition(Protocol):
+    rate: float
+    newcomers: NewAccounts
+    last_arrival: float
+    lag_seconds: float
+    waiting: int
+
+    @property
+    def state_bytes(self) -> int: ...
+
+    def take_counts(self) -> tuple[Counter[str], Counter[str]]: ...
+
+
+class _Worker(Protocol):
+    name: str
+
+    @property
+    def partitions(self) -> Mapping[int, _Partition]: ...
+
+    @property
+    def ready(self) -> bool: ...
+
+    @property
+    def detector(self) -> Detector | None: ...
+
+    @property
+    def learned_at(self) -> float | None: ...
 
 
 class Reporter:
-    def __init__(self, worker: "Worker", backend: Backend) -> None:
+    """Publishes a worker's status and metrics, and gives its partitions the rate in force."""
+
+    def __init__(self, worker: _Worker, backend: Backend) -> None:
         self._worker = worker
         self._backend = backend
         self._posts = Meter()
         self._skipped: Counter[str] = Counter()
+        self._skipped_share = ShareMeter()
         self._last_post = 0.0
-        metrics.ASKED_RATE.set(backend.settings.false_alert_rate)
+        self._mean_rate = backend.settings.false_alert_rate
+        self._risked: WeakKeyDictionary[_Partition, float] = WeakKeyDictionary()
 
     async def run(self) -> None:
+        """Reports every second, for ever."""
         while True:
-            self.report()
-            self._measure_watchlist()
+            self._measure_service(self.report())
             await asyncio.sleep(REPORT_SECONDS)
 
-    def report(self) -> None:
-        backend, detector = self._backend, self._worker.detector
-        for partition in self._worker.partitions.values():
+    def report(self) -> Status:
+        """Reports now, and returns the service's status."""
+        backend, worker, detector = self._backend, self._worker, self._worker.detector
+        for partition in worker.partitions.values():
             self.count(partition)
-        status = self._status(detector)
-        backend.report(status)
-        scoring = Scoring(self._worker.name, detector.authors if detector else ())
-        if scoring not in backend.registry.all(Scoring):
-            backend.report(scoring)
-        rate = capped_rate(backend.registry.workers(), backend.settings)
-        for partition in self._worker.partitions.values():
-            partition.rate = rate
-        metrics.RATE.set(rate)
-        self._measure(status)
+        backend.report(own := self._status(detector))
+        authors = ModelAuthors(worker.name, detector.authors if detector else ())
+        if authors not in backend.registry.all(ModelAuthors):
+            backend.report(authors)
+        status = backend.status()
+        self._mean_rate = status.mean_false_alert_rate
+        for partition in worker.partitions.values():
+            partition.rate = status.false_alert_rate
+        self._measure_worker(own)
+        return status
 
-    def count(self, partition: Partition) -> None:
+    def count(self, partition: _Partition) -> None:
+        """Adds what a partition has done since the last call to the worker's totals."""
         counts, skipped = partition.take_counts()
-        metrics.count_records(counts, skipped, partition.rate)
+        metrics.count_records(counts, skipped)
+        risked = partition.newcomers.total
+        metrics.EXPECTED.inc((risked - self._risked.get(partition, risked)) * self._mean_rate)
+        self._risked[partition] = risked
         self._posts.add(counts["posts"])
         self._skipped += skipped
+        self._skipped_share.add(skipped.total(), counts["posts"])
         self._last_post = max(self._last_post, partition.last_arrival)
 
     def _status(self, detector: Detector | None) -> WorkerStatus:
@@ -71,12 +108,13 @@ class Reporter:
             posts=self._posts.total,
             posts_per_second=self._posts.per_second(),
             skipped=dict(self._skipped),
+            skipped_share=self._skipped_share.share(),
             last_post=self._last_post or None,
             new_accounts=sum(partition.newcomers.count(now) for partition in held),
             new_accounts_per_day=sum(partition.newcomers.per_day(now) for partition in held),
         )
 
-    def _measure(self, status: WorkerStatus) -> None:
+    def _measure_worker(self, status: WorkerStatus) -> None:
         held = self._worker.partitions.values()
         metrics.LAST_POST.set(status.last_post or 0)
         metrics.LAG.set(status.lag_seconds)
@@ -86,20 +124,19 @@ class Reporter:
         metrics.STATE_BYTES.set(sum(partition.state_bytes for partition in held))
         metrics.PARTITIONS.set(len(held))
 
-    def _measure_watchlist(self) -> None:
-        backend, detector, now = self._backend, self._worker.detector, datetime.now(UTC)
-        entries = backend.ledger.active
-        metrics.AUTHORS.set(len(entries))
-        metrics.NOT_READY.set(len(entries.keys() - set(detector.authors if detector else ())))
-        metrics.EXPIRING.set(
-            sum(is_expiring(one, now, backend.settings) for one in entries.values())
-        )
-        expiries = (entry.expires.timestamp() for entry in entries.values() if entry.expires)
+    def _measure_service(self, status: Status) -> None:
+        ledger, settings, now = self._backend.ledger, self._backend.settings, datetime.now(UTC)
+        entries, authors = ledger.active.values(), [status.authors[name] for name in ledger.active]
+        metrics.RATE.set(status.false_alert_rate)
+        metrics.ASKED_RATE.set(status.asked_rate)
+        metrics.AUTHORS.set(len(authors))
+        metrics.NOT_READY.set(sum(not author.scoring for author in authors))
+        metrics.DRIFTED.set(sum(author.drifted_at is not None for author in authors))
+        metrics.EXPIRING.set(sum(is_expiring(entry, now, settings) for entry in entries))
+        metrics.EXPIRED.set(len(ledger.entries) - len(entries))
+        expiries = (entry.expires.timestamp() for entry in entries if entry.expires)
         metrics.NEXT_EXPIRY.set(min(expiries, default=0))
-        metrics.DRIFTED.set(
-            sum(one.drifted_at is not None for one in backend.registry.all(Insight))
-        )
-        metrics.STRANGERS.set(warm_up(backend.ledger).strangers)
-        decisions = Counter(verdict.decision for verdict in backend.ledger.verdicts.values())
+        metrics.STRANGERS.set(status.warm_up.strangers)
+        decisions = Counter(verdict.decision for verdict in ledger.verdicts.values())
         for decision in ("same", "different", "unsure"):
             metrics.VERDICTS.labels(decision).set(decisions[decision])

@@ -1,13 +1,13 @@
-"""Looks after the watchlist: expiry, warnings to owners, and what is learned of each author.
+"""The watchlist's periodic jobs: expiry, warnings to owners, and a profile of each author.
 
-One worker does this, the one that holds partition 0.
+One worker runs them, the one that holds partition 0.
 """
 
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Protocol
+from typing import Any, Protocol
 
 import structlog
 from msgspec.structs import replace
@@ -16,14 +16,15 @@ from samehand.models.detection.detector import Detector
 from samehand.models.records import Post
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.ledger import Change, WatchEntry, put, remove
-from samehand.models.schema.status import Insight
+from samehand.models.schema.status import AuthorProfile
+from samehand.models.text.batch import TextBatch
 from samehand.streams.backends.base import Backend
-from samehand.streams.service.partition import Partition
-from samehand.streams.service.status import why_emptied
+from samehand.streams.service.status import can_be_learned, why_emptied
 from samehand.streams.settings import StreamSettings
 
-_ROUND_SECONDS = 2.0
-_REST = 9
+_INTERVAL_SECONDS = 2.0
+_REST = 9  # times as long as a profile took, so that profiling uses a tenth of a core
+_WARNED = "told"  # the stored key of the warnings that stand
 
 _log = structlog.get_logger()
 
@@ -39,48 +40,58 @@ class _HasDetector(Protocol):
     def detector(self) -> Detector | None: ...
 
 
+class _Store(Protocol):
+    def get(self, key: str, default: Any = None) -> Any: ...
+
+    def set(self, key: str, value: object) -> None: ...
+
+
 class WatchlistJobs:
-    def __init__(self, backend: Backend, partition: Partition, model: _HasDetector) -> None:
+    """Runs the jobs. Which warnings have been given is kept with `partition`'s state."""
+
+    def __init__(self, backend: Backend, partition: _Store, model: _HasDetector) -> None:
         self._backend = backend
         self._ledger = backend.ledger
-        self._state = partition
+        self._store = partition
         self._model = model
 
     async def keep_reviewing(self) -> None:
+        """Expires entries, warns their owners and withdraws outdated reports, for ever."""
         while True:
             now = datetime.now(UTC)
             if due := list(self._due(now)):
-                await self._backend.record(
-                    [change for change, _ in due], [event for _, event in due]
-                )
+                changes, events = zip(*due, strict=True)
+                await self._backend.record(changes, events)
             await self._warn_owners(now)
             for key in self._backend.registry.outdated(self._ledger):
                 self._backend.pin(key, None)
-            await asyncio.sleep(_ROUND_SECONDS)
+            await asyncio.sleep(_INTERVAL_SECONDS)
 
     async def keep_studying(self) -> None:
-        studied: dict[str, Sequence[Post]] = {}
+        """Reports a new profile of each author whose posts have changed, for ever."""
+        profiled: dict[str, tuple[bool, Sequence[Post]]] = {}
         while True:
-            detector = self._model.detector
-            studied = {name: studied.get(name, ()) for name in detector.authors} if detector else {}
-            for name in studied:
-                posts = self._ledger.posts_of(name)
-                if detector and posts and posts != studied[name]:
-                    studied[name] = posts
-                    insight, spent = await asyncio.to_thread(_study, detector, name, posts)
-                    self._backend.report(insight)
+            names = [name for name in self._ledger.active if can_be_learned(self._ledger, name)]
+            profiled = {name: profiled[name] for name in names if name in profiled}
+            for name in names:
+                detector, posts = self._model.detector, self._ledger.posts_of(name)
+                learned = detector if detector and name in detector.authors else None
+                if posts and profiled.get(name) != (basis := (learned is not None, posts)):
+                    profiled[name] = basis
+                    profile, spent = await asyncio.to_thread(_profile, learned, name, posts)
+                    self._backend.report(profile)
                     await asyncio.sleep(_REST * spent)
-            await asyncio.sleep(_ROUND_SECONDS)
+            await asyncio.sleep(_INTERVAL_SECONDS)
 
     def _due(self, now: datetime) -> Iterator[tuple[Change, AuditEvent]]:
         retention = timedelta(self._backend.settings.retention_days)
         for entry in self._ledger.entries.values():
             if entry.expires is None:
                 expires = now + timedelta(self._backend.settings.entry_days)
-                event = self._event("adopt", entry, f"it now expires on {expires:%Y-%m-%d}")
+                event = self._event("adopt", entry, f"it now expires on {expires:%F}")
                 yield put(replace(entry, expires=expires)), event
             elif entry.expires <= now and not entry.dormant:
-                reason = f"its time ran out; it can be renewed until {now + retention:%Y-%m-%d}"
+                reason = f"its time ran out; it can be renewed until {now + retention:%F}"
                 yield put(replace(entry, dormant_since=now)), self._event("expire", entry, reason)
             elif entry.dormant and (entry.dormant_since or now) + retention <= now:
                 event = self._event("unwatch", entry, "it expired, and was not renewed")
@@ -88,50 +99,55 @@ class WatchlistJobs:
 
     async def _warn_owners(self, now: datetime) -> None:
         """Each warning is given once, and again only if its cause has ended and come back."""
-        told = set(self._state.get("told", ()))
-        insights = {insight.name: insight for insight in self._backend.registry.all(Insight)}
+        warned = set(self._store.get(_WARNED, ()))
+        profiles = {one.name: one for one in self._backend.registry.all(AuthorProfile)}
         standing, events = set(), []
         for name, entry in self._ledger.active.items():
-            subject = self._ledger.digest(name)
-            if name not in insights:  # not studied since the start, so nothing has ended
-                standing |= told & {f"drifted/{subject}"}
-            for action, reason in self._troubles(entry, insights.get(name), now):
+            subject, profile = self._ledger.digest(name), profiles.get(name)
+            if not (profile and profile.habits):  # drift is not yet measured, so it has not ended
+                standing |= warned & {f"drifted/{subject}"}
+            for action, reason in self._warnings(entry, profile, now):
                 standing.add(key := f"{action}/{subject}")
-                if key not in told:
+                if key not in warned:
                     events.append(self._event(action, entry, reason))
-        if standing != told:
+        if standing != warned:
             await self._backend.record([], events)
-            self._state.set("told", sorted(standing))
+            self._store.set(_WARNED, sorted(standing))
 
-    def _troubles(
-        self, entry: WatchEntry, insight: Insight | None, now: datetime
+    def _warnings(
+        self, entry: WatchEntry, profile: AuthorProfile | None, now: datetime
     ) -> Iterator[tuple[str, str]]:
         if is_expiring(entry, now, self._backend.settings):
-            yield "expiring", f"it expires on {entry.expires:%Y-%m-%d} unless it is renewed"
+            yield "expiring", f"it expires on {entry.expires:%F} unless it is renewed"
         if reason := why_emptied(self._ledger, entry.name):
             yield "emptied", f"nothing is left to learn from: {reason}"
-        if insight and insight.drifted_at is not None:
+        if profile and profile.drifted_at is not None:
             yield "drifted", "the author has stopped writing like themselves"
 
     def _event(self, action: str, entry: WatchEntry, reason: str) -> AuditEvent:
-        subject = self._ledger.digest(entry.name)
+        subject, owner = self._ledger.digest(entry.name), entry.owner
         if action != "adopt":
-            _log.warning(
-                "watch entry", action=action, reason=reason, owner=entry.owner, entry=subject
-            )
+            _log.warning("watch entry", action=action, reason=reason, owner=owner, entry=subject)
         return AuditEvent(
             actor=SERVICE,
             action=action,
             subjects=(subject,),
             reason=reason,
-            detail=f"owner: {entry.owner}",
+            detail=f"owner: {owner}",
         )
 
 
-def _study(detector: Detector, name: str, posts: Sequence[Post]) -> tuple[Insight, float]:
+def _profile(
+    detector: Detector | None, name: str, posts: Sequence[Post]
+) -> tuple[AuthorProfile, float]:
+    """Returns a profile and the CPU time spent. `detector` is None unless it has the author."""
     from samehand.models.detection.drift import drifted_at  # river is slow to import
 
     began = time.thread_time()
-    habits = detector.typical_habits(name, posts)
-    insight = Insight(name=name, habits=habits, drifted_at=drifted_at(detector, name, posts))
-    return insight, time.thread_time() - began
+    if detector:
+        habits, drifted = detector.typical_habits(name, posts), drifted_at(detector, name, posts)
+        profile = AuthorProfile(name=name, habits=habits, drifted_at=drifted)
+    else:
+        own_words = TextBatch.of([posts]).original().posts
+        profile = AuthorProfile(name=name, only_templates=not own_words)
+    return profile, time.thread_time() - began

@@ -34,11 +34,13 @@ def closed():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
-def test_a_sound_deployment_passes_and_is_sent_nothing(doctor, state, tmp_path):
+def test_a_sound_deployment_that_is_not_running_passes_and_is_sent_nothing(doctor, state, tmp_path):
     feed = invented.write_posts(tmp_path / "feed.jsonl", invented.feed())
     with Receiver() as receiver:
         report = doctor(f'[[sinks]]\ntype = "slack"\nurl = "{receiver.url}"', "--source", feed)
-    assert {line.split()[0] for line in report.splitlines()} == {"ok"}
+    stopped, thin = [line for line in report.splitlines() if not line.startswith("ok")]
+    assert stopped.startswith("warn detection: not detecting: no worker is running")
+    assert thin.startswith("warn detection: degraded: thresholds rest on only")
     assert "enough posts for 3 authors" in report
     assert "ok sink slack" in report
     assert not receiver.requests
@@ -55,7 +57,7 @@ def test_it_says_what_the_model_lacks(doctor, tmp_path):
     with client(Settings(state=str(tmp_path / "state"))) as service:
         service.watch("heron\x1b[2J")
     report = doctor()
-    assert "warn model: nothing can alert until 40" in report
+    assert "warn detection: not detecting: nothing can alert until 40" in report
     assert "too few posts by heron\\x1b[2J: give past posts" in report
 
 
@@ -114,7 +116,7 @@ def test_on_kafka_it_checks_the_broker_topics_and_workers(
     report = doctor('[[sources]]\ntype = "kafka"\ntopic = "absent"', kafka=kafka, status=1)
     assert "ok topics" in report
     assert "warn broker" not in report
-    assert "fail workers: none is running" in report
+    assert "fail detection: not detecting: no worker is running" in report
     assert "there is no topic absent" in report
     monkeypatch.setattr(probes, "_BROKERS_NEEDED", ["num.network.threads"])  # known to be over 1
     report = doctor(kafka=kafka | {"partitions": 6}, status=1)

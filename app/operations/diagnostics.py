@@ -11,19 +11,27 @@ from samehand.console.client import connect
 from samehand.console.errors import Unavailable
 from samehand.display import counted
 from samehand.models.errors import UserError
-from samehand.models.schema.status import SourceStatus, Status
+from samehand.models.schema.status import Readiness, Status
 from samehand.operations.findings import Finding
 from samehand.operations.probes import can_write, probe_replication, probe_sink, probe_source
-from samehand.operations.resting import has_state, open_to_read
+from samehand.operations.resting import open_to_read
 from samehand.settings import Settings
 from samehand.streams.backends.kafka.backend import open_kafka
+from samehand.streams.service.problems import detection_given
+from samehand.streams.state.store import has_state
 
 LOW_DISK_BYTES = 1 << 30
-LAG_SECONDS = 60.0
 _NAMED = 5
+_NOT_SOUGHT: dict[Readiness, str] = {
+    "needs posts": "too few posts by {}: give past posts to `samehand watch history`",
+    "needs background": "too few unwatched accounts write the language of {}: let the feed run",
+    "only templates": "every post by {} is a template or a repeat: give posts in their own words",
+    "expired": "the entry for {} has expired: use `samehand watch renew`, or let it go",
+}
 
 
 async def examine(settings: Settings, flags: tuple[str, ...]) -> AsyncIterator[Finding]:
+    """Yields a finding on each part of a deployment. `flags` are sources given with --source."""
     sources: Sequence[SourceSettings] = ()
     try:
         sources = settings.configured_sources(flags)
@@ -36,7 +44,9 @@ async def examine(settings: Settings, flags: tuple[str, ...]) -> AsyncIterator[F
         yield finding
     reading = status.sources if status else ()
     for source in reading:
-        yield _check_running_source(source)
+        if source.connected and not source.ended:
+            text = f"being read; {counted(source.records, 'record')} so far"
+            yield Finding("ok", f"source {source.name}", text)
     if not (sources or reading):
         yield Finding("warn", "sources", "there are none: give --source, or add [[sources]]")
     names = {source.name for source in reading}
@@ -49,7 +59,7 @@ async def examine(settings: Settings, flags: tuple[str, ...]) -> AsyncIterator[F
         text = f"start `samehand {command}` with these settings, or read its log"
         yield Finding("fail", "sources", f"nothing reads {_some([s.name for s in unread])}: {text}")
     if status:
-        for finding in (_check_background(status), *_check_authors(status)):
+        for finding in (*_check_authors(status), *_check_detection(status, settings)):
             yield finding
 
 
@@ -80,15 +90,13 @@ async def _embedded(settings: Settings) -> tuple[list[Finding], Status | None]:
     try:
         try:
             status = await asyncio.to_thread(_ask_service, settings)
-            return [Finding("ok", "state", "the service is running"), *_check_lag(status)], status
+            return [Finding("ok", "state", "the service is running")], status
         except Unavailable:
-            if not has_state(settings):
+            if not has_state(settings.folder):
                 text = "there is none yet: `samehand run` makes it, or give --state"
                 return [Finding("warn", "state", text)], None
         async with open_to_read(settings) as backend:
-            return [
-                Finding("ok", "state", "readable; no service is running on it")
-            ], backend.status()
+            return [Finding("ok", "state", "readable")], backend.status()
     except (UserError, OSError) as error:
         return [Finding("fail", "state", str(error))], None
 
@@ -111,10 +119,7 @@ async def _on_kafka(settings: Settings) -> tuple[list[Finding], Status | None]:
             return findings, None
         part = "state"
         async with open_kafka(settings) as backend:
-            status = backend.status()
-            findings.append(Finding("ok", part, "the ledger is readable"))
-            workers = _check_workers(status, backend.topics.partitions)
-            return [*findings, workers, *_check_lag(status)], status
+            return [*findings, Finding("ok", part, "the ledger is readable")], backend.status()
     except UserError as error:
         return [*findings, Finding("fail", part, str(error))], None
 
@@ -129,64 +134,32 @@ def _check_topics(found: topics.Examined, prefix: str) -> Iterator[Finding]:
         yield Finding("ok", "topics", f"all of {prefix}.* are there, and fit")
 
 
-def _check_workers(status: Status, partitions: int) -> Finding:
-    held = {number for worker in status.workers for number in worker.partitions}
-    if not status.workers:
-        return Finding("fail", "workers", "none is running: start `samehand worker`")
-    if len(held) < partitions:
-        text = (
-            f"only {len(held)} of {partitions} partitions are being scored: wait if a worker has"
-            " just started or stopped, or else read the workers' logs"
-        )
-        return Finding("fail", "workers", text)
-    return Finding(
-        "ok", "workers", f"{len(status.workers)} running, on all {partitions} partitions"
-    )
-
-
-def _check_lag(status: Status) -> Iterator[Finding]:
-    if status.lag_seconds > LAG_SECONDS:
-        text = f"posts wait {status.lag_seconds:,.0f} seconds: add workers, or give them more CPU"
-        yield Finding("warn", "workers", text)
-
-
-def _check_running_source(source: SourceStatus) -> Finding:
-    part = f"source {source.name}"
-    if source.warning or not source.connected:
-        text = f"{source.warning or 'not connected'}: read the log of {source.process}"
-        return Finding("warn" if source.connected else "fail", part, text)
-    return Finding("ok", part, f"being read; {counted(source.records, 'record')} so far")
-
-
-def _check_background(status: Status) -> Finding:
-    warm_up = status.warm_up
-    if warm_up.done:
-        return Finding("ok", "model", f"{warm_up.strangers:,} unwatched accounts to compare with")
-    text = (
-        f"nothing can alert until {warm_up.needed} unwatched accounts have been seen, and it has"
-        f" {warm_up.strangers}: let the feed run, or give past posts to `samehand watch history`"
-    )
-    return Finding("warn", "model", text)
+def _check_detection(status: Status, settings: Settings) -> Iterator[Finding]:
+    """An embedded service that is not running is checked for what it will lack once it is."""
+    stopped = not (status.workers or settings.kafka.broker)
+    for problem in status.problems:
+        if not (stopped and problem.reason == "no_source"):
+            text = f"{detection_given([problem])}: {problem.text}"
+            yield Finding("fail" if problem.blind and not stopped else "warn", "detection", text)
+    if not status.problems:
+        parts = counted(len(status.sources), "source"), counted(len(status.workers), "worker")
+        yield Finding("ok", "detection", f"detecting, with {' and '.join(parts)}")
 
 
 def _check_authors(status: Status) -> Iterator[Finding]:
     authors = status.authors
-    short = [name for name, author in authors.items() if author.posts < author.posts_needed]
-    ready = [name for name in authors if name not in short]
-    if not authors:
-        yield Finding("warn", "watchlist", "nobody is watched: use `samehand watch add`")
-    if short:
-        text = f"too few posts by {_some(short)}: give past posts to `samehand watch history`"
-        yield Finding("warn", "watchlist", text)
+    for readiness, text in _NOT_SOUGHT.items():
+        if names := [name for name, author in authors.items() if author.readiness == readiness]:
+            yield Finding("warn", "watchlist", text.format(_some(names)))
     if drifted := [name for name, author in authors.items() if author.drifted_at]:
         text = f"the style of {_some(drifted)} has changed: check who is writing now"
         yield Finding("warn", "watchlist", text)
-    waiting = [name for name in ready if not authors[name].scoring]
-    if waiting and status.workers and status.warm_up.done:
+    waiting = [name for name, author in authors.items() if author.readiness == "learning"]
+    if waiting and status.workers:
         text = f"not every worker scores {_some(waiting)} yet: read their logs if this lasts"
-        yield Finding("warn", "model", text)
-    if ready:
-        yield Finding("ok", "watchlist", f"enough posts for {counted(len(ready), 'author')}")
+        yield Finding("warn", "watchlist", text)
+    if ready := len(waiting) + sum(author.scoring for author in authors.values()):
+        yield Finding("ok", "watchlist", f"enough posts for {counted(ready, 'author')}")
 
 
 def _some(names: Sequence[str]) -> str:
