@@ -28,7 +28,7 @@ USER 10001:10001
 WORKDIR /var/lib/samehand
 VOLUME /var/lib/samehand
 EXPOSE 8470 9470
-HEALTHCHECK --start-period=2m CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9470); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
+HEALTHCHECK --start-period=2m CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9470); c.request('GET', '/readyz'); r = c.getresponse(); print(r.read().decode()); exit(r.status != 200)"]
 # Numba reads no cache that it cannot write to, and the root file system may be read-only.
 ENTRYPOINT ["sh", "-c", "cp -R /opt/samehand/kernels /tmp && exec samehand \"$@\"", "samehand"]
 CMD ["run"]

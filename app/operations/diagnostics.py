@@ -23,7 +23,7 @@ from samehand.streams.state.store import has_state
 LOW_DISK_BYTES = 1 << 30
 _NAMED = 5
 _NOT_SOUGHT: dict[Readiness, str] = {
-    "needs posts": "too few posts by {}: give past posts to `samehand watch history`",
+    "needs posts": "too few posts by {}, repeats aside: give past ones to `samehand watch history`",
     "needs background": "too few unwatched accounts write the language of {}: let the feed run",
     "only templates": "every post by {} is a template or a repeat: give posts in their own words",
     "expired": "the entry for {} has expired: use `samehand watch renew`, or let it go",

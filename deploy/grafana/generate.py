@@ -23,23 +23,27 @@ _NEUTRAL = models.FieldColorModeId.FIXED
 
 
 def series(name: str, *matchers: str) -> str:
+    """Returns the selector of a samehand metric in the chosen deployment."""
     return f"samehand_{name}{{{', '.join((_OURS, *matchers))}}}"
 
 
 def per_second(name: str, by: str = "", *matchers: str) -> str:
+    """Returns a counter's summed rate."""
     return _sum(f"rate({series(name, *matchers)}[$__rate_interval])", by)
 
 
 def within(span: str, name: str, *matchers: str, by: str = "") -> str:
+    """Returns a counter's summed increase over a span of time."""
     return _sum(f"increase({series(name, *matchers)}[{span}])", by)
 
 
 def quantile(share: float, name: str, by: str = "le") -> str:
+    """Returns a quantile of a histogram."""
     return f"histogram_quantile({share}, {per_second(f'{name}_bucket', by)})"
 
 
 def of_process(expression: str) -> str:
-    """Other programs have the same metrics, so keep to the scrape job that has a worker."""
+    """Limits a process metric, which other programs have too, to the job that has a worker."""
     return f"{expression} and on (job, deployment) {series('partitions')}"
 
 
@@ -52,6 +56,7 @@ def _query(expression: str, legend: str = "", number: int = 0) -> prometheus.Dat
 
 
 def number(title: str, about: str, expression: str, unit: str = "short") -> stat.Panel:
+    """Returns a panel that shows one number."""
     return (
         stat.Panel()
         .title(title)
@@ -67,7 +72,7 @@ def number(title: str, about: str, expression: str, unit: str = "short") -> stat
 
 
 def chart(title: str, about: str, unit: str, lines: dict[str, str]) -> timeseries.Panel:
-    """`lines` holds an expression for each legend."""
+    """Returns a time series panel. `lines` holds an expression for each legend."""
     legend = common.VizLegendOptions().show_legend(True).placement(kinds.LegendPlacement.BOTTOM)
     return (
         timeseries.Panel()
@@ -86,6 +91,7 @@ def chart(title: str, about: str, unit: str, lines: dict[str, str]) -> timeserie
 
 
 def buckets(title: str, about: str, expression: str) -> bargauge.Panel:
+    """Returns a panel that shows a histogram."""
     return (
         bargauge.Panel()
         .title(title)
@@ -102,10 +108,34 @@ def buckets(title: str, about: str, expression: str) -> bargauge.Panel:
     )
 
 
+def _banner() -> stat.Panel:
+    """Returns a banner that says whether the service is detecting, with a tile for each reason why not."""
+    levels = {
+        "0": ("Detecting", "green"),
+        "1": ("Degraded", "orange"),
+        "2": ("Not detecting", "red"),
+    }
+    texts = {level: models.ValueMappingResult(*shown) for level, shown in levels.items()}
+    problem = series("detection_problem")
+    well = f'label_replace(max({problem}), "reason", "no problem", "", "")'
+    expression = f"max by (reason) ({problem}) > 0 or on () {well}"
+    return (
+        number("Detection", "The runbook has the cure for each reason.", expression)
+        .targets([_query(expression, "{{reason}}").instant()])
+        .mappings([models.ValueMap(options=texts)])
+        .text_mode(kinds.BigValueTextMode.VALUE_AND_NAME)
+        .no_value("No worker or console answers")
+        .span(24)
+        .height(3)
+    )
+
+
 Panel = stat.Panel | timeseries.Panel | bargauge.Panel
 
 
 def detection() -> list[Panel]:
+    """Returns the panels on alerts and the watchlist."""
+
     def most(name: str, *matchers: str) -> str:
         return f"max({series(name, *matchers)})"  # every worker tells of the whole watchlist
 
@@ -115,6 +145,7 @@ def detection() -> list[Panel]:
     )
     style = 'kind="style"'
     return [
+        _banner(),
         number("Alerts", "New in the chosen time.", f"round({within('$__range', 'alerts_total')})"),
         number("Confirmed", "Verdicts of the same writer that stand.", confirmed),
         number("Dismissed", "Verdicts of a different writer that stand.", dismissed),
@@ -124,7 +155,7 @@ def detection() -> list[Panel]:
             most("false_alert_rate"),
             "percentunit",
         ),
-        number("Watched authors", "Entries on the watchlist.", most("watched_authors")),
+        number("Watched authors", "Active entries on the watchlist.", most("watched_authors")),
         number(
             "About to expire",
             "Entries that will lapse unless they are renewed.",
@@ -141,8 +172,8 @@ def detection() -> list[Panel]:
         ),
         chart(
             "Observed against expected",
-            "Style alerts in the hour before, and the false ones to expect of that hour's new"
-            " accounts. The gap is true matches, or a fault.",
+            "Style alerts in the hour before, and the false ones that its tests"
+            " risked. The gap is true matches, or a fault.",
             "short",
             {
                 "observed": within("1h", "alerts_total", style),
@@ -173,6 +204,7 @@ def detection() -> list[Panel]:
                 "ready": f"{most('watched_authors')} - {most('authors_not_ready')}",
                 "not ready": most("authors_not_ready"),
                 "about to expire": most("authors_expiring"),
+                "expired, and renewable": most("authors_expired"),
                 "style has changed": most("authors_drifted"),
             },
         ),
@@ -186,9 +218,11 @@ def detection() -> list[Panel]:
 
 
 def pipeline() -> list[Panel]:
+    """Returns the panels on sources, workers and sinks."""
     # Neither has a series until there is a sink, or a source has skipped something.
     none = " or on () vector(0)"
     return [
+        _banner(),
         number("Posts a second", "Over all workers.", per_second("posts_total")),
         number(
             "Lag",
@@ -277,17 +311,23 @@ def pipeline() -> list[Panel]:
             {"{{instance}}": of_process("rate(process_cpu_seconds_total[$__rate_interval])")},
         ),
         chart(
+            "Batches by path",
+            "Agents take the posts. Recovery reads what they skipped, as after a rebalance.",
+            "cps",
+            {"{{path}}": per_second("batches_total", "path")},
+        ),
+        chart(
             "Memory",
             "Resident, by process.",
             "bytes",
             {"{{instance}}": of_process("process_resident_memory_bytes")},
-        ).span(12),
+        ),
         chart(
             "State size",
             "Evidence on each worker's disk.",
             "bytes",
             {"{{instance}}": series("state_bytes")},
-        ).span(12),
+        ),
     ]
 
 
@@ -321,7 +361,7 @@ def _dashboard(name: str, panels: list[Panel]) -> str:
 
 
 def dashboards() -> dict[str, str]:
-    """The text of each, by its file's name."""
+    """Returns each dashboard's JSON, by its file's name."""
     return {
         f"{make.__name__}.json": _dashboard(make.__name__, make()) for make in (detection, pipeline)
     }

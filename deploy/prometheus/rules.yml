@@ -4,6 +4,23 @@
 groups:
   - name: samehand
     rules:
+      # These two repeat what the service says. They look back, so a fault that flaps fires too.
+      - alert: SamehandNotDetecting
+        expr: max by (deployment, reason) (max_over_time(samehand_detection_problem[2m])) == 2
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Nothing can alert: {{ $labels.reason }}."
+          runbook: docs/runbook.md#samehandnotdetecting
+
+      - alert: SamehandDegraded
+        expr: max by (deployment, reason) (max_over_time(samehand_detection_problem[2m])) == 1
+        for: 20m
+        labels: { severity: warning }
+        annotations:
+          summary: "Less is detected than was asked: {{ $labels.reason }}."
+          runbook: docs/runbook.md#samehanddegraded
+
       - alert: SamehandFeedSilent
         expr: >
           max by (deployment, source) (max_over_time(samehand_source_records_total[1d]))

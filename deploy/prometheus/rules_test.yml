@@ -3,6 +3,37 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
+  - name: a service that is blind, on and off too, or degraded, but not one that is starting
+    interval: 1m
+    input_series:
+      - { series: 'samehand_detection_problem{instance="1", reason="nobody_watched"}', values: 2x30 0x10 }
+      - { series: 'samehand_detection_problem{instance="2", reason="nobody_watched"}', values: 2x30 0x10 }
+      - { series: 'samehand_detection_problem{reason="source_disconnected"}', values: 2 0 2 0 2 0 2 0 2 0 2 0 2 0x30 }
+      - { series: 'samehand_detection_problem{reason="authors_not_ready"}', values: 2x3 0x40 }
+      - { series: 'samehand_detection_problem{reason="rate_capped"}', values: 1x30 0x10 }
+    alert_rule_test:
+      - { alertname: SamehandNotDetecting, eval_time: 8m, exp_alerts: [] }
+      - alertname: SamehandNotDetecting
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, reason: nobody_watched }
+            exp_annotations:
+              summary: "Nothing can alert: nobody_watched."
+              runbook: docs/runbook.md#samehandnotdetecting
+          - exp_labels: { severity: critical, reason: source_disconnected }
+            exp_annotations:
+              summary: "Nothing can alert: source_disconnected."
+              runbook: docs/runbook.md#samehandnotdetecting
+      - alertname: SamehandDegraded
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: rate_capped }
+            exp_annotations:
+              summary: "Less is detected than was asked: rate_capped."
+              runbook: docs/runbook.md#samehanddegraded
+      - { alertname: SamehandNotDetecting, eval_time: 35m, exp_alerts: [] }
+      - { alertname: SamehandDegraded, eval_time: 35m, exp_alerts: [] }
+
   - name: a feed that stalls or whose connector dies, but not a slow one
     interval: 1m
     input_series:

@@ -47,7 +47,7 @@ STATE_BYTES = Gauge("samehand_state_bytes", "The size of this worker's evidence 
 PARTITIONS = Gauge("samehand_partitions", "Partitions that this worker is scoring.")
 REBALANCES = Counter("samehand_rebalances", "Times that partitions were assigned.")
 
-for _stage in ("wait", "score", "publish", "commit", "learn", "restore"):
+for _stage in ("wait", "featurise", "ingest", "score", "publish", "commit", "learn", "restore"):
     STAGE.labels(_stage)
 for _kind in ("edits", "deletes", "erasures"):
     REVISIONS.labels(_kind)

@@ -96,7 +96,10 @@ class StatusRegistry:
             for name, entry in ledger.active.items()
             if authors[name].readiness in ("ready", "learning")
         ]
-        accounts = sum(worker.new_accounts_per_day for worker in workers)
+        # Partitions that are changing hands count like the rest, or the rate would loosen.
+        held = sum(len(worker.partitions) for worker in workers)
+        accounts = sum(one.new_accounts_per_day for one in workers)
+        accounts *= max(self.partitions / max(held, 1), 1)
         rate = capped_rate(accounts, own_rates, settings)
         mean = mean_rate(rate, own_rates)
         status = Status(

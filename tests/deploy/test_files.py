@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from typing import get_args
 from unittest import mock
 
 import click
@@ -19,6 +20,7 @@ from structlog.testing import capture_logs
 
 from deploy.grafana import generate
 from samehand.cli import main
+from samehand.models.schema.status import Reason
 from samehand.settings import load
 from tests.programs import need
 
@@ -108,6 +110,10 @@ def test_every_rule_is_tested_both_ways_and_has_a_runbook_entry():
         assert {bool(c["exp_alerts"]) for c in cases if c["alertname"] == name} == {True, False}
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
         assert f"\n## {name}\n" in runbook
+    monitoring = (TOP / "docs" / "monitoring.md").read_text()
+    assert all(
+        f"`{reason}`" in runbook and f"`{reason}`" in monitoring for reason in get_args(Reason)
+    )
 
 
 def test_the_dashboards_are_as_generated():

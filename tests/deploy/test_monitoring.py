@@ -79,8 +79,8 @@ def watched(tmp_path_factory):
 
 def test_every_panel_and_rule_has_data(watched):
     url = watched.url
-    shards = [p for text in generate.dashboards().values() for p in json.loads(text)["panels"]]
-    queries = [target["expr"] for shard in shards for target in shard["targets"]]
+    panels = [p for text in generate.dashboards().values() for p in json.loads(text)["panels"]]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
     for name in ("alerts", "sink_delivered", "dead_letters"):
         wait_for(partial(values, url, f"sum(increase(samehand_{name}_total[1h])) > 0"))
 
@@ -99,3 +99,10 @@ def test_a_stopped_feed_raises_its_alert_until_it_goes_on(watched):
     (labels,) = wait_for(silent)
     assert (labels["source"], labels["deployment"]) == (f"file:{watched.feed}", "demo")
     wait_for(lambda: watched.play(1) or not silent())
+
+
+def test_a_deleted_feed_raises_an_alert_that_gives_the_reason(watched):
+    watched.feed.unlink()
+    alerts = partial(get, f"{watched.alerts}/api/v2/alerts")
+    wait_for(partial(alerts, filter='reason="source_disconnected"'))
+    assert alerts(filter='alertname="SamehandNotDetecting"')

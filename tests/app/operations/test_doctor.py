@@ -58,7 +58,7 @@ def test_it_says_what_the_model_lacks(doctor, tmp_path):
         service.watch("heron\x1b[2J")
     report = doctor()
     assert "warn detection: not detecting: nothing can alert until 40" in report
-    assert "too few posts by heron\\x1b[2J: give past posts" in report
+    assert "too few posts by heron\\x1b[2J, repeats aside: give past" in report
 
 
 def test_broken_sources_and_sinks_fail_with_their_causes(doctor, tmp_path, closed):

@@ -142,6 +142,12 @@ def test_a_worker_that_is_silent_or_replaced_is_not_counted():
     assert [one.name for one in status.workers] == ["heir", "idle"]
 
 
+def test_the_rate_does_not_loosen_while_partitions_change_hands():
+    whole = status_of(workers=[worker(new_accounts_per_day=40_000)])
+    half = status_of(workers=[worker(new_accounts_per_day=20_000, partitions=(0,))])
+    assert whole.false_alert_rate == half.false_alert_rate < 0.001
+
+
 def test_released_reports_on_authors_still_decode():
     decode = msgspec.json.Decoder(Report).decode
     assert decode('{"type":"scoring","name":"w","authors":["a"]}') == ModelAuthors("w", ("a",))
