@@ -9,6 +9,7 @@ from tests import invented
 
 
 def main() -> None:
+    """Runs the service's work on invented posts, so that Numba caches every kernel."""
     history = invented.history()
     watched = invented.watchlist()[0]
     posts = [post for post in history if post.account == watched]

@@ -109,7 +109,7 @@ def buckets(title: str, about: str, expression: str) -> bargauge.Panel:
 
 
 def _banner() -> stat.Panel:
-    """Returns a banner that says whether the service is detecting, with a tile for each reason why not."""
+    """Returns a banner that says whether the service is detecting, and each reason why not."""
     levels = {
         "0": ("Detecting", "green"),
         "1": ("Degraded", "orange"),
