@@ -79,7 +79,7 @@ def _of_sources(
         text = f"{', '.join(ended)} has ended: restart with a source that goes on"
         yield Problem("source_ended", True, text)
     elif not found:
-        text = "no source is being read: give --source or [[sources]] to `run` or `connect`"
+        text = "no source is being read: give `--source` to `samehand run` or `samehand connect`"
         yield Problem("no_source", True, text)
 
 
