@@ -3,58 +3,48 @@
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from typing_extensions import override
+from yarl import URL
 
-from samehand.connectors.sinks.base import (
-    Content,
-    HeldBack,
-    Message,
-    Reminder,
-    Retraction,
-    alert_id_of,
-)
-from samehand.connectors.sinks.posting import Poster
-from samehand.connectors.sinks.settings import AlertmanagerSettings
+from samehand.connectors.sinks.base import Content, Message, Reminder, Retraction, alert_id_of
+from samehand.connectors.sinks.posting import HttpSink
+from samehand.connectors.sources.base import Secret
 from samehand.models.schema.alerts import Alert, Verdict
 
 _PATH = "/api/v2/alerts"
 
 
-class Alertmanager(Poster):
-    def __init__(self, settings: AlertmanagerSettings) -> None:
-        url = settings.address
-        path = url.path.rstrip("/").removesuffix(_PATH) + _PATH
-        super().__init__(url.with_path(path, keep_query=True), settings.authorization)
-        self._open_for = timedelta(hours=settings.open_hours)
+class Alertmanager(HttpSink):
+    """Keeps one alert open for each lead, until its verdict or for `open_hours`."""
 
+    def __init__(self, url: URL, authorization: Secret, open_hours: float) -> None:
+        path = url.path.rstrip("/").removesuffix(_PATH) + _PATH
+        super().__init__(url.with_path(path, keep_query=True), authorization)
+        self._open_for = timedelta(hours=open_hours)
+
+    @override
     async def send(self, message: Message) -> None:
         now = datetime.now(UTC)
         alert = {
             "labels": _labels(message),
             "annotations": _annotations(message),
-            # Without an end, Alertmanager would resolve it in five minutes.
+            # Alertmanager takes a missing start to be the end, and a missing end as 5 minutes on.
+            "startsAt": min(message.time, now),
             "endsAt": now if _resolves(message.content) else now + self._open_for,
             "generatorURL": message.link,
         }
-        await self.post(msgspec.json.encode([alert]))
+        await self._post(msgspec.json.encode([alert]))
 
 
 def _labels(message: Message) -> dict[str, str]:
-    """These are the alert's identity, so they hold nothing that a revision changes."""
-    match content := message.content:
-        case HeldBack():
-            return {"alertname": "SamehandHeldBack", "message_id": message.id}
-        case Reminder():
-            return {
-                "alertname": "SamehandEntry",
-                "watched": content.watched,
-                "cause": content.cause,
-            }
-    return {
-        "alertname": "SamehandLead",
-        "alert_id": alert_id_of(content),
-        "kind": content.kind,
-        "watched": content.watched,
-    }
+    """The labels are the alert's identity, so they hold nothing that a revision changes."""
+    content = message.content
+    if isinstance(content, Alert | Verdict | Retraction):
+        lead = {"alert_id": alert_id_of(content), "kind": content.kind, "watched": content.watched}
+        return {"alertname": "SamehandLead", **lead}
+    if isinstance(content, Reminder):
+        return {"alertname": "SamehandEntry", "watched": content.watched, "cause": content.cause}
+    return {"alertname": "SamehandHeldBack", "message_id": message.id}
 
 
 def _annotations(message: Message) -> dict[str, str]:

@@ -1,17 +1,20 @@
-"""What a sink is, and what it is told."""
+"""The interface of a sink, and the messages that it is sent."""
 
 import hashlib
 from datetime import datetime
-from typing import Protocol
+from typing import Literal, Protocol
 
 import msgspec
 from msgspec import Struct
 
-from samehand.models.schema.alerts import Alert, Kind, Verdict
+from samehand.models.schema.alerts import Alert, Kind, Redaction, Verdict
+from samehand.models.schema.scores import PostScore
+
+Format = Literal["json", "ecs", "ocsf"]
 
 
 class Retraction(Struct, frozen=True, kw_only=True, tag="retraction"):
-    """Drop the alert or, if not `whole`, what it shows of this post or account."""
+    """Tells a sink to drop an alert or, unless `whole`, its quotes of a post or account."""
 
     alert_id: str
     kind: Kind
@@ -22,18 +25,20 @@ class Retraction(Struct, frozen=True, kw_only=True, tag="retraction"):
 
 
 class Held(Struct, frozen=True):
+    """One alert that went over a sink's hourly limit."""
+
     alert_id: str
     watched: str
 
 
 class HeldBack(Struct, frozen=True, tag="held_back"):
-    """Stands for the alerts that went over a sink's hourly limit."""
+    """A summary of the alerts that went over a sink's hourly limit."""
 
     alerts: tuple[Held, ...]
 
 
 class Reminder(Struct, frozen=True, kw_only=True, tag="reminder"):
-    """A watch entry needs its owner's attention."""
+    """Tells a watch entry's owner that it needs attention."""
 
     watched: str
     owner: str
@@ -41,14 +46,17 @@ class Reminder(Struct, frozen=True, kw_only=True, tag="reminder"):
     expires: datetime | None
 
 
-Content = Alert | Verdict | Retraction | HeldBack | Reminder
+Content = Alert | Verdict | Retraction | HeldBack | Reminder | PostScore | Redaction
 
 
 def alert_id_of(content: Alert | Verdict | Retraction) -> str:
+    """Return the id of the alert that the content is about."""
     return content.id if isinstance(content, Alert) else content.alert_id
 
 
 class Message(Struct, frozen=True, kw_only=True):
+    """Some content, with the words and the link that a person is shown."""
+
     content: Content
     time: datetime  # when it was queued
     title: str
@@ -58,16 +66,17 @@ class Message(Struct, frozen=True, kw_only=True):
 
     @property
     def id(self) -> str:
-        """The same on every attempt, so that a receiver can drop repeats."""
+        """An id that is the same on every attempt, so that a receiver can drop repeats."""
         return hashlib.sha256(msgspec.json.encode((self.content, self.time))).hexdigest()[:32]
 
     @property
     def type(self) -> str:
+        """The name of the content's type, such as `alert`."""
         return str(self.content.__struct_config__.tag)
 
 
 class Undelivered(Exception):
-    """The sink may work later. The text holds no secret, and nothing that a server wrote."""
+    """A failure that may pass. Its text holds no secret, and nothing that a server wrote."""
 
     def __init__(self, cause: str, wait: float = 0.0) -> None:
         super().__init__(cause)
@@ -79,7 +88,11 @@ class Rejected(Undelivered):
 
 
 class Sink(Protocol):
-    async def send(self, message: Message) -> None:
-        """Returns once the receiver has the message, or raises Undelivered."""
+    """A destination for messages."""
 
-    async def aclose(self) -> None: ...
+    async def send(self, message: Message) -> None:
+        """Return once the receiver has the message, or raise Undelivered."""
+
+    async def aclose(self) -> None:
+        """Release the sink's connections, if it has any."""
+        return

@@ -4,24 +4,24 @@ import asyncio
 import os
 from pathlib import Path
 
-from samehand.connectors.sinks.base import Message, Undelivered
+from typing_extensions import override
+
+from samehand.connectors.sinks.base import Format, Message, Sink, Undelivered
 from samehand.connectors.sinks.formats import encode
-from samehand.connectors.sinks.settings import FileSinkSettings
 
 
-class File:
-    def __init__(self, settings: FileSinkSettings) -> None:
-        self._settings = settings
+class FileSink(Sink):
+    """Appends each message to a file that only its owner can read."""
 
+    def __init__(self, path: Path, format_: Format) -> None:
+        self._path, self._format = path, format_
+
+    @override
     async def send(self, message: Message) -> None:
-        path = self._settings.file
         try:
-            await asyncio.to_thread(_append, path, encode(message, self._settings.format))
+            await asyncio.to_thread(_append, self._path, encode(message, self._format))
         except OSError as error:
-            raise Undelivered(f"cannot write to {path}: {error.strerror or error}") from None
-
-    async def aclose(self) -> None:
-        pass
+            raise Undelivered(f"cannot write to {self._path}: {error.strerror or error}") from None
 
 
 def _append(path: Path, line: bytes) -> None:

@@ -5,14 +5,13 @@ from typing import Any
 
 import msgspec
 
-from samehand.connectors.sinks.base import HeldBack, Message, Reminder, Retraction, alert_id_of
-from samehand.connectors.sinks.settings import Format
+from samehand.connectors.sinks.base import Format, Message, Retraction, alert_id_of
 from samehand.models.schema.alerts import Alert, Verdict
 
 ECS_VERSION = "9.4.0"
 OCSF_VERSION = "1.2.0"
 
-Event = dict[str, Any]
+_Json = dict[str, Any]
 
 _VERSION = version("samehand")
 _RULES = {"style": "Writes like a watched author", "copy": "Copies a watched author's text"}
@@ -30,23 +29,24 @@ _VERDICTS = {
 
 
 def encode(message: Message, format_: Format) -> bytes:
+    """Return the message as one line of JSON in that format."""
     return msgspec.json.encode({"json": _ours, "ecs": _ecs, "ocsf": _ocsf}[format_](message))
 
 
-def _ours(message: Message) -> Event:
+def _ours(message: Message) -> _Json:
     return _fields(message) | {"message_id": message.id, "link": message.link}
 
 
-def _fields(message: Message) -> Event:
-    fields: Event = msgspec.to_builtins(message.content)
+def _fields(message: Message) -> _Json:
+    fields: _Json = msgspec.to_builtins(message.content)
     if isinstance(message.content, Alert | Verdict):
         fields["handle"] = message.handle
     return fields
 
 
-def _ecs(message: Message) -> Event:
+def _ecs(message: Message) -> _Json:
     content = message.content
-    event: Event = {
+    event: _Json = {
         "id": message.id,
         "kind": "event",
         "category": ["intrusion_detection"],
@@ -57,7 +57,7 @@ def _ecs(message: Message) -> Event:
         "reason": message.summary,
         "url": message.link,
     }
-    document: Event = {
+    document: _Json = {
         "@timestamp": message.time,
         "ecs": {"version": ECS_VERSION},
         "message": message.title,
@@ -77,13 +77,13 @@ def _ecs(message: Message) -> Event:
     return document
 
 
-def _ocsf(message: Message) -> Event:
+def _ocsf(message: Message) -> _Json:
     content = message.content
-    if isinstance(content, HeldBack | Reminder):
-        event: Event = {"category_uid": 0, "class_uid": 0, "activity_id": _OTHER}
-        event["activity_name"] = message.type
-    else:
+    if isinstance(content, Alert | Verdict | Retraction):
         event = _finding(message, content)
+    else:
+        event = {"category_uid": 0, "class_uid": 0, "activity_id": _OTHER}
+        event["activity_name"] = message.type
     return {
         "type_uid": event["class_uid"] * 100 + event["activity_id"],
         "time": round(message.time.timestamp() * 1000),
@@ -99,7 +99,7 @@ def _ocsf(message: Message) -> Event:
     }
 
 
-def _finding(message: Message, content: Alert | Verdict | Retraction) -> Event:
+def _finding(message: Message, content: Alert | Verdict | Retraction) -> _Json:
     return {
         "category_uid": 2,
         "class_uid": 2004,
@@ -115,7 +115,7 @@ def _finding(message: Message, content: Alert | Verdict | Retraction) -> Event:
     }
 
 
-def _progress(message: Message, content: Alert | Verdict | Retraction) -> Event:
+def _progress(message: Message, content: Alert | Verdict | Retraction) -> _Json:
     match content:
         case Verdict():
             activity, status = _VERDICTS[content.decision]

@@ -1,41 +1,32 @@
-"""Posts JSON to one address, which may be a secret."""
+"""The base of the sinks that post JSON to one address, which may be a secret."""
 
 import os
 import socket
 import ssl
 from collections.abc import Mapping
-from importlib.metadata import version
 
 import aiohttp
+from typing_extensions import override
 from yarl import URL
 
-from samehand.connectors.sinks.base import Rejected, Undelivered
+from samehand.connectors.sinks.base import Rejected, Sink, Undelivered
 from samehand.connectors.sources.base import Secret
-from samehand.connectors.sources.client import proxy_for
+from samehand.connectors.sources.client import new_session, proxy_for
 
 TIMEOUT_SECONDS = 15.0
 _ABOUT_THE_MESSAGE = (400, 413, 422)
 _MAX_WAIT_SECONDS = 3_600
 
 
-class Poster:
-    """Follows no redirect, and reads nothing of an answer but its status and `Retry-After`."""
+class HttpSink(Sink):
+    """Posts JSON. It follows no redirect, and reads only an answer's status and `Retry-After`."""
 
     def __init__(self, url: URL, authorization: Secret) -> None:
         self._url = url
-        headers = {
-            "Content-Type": "application/json",
-            "User-Agent": f"samehand/{version('samehand')}",
-        }
-        if authorization.reveal():
-            headers["Authorization"] = authorization.reveal()
-        self._session = aiohttp.ClientSession(
-            headers=headers,
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._session = new_session(TIMEOUT_SECONDS, authorization.reveal())
+        self._session.headers["Content-Type"] = "application/json"
 
-    async def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
+    async def _post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         try:
             async with self._session.post(
                 self._url,
@@ -48,6 +39,7 @@ class Poster:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise Undelivered(cause_of(error)) from None
 
+    @override
     async def aclose(self) -> None:
         await self._session.close()
 
@@ -65,7 +57,7 @@ def _check(response: aiohttp.ClientResponse) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    """In our own words, since the library's may quote the address."""
+    """Describe a failed request without the library's message, which may quote the address."""
     match error:
         case TimeoutError():
             return "no answer in time"

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from typing_extensions import override
 
 from samehand.connectors.sinks.base import Message
-from samehand.connectors.sinks.posting import Poster
-from samehand.connectors.sinks.settings import SlackSettings
+from samehand.connectors.sinks.posting import HttpSink
 from samehand.models.schema.alerts import Alert
 
 SECONDS_APART = 1.0
@@ -20,15 +20,16 @@ _QUOTE_CHARS = 600
 _QUOTES_SHOWN = 2
 
 
-class Slack(Poster):
-    def __init__(self, settings: SlackSettings) -> None:
-        super().__init__(settings.address, settings.authorization)
-        self._not_before = 0.0
+class Slack(HttpSink):
+    """Posts messages as plain text, no faster than Slack allows."""
 
+    _not_before = 0.0
+
+    @override
     async def send(self, message: Message) -> None:
         await asyncio.sleep(self._not_before - time.monotonic())
         try:
-            await self.post(msgspec.json.encode(_payload(message)))
+            await self._post(msgspec.json.encode(_payload(message)))
         finally:
             self._not_before = time.monotonic() + SECONDS_APART
 

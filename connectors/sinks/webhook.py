@@ -4,26 +4,29 @@ import base64
 import hmac
 import time
 
-from samehand.connectors.sinks.base import Message
+from typing_extensions import override
+from yarl import URL
+
+from samehand.connectors.sinks.base import Format, Message
 from samehand.connectors.sinks.formats import encode
-from samehand.connectors.sinks.posting import Poster
-from samehand.connectors.sinks.settings import WebhookSettings
+from samehand.connectors.sinks.posting import HttpSink
+from samehand.connectors.sources.base import Secret
 
 
-class Webhook(Poster):
-    def __init__(self, settings: WebhookSettings) -> None:
-        super().__init__(settings.address, settings.authorization)
-        self._settings = settings
+class Webhook(HttpSink):
+    """Posts each message with an HMAC signature."""
 
+    def __init__(self, url: URL, authorization: Secret, key: bytes, format_: Format) -> None:
+        super().__init__(url, authorization)
+        self._key, self._format = key, format_
+
+    @override
     async def send(self, message: Message) -> None:
-        body = encode(message, self._settings.format)
-        await self.post(body, signed(self._settings.key, message.id, int(time.time()), body))
-
-
-def signed(key: bytes, message_id: str, seconds: int, body: bytes) -> dict[str, str]:
-    signature = hmac.digest(key, f"{message_id}.{seconds}.".encode() + body, "sha256")
-    return {
-        "webhook-id": message_id,
-        "webhook-timestamp": str(seconds),
-        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
-    }
+        body, seconds = encode(message, self._format), str(int(time.time()))
+        signature = hmac.digest(self._key, f"{message.id}.{seconds}.".encode() + body, "sha256")
+        headers = {
+            "webhook-id": message.id,
+            "webhook-timestamp": seconds,
+            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        }
+        await self._post(body, headers)

@@ -164,6 +164,7 @@ def test_alertmanager_keeps_one_alert_for_a_lead_until_it_is_settled(tmp_path):
         assert found["labels"]["watched"] == lead.watched
         assert found["annotations"]["strength"] == "very strong"
         assert datetime.fromisoformat(found["endsAt"]) > datetime.now(UTC) + timedelta(hours=23)
+        assert datetime.fromisoformat(found["startsAt"]) == message(lead).time
         assert len(after(verdict(lead, "unsure"))) == 1
         assert not after(verdict(lead, "different"))
         assert len(after(verdict(lead, "undone"))) == 1
