@@ -16,7 +16,7 @@ import click
 from benchmarks.formats import load
 from samehand.connectors.files import LineDecoder, ReadOptions
 from samehand.connectors.sources.registry import configure, open_source
-from samehand.connectors.sources.stream import MAX_BATCH
+from samehand.connectors.sources.websocket import MAX_BATCH
 from tests.servers import bluesky, mastodon
 
 _MARKED = re.compile(rb"(?P<link>https?://\S+)|(?P<mention>@\w+)|(?P<tag>#\w+)")

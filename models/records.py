@@ -29,6 +29,7 @@ class Edit(_Record, tag=1):
     """Replaces the post that has the same account and id."""
 
     post: Post
+    aliases: tuple[str, ...] = ()  # new ids that edits gave the post, which a delete may name
 
     @property
     def account(self) -> str:

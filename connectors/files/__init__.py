@@ -1,10 +1,11 @@
 """Files of posts and watchlists: opening them, recognising their format, and reading them."""
 
-from samehand.connectors.files.decoding import Chunk, LineDecoder
+from samehand.connectors.files.decoding import LineDecoder
 from samehand.connectors.files.feed import Feed, read_feed
 from samehand.connectors.files.layouts import is_plain_lines
 from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.files.watchlist import read_watchlist, respell
+from samehand.connectors.formats.common import Chunk
 
 __all__ = [
     "Chunk",

@@ -6,15 +6,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from samehand.connectors.files.opening import BLOCK_BYTES, Damaged
+from samehand.connectors.files.decoding import Numbered
+from samehand.connectors.files.opening import BLOCK_BYTES, Damaged, batched
 from samehand.connectors.formats.common import (
     MAX_CONTAINERS,
     MAX_RECORD_BYTES,
     Unreadable,
     too_long,
 )
-
-Numbered = tuple[int, Any]  # a line number, and a value or the Unreadable that stands for it
 
 # Once the keys that say whose they are have been read, messages can be read one at a time.
 _EXPORT_KEYS = ({"type", "id"}, {"guild", "channel"})
@@ -26,7 +25,7 @@ _ASSIGNMENT = re.compile(r"window\.YTD[\w.]+ *=")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
-class _Cursor:
+class _Scanner:
     """A place in the text, of which only the part being read is held."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
@@ -95,117 +94,99 @@ class _Cursor:
         return len(self.text) - self.at > MAX_RECORD_BYTES or containers > MAX_CONTAINERS
 
     def indent(self) -> str | None:
-        """The spaces that start this line, unless something else stands before the cursor."""
+        """The spaces that start this line, unless something else stands before the scanner."""
         _, newline, before = self.text[max(0, self.at - 64) : self.at].rpartition("\n")
         return before if newline and not before.strip() else None
 
-    def skip_to(self, indent: str) -> bool:
+    def skip_to(self, indent: str, bad_line: int) -> None:
         """Move to the next line that starts an object at this depth."""
         mark = f"\n{indent}{{"
         while (found := self.text.find(mark, self.at)) < 0:
             self.at = max(self.at, len(self.text) - len(mark))
             if not self.fill():
-                return False
+                raise Damaged(f"nothing after line {bad_line} could be read")
         self.at = found + 1
-        return True
 
 
 def read_values(blocks: Iterable[bytes]) -> Iterator[list[Numbered]]:
-    """Batches of records. A large export comes as many small ones, each with one message."""
-    cursor = _Cursor(blocks)
-    batch: list[Numbered] = []
-    fills = 1
-    try:
-        for numbered in _top_level(cursor):
-            batch.append(numbered)
-            if cursor.fills != fills or cursor.drained():
-                yield batch
-                batch, fills = [], cursor.fills
-    except Damaged:
-        yield batch
-        raise
-    yield batch
+    """Yield batches of values. A large export comes as many small ones, each with one message."""
+    scanner = _Scanner(blocks)
+    return batched(_top_level(scanner), lambda: scanner.fills, scanner.drained)
 
 
-def _top_level(cursor: _Cursor) -> Iterator[Numbered]:
-    if cursor.peek() and (assignment := _ASSIGNMENT.match(cursor.text, cursor.at)):
-        cursor.at = assignment.end()
-    while opening := cursor.peek():
+def _top_level(scanner: _Scanner) -> Iterator[Numbered]:
+    if scanner.peek() and (assignment := _ASSIGNMENT.match(scanner.text, scanner.at)):
+        scanner.at = assignment.end()
+    while opening := scanner.peek():
         try:
             if opening not in "[{":
                 raise Unreadable("malformed JSON", "Expecting an object or a list")
-            yield from _elements(cursor) if opening == "[" else _members(cursor)
+            yield from _elements(scanner) if opening == "[" else _members(scanner)
         except Unreadable as error:
-            line = cursor.line
-            yield line, error
-            if not cursor.skip_to(""):
-                raise Damaged(f"nothing after line {line} could be read") from None
+            yield (line := scanner.line), error
+            scanner.skip_to("", line)
 
 
-def _elements(cursor: _Cursor, chats: bool = False) -> Iterator[Numbered]:
-    cursor.at += 1
-    while (opening := cursor.peek()) != "]":
+def _elements(scanner: _Scanner, chats: bool = False) -> Iterator[Numbered]:
+    scanner.at += 1
+    while (opening := scanner.peek()) != "]":
         if chats and opening == "{":
-            yield from _members(cursor, _CHAT)
+            yield from _members(scanner, _CHAT)
             continue
-        line, indent = cursor.line, cursor.indent()
+        line, indent = scanner.line, scanner.indent()
         try:
-            yield line, cursor.value()
+            yield line, scanner.value()
         except Unreadable as error:
             if indent is None:
                 raise
             yield line, error
-            if not cursor.skip_to(indent):
-                raise Damaged(f"nothing after line {line} could be read") from None
-    cursor.at += 1
+            scanner.skip_to(indent, line)
+    scanner.at += 1
 
 
-def _members(cursor: _Cursor, level: int = _TOP) -> Iterator[Numbered]:
+def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[Numbered]:
     """The object itself or, if it holds a list of posts, a copy of it for each."""
-    line, was_split = cursor.line, False
+    line, was_split = scanner.line, False
     members: dict[str, Any] = {}
     size = 0
-    cursor.at += 1
-    while cursor.peek() != "}":
+    scanner.at += 1
+    while scanner.peek() != "}":
         if size > 2 * MAX_RECORD_BYTES or len(members) > _MAX_KEYS:
             raise too_long()
-        before = cursor.held
-        key = _key(cursor)
-        if key in _CHAT_LISTS and cursor.peek() == "{" and level == _TOP:
-            yield from _members(cursor, _CHAT_LIST)
-        elif key == "list" and cursor.peek() == "[" and level == _CHAT_LIST:
-            yield from _elements(cursor, chats=True)
-        elif not _keep(cursor, key, members):
-            for at, element in _elements(cursor):
-                yield (
-                    at,
-                    element if isinstance(element, Unreadable) else {**members, key: [element]},
-                )
+        before = scanner.held
+        key = _key(scanner)
+        if key in _CHAT_LISTS and scanner.peek() == "{" and level == _TOP:
+            yield from _members(scanner, _CHAT_LIST)
+        elif key == "list" and scanner.peek() == "[" and level == _CHAT_LIST:
+            yield from _elements(scanner, chats=True)
+        elif not _keep(scanner, key, members):
+            for at, one in _elements(scanner):
+                yield at, one if isinstance(one, Unreadable) else {**members, key: [one]}
         else:
-            size += cursor.held - before
+            size += scanner.held - before
             continue
         was_split = True
-    cursor.at += 1
+    scanner.at += 1
     if not was_split and level == _TOP:
         yield line, members
 
 
-def _key(cursor: _Cursor) -> str:
-    key = cursor.value()
-    if not isinstance(key, str) or cursor.peek() != ":":
+def _key(scanner: _Scanner) -> str:
+    key = scanner.value()
+    if not isinstance(key, str) or scanner.peek() != ":":
         raise Unreadable("malformed JSON", "Expecting a key and ':'")
-    cursor.at += 1
+    scanner.at += 1
     return key
 
 
-def _keep(cursor: _Cursor, key: str, members: dict[str, Any]) -> bool:
+def _keep(scanner: _Scanner, key: str, members: dict[str, Any]) -> bool:
     """Add the value to `members`, unless it is a list to read an element at a time."""
-    is_list = cursor.peek() == "["
+    is_list = scanner.peek() == "["
     is_export = key == "messages" and any(keys <= members.keys() for keys in _EXPORT_KEYS)
     if is_list and (is_export or key == "posts"):
         return False
     try:
-        members[key] = cursor.value()
+        members[key] = scanner.value()
     except Unreadable:
         if is_list:
             return False

@@ -3,31 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from samehand.connectors.files.decoding import Chunk, LineDecoder
 from samehand.connectors.files.opening import split_lines
-from samehand.connectors.formats import mail
-from samehand.connectors.formats.common import MAX_RECORD_BYTES, Outcome
+from samehand.connectors.formats.common import MAX_RECORD_BYTES
 
-MAX_MESSAGE_LINES = 50_000
-
+_MAX_MESSAGE_LINES = 50_000
 _SEPARATOR = re.compile(rb"From \S.{0,300} \d\d?:\d\d.{0,30}\d{4}")
-_ESCAPED = re.compile(rb"^>(>*From )", re.MULTILINE)
-
-_Message = tuple[int, bytes]
+_ESCAPED = re.compile(rb">+From ")
 
 
-def read_mailbox(blocks: Iterable[bytes], name: str, decoder: LineDecoder) -> Iterator[Chunk]:
-    decoder.platform = mail.PLATFORM
-    for messages in _messages(blocks):
-        yield decoder.gather_numbered(messages, _convert, name)
-
-
-def _convert(raw: bytes) -> Iterable[Outcome]:
-    return [mail.convert(_ESCAPED.sub(rb"\1", raw))] if raw.strip() else []
-
-
-def _messages(blocks: Iterable[bytes]) -> Iterator[list[_Message]]:
-    """Only the start of a huge message is kept: its text comes before its attachments."""
+def read_messages(blocks: Iterable[bytes]) -> Iterator[list[tuple[int, bytes]]]:
+    """Yield messages with their line numbers. A huge one is cut: attachments follow its text."""
     number, start, content = 0, 1, bytearray()
     for lines in split_lines(blocks):
         ended = []
@@ -36,7 +21,7 @@ def _messages(blocks: Iterable[bytes]) -> Iterator[list[_Message]]:
             if _SEPARATOR.match(line):
                 ended.append((start, bytes(content)))
                 start, content = number, bytearray()
-            elif len(content) < MAX_RECORD_BYTES and number - start < MAX_MESSAGE_LINES:
-                content += line + b"\n"
+            elif len(content) < MAX_RECORD_BYTES and number - start < _MAX_MESSAGE_LINES:
+                content += (line[1:] if _ESCAPED.match(line) else line) + b"\n"
         yield ended
     yield [(start, bytes(content))]

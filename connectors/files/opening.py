@@ -11,20 +11,23 @@ import select
 import stat
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
+
+from typing_extensions import override
 
 from samehand.connectors.formats.common import MAX_RECORD_BYTES
 from samehand.models.errors import UserError
 
-Source = str | Path | BinaryIO
+Readable = str | Path | BinaryIO
+_Item = TypeVar("_Item")
 
 BLOCK_BYTES = 1 << 18
-MAX_EXPANSION = 250  # real feeds compress some 5 to 30 times
-EXPANSION_ALLOWANCE = 32 << 20
+_MAX_EXPANSION = 250  # real feeds compress some 5 to 30 times
+_ALLOWANCE = 32 << 20
 ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 ZIP_MAGIC = b"PK\3\4"
 
@@ -38,14 +41,17 @@ class Damaged(Exception):
     """The rest of the input cannot be read. What came before it stands."""
 
 
-class Input(io.RawIOBase):
+class InputFile(io.RawIOBase):
     """A file or pipe that counts the bytes read, and can be looked at before it is read."""
 
-    def __init__(self, source: Source, name: str = "") -> None:
+    def __init__(self, source: Readable, name: str = "") -> None:
         self._owned = ExitStack()
         self.path = Path(source) if isinstance(source, str | Path) and source != "-" else None
         self.name = name or str(self.path or ("standard input" if source == "-" else "input"))
-        self._stream = self._open(source)
+        if self.path:
+            self._stream = self._owned.enter_context(_open(self.path))
+        else:
+            self._stream = sys.stdin.buffer if isinstance(source, str | Path) else source
         self.size = _size(self._stream)
         # On a pipe, read1 returns what has arrived, where read waits for all that was asked for.
         self._read = getattr(self._stream, "read" if self.size else "read1", self._stream.read)
@@ -53,49 +59,49 @@ class Input(io.RawIOBase):
         self.consumed = 0  # bytes handed on, wherever they lay
         self._ahead = b""
 
-    def _open(self, source: Source) -> BinaryIO:
-        if not isinstance(source, str | Path):
-            return source
-        if self.path is None:
-            return sys.stdin.buffer
-        if self.path.is_dir():
-            raise UserError(f"{self.name} is a folder: name the files in it.")
-        try:
-            return self._owned.enter_context(self.path.open("rb"))
-        except OSError as error:
-            raise UserError(f"Cannot read {self.name}: {error.strerror}.") from error
-
     def _arrived(self, limit: int) -> bytes:
         block: bytes = self._read(limit)
         self.position += len(block)
         return block
 
     def magic(self) -> bytes:
+        """Return the first four bytes, which the next read still gives."""
         while len(self._ahead) < 4 and (more := self._arrived(BLOCK_BYTES)):
             self._ahead += more
         return self._ahead[:4]
 
+    @override
     def read(self, size: int = BLOCK_BYTES) -> bytes:
         block, self._ahead = self._ahead[:size] or self._arrived(size), self._ahead[size:]
         self.consumed += len(block)
         return block
 
     def pauses(self, seconds: float) -> bool:
+        """Say whether this is a pipe in which nothing more arrives for so long."""
         return self.size is None and not select.select([self._stream], [], [], seconds)[0]
 
+    @override
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._ahead = b""
         self.position = self._stream.seek(offset, whence)
         return self.position
 
+    @override
     def seekable(self) -> bool:
         return self.size is not None
 
-    def readable(self) -> bool:
-        return True
-
+    @override
     def close(self) -> None:
         self._owned.close()
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except IsADirectoryError:
+        raise UserError(f"{path} is a folder: name the files in it.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _size(stream: BinaryIO) -> int | None:
@@ -107,11 +113,12 @@ def _size(stream: BinaryIO) -> int | None:
 
 
 def is_compressed(start: bytes) -> bool:
+    """Say whether content that starts thus is compressed."""
     return start.startswith(ZIP_MAGIC) or bool(_COMPRESSION.match(start))
 
 
-def read_blocks(source: Input) -> Iterator[bytes]:
-    """The content, decompressed. From a pipe, each block is whatever has arrived."""
+def read_blocks(source: InputFile) -> Iterator[bytes]:
+    """Yield the content, decompressed. From a pipe, each block is whatever has arrived."""
     found = _COMPRESSION.match(source.magic())
     if not found:
         return iter(source.read, b"")
@@ -123,23 +130,23 @@ def read_blocks(source: Input) -> Iterator[bytes]:
     return expanded(stream, source, zstd.ZstdError)
 
 
-def expanded(stream: Any, source: Input, *errors: type[Exception]) -> Iterator[bytes]:
-    """The blocks of a decompressing stream, for as long as it expands within the limit."""
-    allowance, consumed = EXPANSION_ALLOWANCE, source.consumed
+def expanded(stream: Any, source: InputFile, *errors: type[Exception]) -> Iterator[bytes]:
+    """Yield the blocks of a decompressing stream, for as long as it expands within the limit."""
+    allowance, consumed = _ALLOWANCE, source.consumed
     held = bytearray()
     faults: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, *errors)
     try:
         while piece := stream.read1(BLOCK_BYTES):
-            allowance += MAX_EXPANSION * (source.consumed - consumed) - len(piece)
-            allowance, consumed = min(allowance, EXPANSION_ALLOWANCE), source.consumed
+            allowance += _MAX_EXPANSION * (source.consumed - consumed) - len(piece)
+            allowance, consumed = min(allowance, _ALLOWANCE), source.consumed
             if allowance < 0:
                 raise UserError(
-                    f"{source.name} expands more than {MAX_EXPANSION} times, as a compression"
+                    f"{source.name} expands more than {_MAX_EXPANSION} times, as a compression"
                     " bomb does. If you trust it, decompress it first."
                 )
             held += piece
             # While the allowance is falling, this may be a bomb: spend no time on its content.
-            due = BLOCK_BYTES if allowance == EXPANSION_ALLOWANCE else 2 * EXPANSION_ALLOWANCE
+            due = BLOCK_BYTES if allowance == _ALLOWANCE else 2 * _ALLOWANCE
             if source.size is None or len(held) >= due:
                 yield from _release(held)
     except faults as error:
@@ -157,7 +164,7 @@ def _release(held: bytearray) -> Iterator[bytes]:
 
 
 def as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
-    """UTF-8 passes through unchecked, so that a bad byte costs only its own record."""
+    """Recode to UTF-8. UTF-8 itself passes unchecked, so that a bad byte costs only its record."""
     first = next(blocks, b"")
     encoding = codecs.lookup(encoding or json.detect_encoding(first)).name
     if encoding.startswith("utf-8"):
@@ -172,7 +179,7 @@ def as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """The whole lines in each block. Of a line past the limit, only enough is kept to show that."""
+    """Yield each block's whole lines. Of a line past the limit, only enough is kept to show it."""
     partial = bytearray()
     after_return = False
     for block in filter(None, blocks):
@@ -189,3 +196,20 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
             yield lines
     if partial:
         yield [bytes(partial)]
+
+
+def batched(
+    items: Iterable[_Item], blocks_read: Callable[[], int], is_drained: Callable[[], bool]
+) -> Iterator[list[_Item]]:
+    """Group items by the block that they came in, and hold none back while a pipe is awaited."""
+    batch, blocks = [], max(blocks_read(), 1)
+    try:
+        for item in items:
+            batch.append(item)
+            if blocks_read() != blocks or is_drained():
+                yield batch
+                batch, blocks = [], blocks_read()
+    except Damaged:
+        yield batch
+        raise
+    yield batch

@@ -5,12 +5,12 @@ from msgspec import Struct
 from samehand.connectors.formats.columns import FIELDS
 from samehand.connectors.formats.dates import DateOrder
 
-JSON_FORMATS = ("jetstream", "mastodon", "twitter", "reddit", "telegram", "discord")
-FORMATS = ("json", "csv", "tsv", *JSON_FORMATS, "mbox")
+_PLATFORMS = ("jetstream", "mastodon", "twitter", "reddit", "telegram", "discord")
+FORMATS = ("json", "csv", "tsv", *_PLATFORMS, "mbox")
 
 
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
-    """Each option settles something that the content may leave open."""
+    """Options for reading a file. Each settles something that the content may leave open."""
 
     format: str | None = None  # one of FORMATS
     fields: dict[str, str] = {}  # a post's field -> its column, or its dotted path in JSON

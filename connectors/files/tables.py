@@ -4,29 +4,26 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import partial
 
-from samehand.connectors.files.decoding import Chunk, LineDecoder, not_utf8
-from samehand.connectors.files.opening import Damaged, split_lines
+from samehand.connectors.files.decoding import Numbered
+from samehand.connectors.files.opening import batched, split_lines
 from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.formats.columns import find_columns
 from samehand.connectors.formats.common import (
     MAX_RECORD_BYTES,
     Outcome,
     Unreadable,
+    not_utf8,
     quoted,
     too_long,
 )
+from samehand.connectors.formats.posts import FlatRecords
 from samehand.models.errors import UserError
 
-HEADER_LINES = 50  # how far down the header may be
-MAX_COLUMNS = 1000
-
+_HEADER_LINES = 50  # how far down the header may be
+_MAX_COLUMNS = 1000
 _MAX_HEADER_CHARS = 100_000
-_CHUNK_ROWS = 2000
 _UNDECODED = re.compile("[\udc80-\udcff]")
-
-_Row = list[str] | Unreadable
 
 
 class _Lines:
@@ -35,7 +32,7 @@ class _Lines:
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._batches = split_lines(blocks)
         self.waiting: deque[bytes] = deque()
-        self.number = 0
+        self.number = self.blocks = 0
         self.row: list[str] = []
         self._row_bytes = 0
 
@@ -45,6 +42,7 @@ class _Lines:
     def __next__(self) -> str:
         if not self.waiting:
             self.waiting.extend(next(self._batches))
+            self.blocks += 1
         line = self.waiting.popleft()
         self.number += 1
         self.row.append(line.decode(errors="surrogateescape") + "\n")
@@ -64,76 +62,62 @@ class _Lines:
         self.number -= len(self.row) - 1
 
 
-def read_table(
-    blocks: Iterable[bytes], name: str, options: ReadOptions, decoder: LineDecoder
-) -> Iterator[Chunk]:
-    lines = _Lines(blocks)
-    header, delimiter, padded = _find_header(lines, name, options)
+class Table:
+    """A table whose header has been found. UserError if it has none that names the fields."""
 
-    convert = partial(_from_row, header=header, decoder=decoder)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    rows: list[tuple[int, _Row]] = []
-    size = 0
-    try:
-        for row in _rows(lines, delimiter, padded, len(header)):
-            rows.append(row)
-            size += sum(map(len, lines.row))
-            if not lines.waiting or len(rows) >= _CHUNK_ROWS or size > MAX_RECORD_BYTES:
-                yield decoder.gather_numbered(rows, convert, name)
-                rows, size = [], 0
-    except Damaged:
-        yield decoder.gather_numbered(rows, convert, name)
-        raise
-    yield decoder.gather_numbered(rows, convert, name)
+    def __init__(
+        self, blocks: Iterable[bytes], name: str, options: ReadOptions, flat: FlatRecords
+    ) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+        self._lines = _Lines(blocks)
+        self._header, self._delimiter, self._padded = _find_header(self._lines, name, options)
+        self._flat = flat
 
+    def batches(self) -> Iterator[list[Numbered]]:
+        """Yield the rows with their line numbers, a block of the file at a time."""
+        return batched(self._rows(), lambda: self._lines.blocks, lambda: not self._lines.waiting)
 
-def _from_row(row: list[str], header: list[str], decoder: LineDecoder) -> Iterable[Outcome]:
-    whole = "".join(row)
-    if whole.strip() in ("", "```") or (row[-1].strip() == header[-1] and row[1:] == header[1:]):
-        return ()
-    if not whole.isascii() and _UNDECODED.search(whole):
-        raise not_utf8()
-    if len(row) > len(header) and any(cell.strip() for cell in row[len(header) :]):
-        detail = f"{len(row)} cells under {len(header)} headings: is a text missing its quotes?"
-        raise Unreadable("malformed row", detail)
-    row += [""] * (len(header) - len(row))
-    return decoder.from_row(dict(zip(header, row, strict=False)))
+    def convert(self, row: list[str]) -> Iterable[Outcome]:
+        """Convert one row. An empty row or a repeated header gives nothing."""
+        header, whole = self._header, "".join(row)
+        if whole.strip() in ("", "```") or (
+            row[-1].strip() == header[-1] and row[1:] == header[1:]
+        ):
+            return ()
+        if not whole.isascii() and _UNDECODED.search(whole):
+            raise not_utf8()
+        if len(row) > len(header) and any(cell.strip() for cell in row[len(header) :]):
+            detail = f"{len(row)} cells under {len(header)} headings: is a text missing its quotes?"
+            raise Unreadable("malformed row", detail)
+        row += [""] * (len(header) - len(row))
+        return [self._flat.convert_row(dict(zip(header, row, strict=False)))]
 
+    def _rows(self) -> Iterator[Numbered]:
+        lines, delimiter, reread_to = self._lines, self._delimiter, 0
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=self._padded, strict=True)
+        while True:
+            number = lines.start_row()
+            try:
+                if (row := next(reader, None)) is None:
+                    return
+                if len(lines.row) > 1 and all(map(self._is_unquoted_row, lines.row)):
+                    raise csv.Error
+                yield number, row
+            except (csv.Error, Unreadable) as error:
+                # A stray quotation mark must not swallow the rows below. Each is reread only once.
+                if number > reread_to:
+                    reread_to = lines.number
+                    lines.put_back_all_but_first()
+                if isinstance(error, Unreadable):
+                    yield number, error
+                elif self._is_unquoted_row(lines.row[0]):
+                    yield number, lines.row[0][:-1].split("\t")
+                else:
+                    yield number, Unreadable("malformed row", "a quotation mark is out of place")
 
-def _rows(lines: _Lines, delimiter: str, padded: bool, width: int) -> Iterator[tuple[int, _Row]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
-    reread_to = 0
-    while True:
-        number = lines.start_row()
-        try:
-            row = next(reader, None)
-            if delimiter == "\t" and len(lines.row) > 1 and _are_rows(lines.row, width):
-                raise csv.Error
-        except (csv.Error, Unreadable) as error:
-            # One stray quotation mark must not swallow the rows below. Each is reread only once.
-            if number > reread_to:
-                reread_to = lines.number
-                lines.put_back_all_but_first()
-            yield (
-                number,
-                error if isinstance(error, Unreadable) else _unquoted(lines, delimiter, width),
-            )
-            continue
-        if row is None:
-            return
-        yield number, row
-
-
-def _are_rows(lines: list[str], width: int) -> bool:
-    return all(line.count("\t") == width - 1 for line in lines)
-
-
-def _unquoted(lines: _Lines, delimiter: str, width: int) -> _Row:
-    """Many programs write TSV without quoting, so there a quotation mark may be just text."""
-    cells = lines.row[0][:-1].split(delimiter)
-    if delimiter == "\t" and len(cells) == width:
-        return cells
-    return Unreadable("malformed row", "a quotation mark is out of place")
+    def _is_unquoted_row(self, line: str) -> bool:
+        """Many programs write TSV without quoting, so there a quotation mark may be just text."""
+        return self._delimiter == "\t" and line.count("\t") == len(self._header) - 1
 
 
 def _find_header(lines: _Lines, name: str, options: ReadOptions) -> tuple[list[str], str, bool]:
@@ -146,14 +130,14 @@ def _find_header(lines: _Lines, name: str, options: ReadOptions) -> tuple[list[s
                 cells = csv.reader(
                     [line[:_MAX_HEADER_CHARS]], delimiter=delimiter, skipinitialspace=True
                 )
-                header = [cell.strip() for cell in next(cells)[:MAX_COLUMNS]]
+                header = [cell.strip() for cell in next(cells)[:_MAX_COLUMNS]]
                 found = find_columns(header, options.fields)
                 missing = [f for f in ("account", "text", *options.fields) if f not in found]
                 if not missing:
                     return header, delimiter, f"{delimiter} " in line
                 if (rank := len(found) + (len(header) > 1) + 1) > nearest[0]:
                     nearest = (rank, header, missing)
-            if lines.number >= HEADER_LINES:
+            if lines.number >= _HEADER_LINES:
                 break
     except Unreadable as error:
         raise UserError(f"{name}:{lines.number}: {error.reason}: {error.detail}.") from None

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from samehand.connectors.files.opening import (
     Damaged,
-    Input,
-    Source,
+    InputFile,
+    Readable,
     as_utf8,
     read_blocks,
 )
@@ -37,9 +37,9 @@ _TITLE_LINES = 10
 _Line = tuple[int, str]
 
 
-def read_watchlist(source: Source, encoding: str | None = None, name: str = "") -> list[str]:
-    """The accounts in the file's order, each once."""
-    with Input(source, name) as opened:
+def read_watchlist(source: Readable, encoding: str | None = None, name: str = "") -> list[str]:
+    """Return the accounts in the file's order, each once."""
+    with InputFile(source, name) as opened:
         lines = _lines(opened, encoding)
     accounts = (_account(cell, f"{opened.name}:{n}") for n, cell in _cells(lines, opened.name))
     return list(dict.fromkeys(filter(None, accounts)))
@@ -63,7 +63,7 @@ def _loose(name: str) -> str:
     return (linked[1] if linked else name.removeprefix("@")).casefold()
 
 
-def _lines(source: Input, encoding: str | None) -> list[_Line]:
+def _lines(source: InputFile, encoding: str | None) -> list[_Line]:
     content = bytearray()
     try:
         for block in as_utf8(read_blocks(source), encoding):

@@ -34,12 +34,12 @@ _NOT_SPELLING = re.compile(r"\(utc\)|[\W_]")
 
 
 def plain(name: str) -> str:
-    """A name without its case, spacing and punctuation: "Created At" is created_at."""
+    """Strip a name of its case, spacing and punctuation, so that "Created At" is created_at."""
     return _NOT_SPELLING.sub("", name.casefold()) or name
 
 
 def bare_number(cell: str) -> str:
-    """A numeric id as pandas writes it (123.0) or as it is shielded from Excel (="123")."""
+    """Undo what pandas (123.0) or a shield against Excel (="123") does to a numeric id."""
     found = _DRESSED_NUMBER.fullmatch(cell)
     return found[1] or found[2] if found else cell
 
@@ -53,7 +53,7 @@ Path = tuple[str, ...]
 
 
 def find_columns(names: Iterable[str], chosen: Mapping[str, str]) -> dict[str, Path]:
-    """The path to each field that `names` has. `chosen` holds the user's --field options."""
+    """Return the path to each field that `names` has. `chosen` holds the --field options."""
     by_plain: dict[str, list[str]] = {}
     for name in names:
         by_plain.setdefault(plain(name), []).append(name)

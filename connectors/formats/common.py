@@ -1,9 +1,10 @@
-"""What the formats share: how they refuse input, and the checks that every record passes."""
+"""What the formats share: reading fields, skipping bad input, and vetting every record."""
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, TypeVar
 
 import mmh3
 import msgspec
@@ -28,55 +29,118 @@ _AHEAD = 2 * 86_400
 _BROKEN = re.compile("[\0\ud800-\udfff]")
 
 Outcome = Record | Skipped
+_Item = TypeVar("_Item")
 
 
 class Unreadable(Exception):
-    """One record is at fault. Reading goes on with the next."""
+    """Raised for one faulty record. Reading goes on with the next."""
 
     def __init__(self, reason: str, detail: str = "") -> None:
         self.reason = reason
         self.detail = detail
-
-    def skipped(self) -> Skipped:
-        return Skipped(self.reason, detail=self.detail)
 
 
 FAULTS = (Unreadable, msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 
 
 def unused(reason: str) -> Skipped:
-    """Stands for input that is in order but is not an account's own writing."""
+    """Skip input that is valid but is not an account's own writing."""
     return Skipped(reason, faulty=False)
 
 
 def too_long() -> Unreadable:
+    """Return the error for a record past the size limits."""
     return Unreadable(
         "record too long", f"the limit is {MAX_RECORD_BYTES >> 20} MiB, or {MAX_CONTAINERS:,} parts"
     )
 
 
+def not_utf8() -> Unreadable:
+    """Return the error for a record in another encoding."""
+    return Unreadable("not UTF-8", "pass --encoding with the file's encoding, such as cp1252")
+
+
 def explain(error: Exception) -> Skipped:
-    """Any of FAULTS, as the reason for skipping its record."""
+    """Turn any of FAULTS into the reason for skipping its record."""
     if isinstance(error, Unreadable):
-        return error.skipped()
+        return Skipped(error.reason, detail=error.detail)
     if isinstance(error, RecursionError):
         return Skipped("nested too deeply")
     return Skipped("malformed record", detail=ascii(str(error)[:200])[1:-1])
 
 
-def each(
-    values: Iterable[Any], convert: Callable[..., Outcome], *context: Any
-) -> Iterator[Outcome]:
-    """Convert the records of a page, so that a fault in one costs no other."""
+def describe(skipped: Skipped) -> str:
+    """Say where and why input was skipped."""
+    return ": ".join(filter(None, (skipped.where, skipped.reason, skipped.detail)))
+
+
+def each(values: Iterable[Any], convert: Callable[[Any], Iterable[Outcome]]) -> Iterator[Outcome]:
+    """Convert each value, so that a fault in one costs no other. One may already be Unreadable."""
     for value in values:
         try:
-            yield convert(value, *context)
+            yield from [explain(value)] if isinstance(value, Unreadable) else convert(value)
         except FAULTS as error:
             yield explain(error)
 
 
+class Chunk(msgspec.Struct):
+    """The records that some input gave, in order, and what was skipped."""
+
+    records: list[Record] = []
+    skipped: list[Skipped] = []
+
+
+def gather(
+    items: Sequence[_Item],
+    convert: Callable[[_Item], Iterable[Outcome]],
+    where: Callable[[int], str] = str,
+    done: Sequence[Record | None] = (),
+) -> Chunk:
+    """Convert and vet each item that is not `done`. A skipped item is placed by `where(index)`."""
+    chunk = Chunk()
+    for index, item in enumerate(items):
+        if done and (record := done[index]):
+            chunk.records.append(record)
+            continue
+        for outcome in each([item], convert):
+            if isinstance(vetted := vet(outcome), Skipped):
+                chunk.skipped.append(msgspec.structs.replace(vetted, where=where(index)))
+            else:
+                chunk.records.append(vetted)
+    return chunk
+
+
+def value_at(value: Any, *path: str) -> Any:
+    """Follow keys and list indices into JSON. Return None where the path ends early."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def text_at(value: Any, paths: str) -> str:
+    """Return the first text or whole number at these paths, such as "id_str user.id", or ""."""
+    if not isinstance(value, dict):
+        raise Unreadable("malformed record", "not a JSON object")
+    for key, *rest in _split(paths):
+        if key in value and (found := value_at(value[key], *rest)) not in (None, ""):
+            if type(found) not in (str, int):
+                raise Unreadable("malformed record", f"{'.'.join([key, *rest])} is not text")
+            return str(found)
+    return ""
+
+
+@cache
+def _split(paths: str) -> list[list[str]]:
+    return [path.split(".") for path in paths.split()]
+
+
 def quoted(value: object) -> str:
-    """Some input for a message: short, and with control characters escaped."""
+    """Quote input for a message: short, and with control characters escaped."""
     shown = repr(value[:60] if isinstance(value, str) else value)
     return shown if len(shown) <= 60 else shown[:59] + "…"
 
@@ -86,12 +150,18 @@ def unescape(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
+def credible(claimed: float, seen: float) -> float:
+    """Return the time that an author's client claims if it can be true, else when it was seen."""
+    return claimed if EARLIEST <= claimed < seen else seen
+
+
 def latest_time() -> float:
+    """Return the latest time that a post may have."""
     return time.time() + _AHEAD
 
 
 def vet(outcome: Outcome) -> Outcome:
-    """The record if it is fit for the stream, with an id if it had none; else why it is not."""
+    """Check a record against the limits. Return it, with an id if it had none, or why it fails."""
     if isinstance(outcome, Skipped):
         return outcome
     subject = outcome.post if isinstance(outcome, Edit) else outcome

@@ -35,7 +35,7 @@ class Dates:
         self._stated = order is not None
 
     def seconds(self, value: object) -> float:
-        """Seconds since 1970, or UNDATED for an empty value. A time with no zone is in UTC."""
+        """Return seconds since 1970, or UNDATED for an empty value."""
         try:
             if isinstance(value, str) and len(value) <= _MAX_CHARS:
                 return self._from_text(value.strip())
@@ -101,6 +101,7 @@ def _either(text: str, part: str, orders: str) -> str:
 
 
 def timestamp(moment: datetime) -> float:
+    """Return seconds since 1970. A time with no zone is in UTC."""
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() or _ZERO
 
 

@@ -6,15 +6,16 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
+import mmh3
 import msgspec
 from msgspec import Struct, field
 
-from samehand.connectors.formats.common import EARLIEST, Outcome, Unreadable, unused
+from samehand.connectors.formats.common import Outcome, Unreadable, credible, text_at, unused
 from samehand.connectors.formats.dates import Dates
 from samehand.models.records import Delete, Edit, Erase, Post
 
-PLATFORM = "bluesky"
 POSTS = "app.bsky.feed.post"
+RESYNCED = unused("resynced history")
 
 _V2 = "network.bsky.jetstream.subscribeEvents#"
 _NOT_IN_HANDLE = re.compile(r"[^\w.-]")
@@ -22,10 +23,11 @@ _NOT_IN_TAG = re.compile(r"[\s!-/:-@\[-^`{-~]")  # not \W, which takes in many s
 _START = attrgetter("index.byte_start")
 _MAX_FACETS = 300  # a post has at most that many characters
 _MAX_LINK_CHARS = 300
+_RESYNCS_KEPT = 32  # a resync's records follow its #sync at once
 _DATES = Dates("ymd")
 
 
-class _Account(Struct, gc=False):
+class _AccountState(Struct, gc=False):
     active: bool
     status: str | None = None
     time: str = ""
@@ -40,16 +42,18 @@ class _Commit(Struct, kw_only=True, gc=False):
     record: Any = None
 
 
-class Event(_Commit, kw_only=True):
-    """An event as v2 spells it. One from v1 has no `seq`."""
+class Event(_Commit):
+    """An event of either version, as v2 spells it."""
 
     did: str
     time: datetime | float
     seq: int | None = None
-    account: _Account | None = None
+    account: _AccountState | None = None
+    sync: dict[str, Any] | None = None
 
     @property
     def seen(self) -> float:
+        """When Jetstream saw the event, in seconds since 1970."""
         return self.time.timestamp() if isinstance(self.time, datetime) else self.time
 
     @property
@@ -59,15 +63,16 @@ class Event(_Commit, kw_only=True):
 
     @property
     def version(self) -> str:
-        """Sorts the changes to one subject, and is the same from every host."""
+        """A key that orders the changes to one subject, and is the same from every host."""
         return self.account.time if self.account else self.rev
 
 
 class _Version1(Struct, gc=False):
     did: str
     time_us: int
+    cursor: int | None = None  # the seq, where a v2 server speaks v1
     commit: _Commit | None = None
-    account: _Account | None = None
+    account: _AccountState | None = None
 
 
 class _Range(Struct, rename="camel", gc=False):
@@ -85,37 +90,50 @@ class _Facet(Struct, gc=False):
     features: list[_Feature]
 
 
-class _Reference(Struct, gc=False):
-    uri: str
-
-
-class _Reply(Struct, gc=False):
-    root: _Reference
-
-
 class _PostRecord(Struct, rename="camel", gc=False):
     text: str
     created_at: Any = None
     facets: list[_Facet] | None = None
-    reply: _Reply | None = None
+    reply: dict[str, Any] | None = None
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Say whether the object is a Jetstream frame."""
     if "time_us" in value:
         return "did" in value and "kind" in value
     kind = value.get("$type")
     return kind in ("message", "error") or (isinstance(kind, str) and kind.startswith(_V2))
 
 
-def convert(value: dict[str, Any]) -> Iterable[Outcome]:
-    event = read_event(value)
-    return [outcome_of(event) if event else unused("not a post")]
+class Resyncs(Struct):
+    """Spots the old posts that v2 sends again, as creates, after an account's `#sync` event."""
+
+    # The time and rev that they share with it, by a hash of the DID, since this is saved.
+    latest: dict[str, tuple[float, str]] = {}
+
+    def covers(self, event: Event) -> bool:
+        """Say whether the event is such a post. It must be shown every event, in order."""
+        key = str(mmh3.hash(event.did))
+        if event.sync:
+            others = [item for item in self.latest.items() if item[0] != key][-_RESYNCS_KEPT:]
+            self.latest = dict([*others, (key, (event.seen, text_at(event.sync, "rev")))])
+        if event.operation != "create" or key not in self.latest:
+            return False
+        return event.seen == self.latest[key][0] or event.rev == self.latest[key][1]
+
+    def convert(self, value: dict[str, Any]) -> Iterable[Outcome]:
+        """Convert one frame of a recorded stream."""
+        if (event := read_event(value)) is None:
+            return [unused("not a post")]
+        return [RESYNCED if self.covers(event) else outcome_of(event)]
 
 
 def read_event(frame: dict[str, Any]) -> Event | None:
-    """The frame's event, or None where it is the server's word on the stream itself."""
+    """Return the frame's event, or None for an error or a notice about the stream."""
     if "$type" not in frame:
-        return _from_version_1(msgspec.convert(frame, _Version1))
+        old = msgspec.convert(frame, _Version1)
+        commit = msgspec.structs.asdict(old.commit) if old.commit else {}
+        return Event(old.did, old.time_us / 1e6, old.cursor, old.account, **commit)
     payload = frame.get("payload", frame)
     if isinstance(payload, dict) and payload.get("$type") in ("error", f"{_V2}info"):
         return None
@@ -123,6 +141,7 @@ def read_event(frame: dict[str, Any]) -> Event | None:
 
 
 def outcome_of(event: Event) -> Outcome:
+    """Convert an event to a record, or say why it gives none."""
     if not event.did:
         raise Unreadable("missing field", "no did")
     if event.account:
@@ -140,35 +159,27 @@ def outcome_of(event: Event) -> Outcome:
 
 
 def read_post(did: str, rkey: str, cid: str, record: Any, seen: float) -> Post:
+    """Convert an `app.bsky.feed.post` record that was first seen at `seen`."""
     content = msgspec.convert(record, _PostRecord)
     uri = f"at://{did}/{POSTS}/{rkey}"
+    try:
+        written = credible(_DATES.seconds(content.created_at), seen)
+    except Unreadable:
+        written = seen
     return Post(
         uri,
         did,
-        _written(content.created_at, seen),
+        written,
         _spell_out(content.text, content.facets) if content.facets else content.text,
-        thread=content.reply.root.uri if content.reply else uri,
+        thread=text_at(content.reply, "root.uri") if content.reply else uri,
         url=f"{profile_url(did)}/post/{rkey}",
         cid=cid,
     )
 
 
 def profile_url(did: str) -> str:
+    """Return the address of an account's page."""
     return f"https://bsky.app/profile/{did}"
-
-
-def _from_version_1(old: _Version1) -> Event:
-    commit = msgspec.structs.asdict(old.commit) if old.commit else {}
-    return Event(did=old.did, time=old.time_us / 1e6, account=old.account, **commit)
-
-
-def _written(claimed: object, seen: float) -> float:
-    """The author's client may claim any date, so one that cannot be true gives way."""
-    try:
-        when = _DATES.seconds(claimed)
-    except Unreadable:
-        return seen
-    return when if EARLIEST <= when < seen else seen
 
 
 def _spell_out(text: str, facets: list[_Facet]) -> str:

@@ -11,10 +11,8 @@ from samehand.connectors.formats.common import UNDATED, Outcome, Unreadable, quo
 from samehand.connectors.formats.dates import timestamp
 from samehand.models.records import MAX_TEXT_CHARS, Post
 
-PLATFORM = "mail"
-MAX_HTML_TAGS = 20_000
-MAX_MULTIPARTS = 50
-
+_MAX_HTML_TAGS = 20_000
+_MAX_MULTIPARTS = 50
 _MAX_HEADER_CHARS = 2000
 
 # Nothing below one of these is the sender's own: a divider, a copied header, or a signature.
@@ -47,19 +45,20 @@ class _ShortHeaders(Compat32):
         return super().header_fetch_parse(name, value[:_MAX_HEADER_CHARS].strip())
 
 
-def convert(raw: bytes) -> Outcome:
-    if raw.lower().count(b"multipart/") > MAX_MULTIPARTS:
-        raise Unreadable("nested too deeply", f"the limit is {MAX_MULTIPARTS} multipart sections")
+def convert(raw: bytes) -> list[Outcome]:
+    """Convert one message."""
+    if not raw.strip():
+        return []
+    if raw.lower().count(b"multipart/") > _MAX_MULTIPARTS:
+        raise Unreadable("nested too deeply", f"the limit is {_MAX_MULTIPARTS} multipart sections")
     message = email.message_from_bytes(raw, policy=_ShortHeaders())
     sender = _sender(message)
     if _header(message, "Auto-Submitted").lower() not in ("", "no"):
-        return unused("not a post")
+        return [unused("not a post")]
     key = _header(message, "Message-ID")
-    ancestors = (_header(message, "References") or _header(message, "In-Reply-To") or key).split()
-    thread = ancestors[0] if ancestors else ""
-    return Post(
-        key.strip("<>"), sender, _time(message), own_words(_body(message)), thread.strip("<>")
-    )
+    ancestors = _header(message, "References") or _header(message, "In-Reply-To") or key
+    thread = next(iter(ancestors.split()), "").strip("<>")
+    return [Post(key.strip("<>"), sender, _time(message), own_words(_body(message)), thread)]
 
 
 def _header(message: Message, name: str) -> str:
@@ -89,10 +88,9 @@ def _time(message: Message) -> float:
     if not (date := _header(message, "Date")):
         return UNDATED
     try:
-        moment = parsedate_to_datetime(date)
+        return timestamp(parsedate_to_datetime(date))
     except ValueError:
         raise Unreadable("unreadable date", quoted(date)) from None
-    return timestamp(moment)
 
 
 def _body(message: Message) -> str:
@@ -128,8 +126,8 @@ def _text(part: Message) -> str:
 def _from_html(html: str) -> str:
     from selectolax.lexbor import LexborHTMLParser
 
-    if html.count("<") > MAX_HTML_TAGS:
-        raise Unreadable("text too long", f"the limit is {MAX_HTML_TAGS:,} HTML tags")
+    if html.count("<") > _MAX_HTML_TAGS:
+        raise Unreadable("text too long", f"the limit is {_MAX_HTML_TAGS:,} HTML tags")
     tree = LexborHTMLParser(re.sub(r"[ \t\n]+", " ", html))
     for node in reversed(tree.css(_NOT_OWN)):
         node.decompose(recursive=False)
@@ -139,7 +137,7 @@ def _from_html(html: str) -> str:
 
 
 def own_words(body: str) -> str:
-    """Keeps replies written between or below quoted lines."""
+    """Remove quotations, forwards and the signature. Replies between quoted lines stay."""
     body = body[: 2 * MAX_TEXT_CHARS]  # enough to find the sender's part, or that it is too long
     end = _END_OF_OWN.search(body)
     lines = body[: end.start() if end else None].split("\n")

@@ -8,14 +8,12 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from samehand.connectors.formats.common import EARLIEST, UNDATED, Outcome, Unreadable, unused
+from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
 from samehand.models.records import MAX_TEXT_CHARS, Delete, Edit, Post
 
-PLATFORM = "mastodon"
 MAX_TAGS = 5_000  # parsing takes time in the square of the depth
 
-_EVENT_LINE = re.compile(rb"(event|data)?: ?(.*)", re.DOTALL)
 _BARE_ID = re.compile(r"\w+")
 # HTML reopens these in each later paragraph if left open, which takes memory in the square.
 _EMPHASIS = re.compile(r"(</?)(?:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)\b", re.I)
@@ -26,15 +24,17 @@ _DATES = Dates("ymd")
 
 
 class Server(Struct, frozen=True):
-    """Where statuses come from: their ids are its own, and its accounts' names lack `domain`."""
+    """The server that statuses come from. Ids are local to it, and its own names lack `domain`."""
 
     host: str
     domain: str = ""
 
     def post_id(self, status_id: str | int) -> str:
+        """Return an id for the status that no other server's can equal."""
         return f"{self.host}/{status_id}"
 
-    def name_of(self, account: "Account") -> str:
+    def name_of(self, account: "MastodonAccount") -> str:
+        """Return the account's name as user@domain."""
         if "@" in account.acct:
             return account.acct
         domain = self.domain or urlsplit(account.url or "").netloc
@@ -43,19 +43,23 @@ class Server(Struct, frozen=True):
         return f"{account.acct}@{domain}"
 
 
-_UNNAMED = Server(PLATFORM)  # a file does not say which server it came from
+_UNNAMED = Server("mastodon")  # a file does not say which server it came from
 
 
-class Account(Struct):
+class MastodonAccount(Struct):
+    """The fields of an account that are read."""
+
     acct: str
     id: str | int = ""
     url: str | None = None
     suspended: bool | None = None
 
 
-class Status(Struct):
+class MastodonStatus(Struct):
+    """The fields of a status that are read."""
+
     id: str | int
-    account: Account
+    account: MastodonAccount
     content: str | None
     created_at: Any = None
     edited_at: Any = None
@@ -67,10 +71,12 @@ class Status(Struct):
 
     @property
     def public(self) -> bool:
+        """Whether anyone may read it."""
         return self.visibility in ("public", "unlisted")
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Say whether the object is a status or a streaming event."""
     if "event" in value:
         return "payload" in value or "stream" in value
     account = value.get("account")
@@ -78,6 +84,7 @@ def recognises(value: dict[str, Any]) -> bool:
 
 
 def convert(value: dict[str, Any]) -> Iterable[Outcome]:
+    """Convert a status or a streaming event."""
     if "event" in value:
         return [_from_event(value["event"], value.get("payload"))]
     return [outcome_of(read_status(value), _UNNAMED)]
@@ -89,40 +96,41 @@ class EventLines:
     def __init__(self) -> None:
         self._event = ""
 
-    def convert(self, line: bytes) -> list[Outcome] | None:
-        """What the line gives, or None if it is no line of such a capture."""
-        if not (found := _EVENT_LINE.fullmatch(line)):
-            return None
-        if found[1] == b"event":
-            self._event = found[2].decode().strip()
-        if found[1] != b"data":
+    def convert(self, line: bytes) -> list[Outcome]:
+        """Convert one line. Only a `data:` line gives anything."""
+        name, _, payload = map(str.strip, line.decode().partition(":"))
+        if name == "event":
+            self._event = payload
+        if name != "data":
             return []
-        payload, event, self._event = found[2].decode().strip(), self._event, ""
+        event, self._event = self._event, ""
         # Reading may resume between an event's two lines.
         return [_from_event(event or ("update" if payload[:1] == "{" else "delete"), payload)]
 
 
-def read_status(payload: Any) -> Status:
-    """From an object, or from the JSON inside a string that the streaming API sends."""
+def read_status(payload: Any) -> MastodonStatus:
+    """Parse a status from an object, or from the JSON string that the streaming API sends."""
     if isinstance(payload, str):
-        return msgspec.json.decode(payload, type=Status)
-    return msgspec.convert(payload, Status)
+        return msgspec.json.decode(payload, type=MastodonStatus)
+    return msgspec.convert(payload, MastodonStatus)
 
 
 def read_deleted_id(payload: Any) -> str:
+    """Return the id in a delete event."""
     if type(payload) not in (str, int) or not _BARE_ID.fullmatch(str(payload)):
         raise Unreadable("malformed record", "a delete has no id")
     return str(payload)
 
 
-def outcome_of(status: Status, server: Server, seen: float | None = None) -> Outcome:
-    """A status that has been edited replaces any earlier text, however it arrived."""
+def outcome_of(status: MastodonStatus, server: Server, seen: float | None = None) -> Outcome:
+    """Convert a status. One that was ever edited is an Edit, however it arrived."""
     if status.reblog:
         return unused("repost")
+    written = _DATES.seconds(status.created_at)
     post = Post(
         server.post_id(status.id),
         server.name_of(status.account),
-        _written(status.created_at, seen),
+        credible(written, seen) if seen else written,
         _text_of(status.content or ""),
         thread=server.post_id(status.in_reply_to_id or status.id),
         url=_web_address(status.url or status.uri or ""),
@@ -141,14 +149,6 @@ def _from_event(event: object, payload: Any) -> Outcome:
         if status := msgspec.convert(conversation, dict).get("last_status"):
             return outcome_of(read_status(status), _UNNAMED)
     return unused("not a post")
-
-
-def _written(claimed: object, seen: float | None) -> float:
-    """Another server may claim any date, so one that cannot be true gives way."""
-    when = _DATES.seconds(claimed)
-    if seen is None or (when != UNDATED and EARLIEST <= when < seen):
-        return when
-    return seen
 
 
 def _web_address(url: str) -> str:

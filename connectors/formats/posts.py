@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from samehand.connectors.formats.columns import ROUNDED, Path, bare_number, find_columns
+from samehand.connectors.formats.columns import ROUNDED, bare_number, find_columns
 from samehand.connectors.formats.common import (
     EARLIEST,
     Outcome,
@@ -16,6 +16,7 @@ from samehand.connectors.formats.common import (
     latest_time,
     quoted,
     unused,
+    value_at,
 )
 from samehand.connectors.formats.dates import Dates
 from samehand.models.records import MAX_NAME_CHARS, MAX_TEXT_CHARS, Delete, Edit, Erase, Post
@@ -43,7 +44,7 @@ _decode_clean = msgspec.json.Decoder(_Clean).decode
 
 
 def clean_posts(lines: Sequence[bytes]) -> list[Post | None]:
-    """The fast path: a post for each line that is just as we write it, and None for any other."""
+    """Return a post for each line that is just as we write it, and else None. The fast path."""
     latest = latest_time()
     posts: list[Post | None] = []
     for line in lines:
@@ -72,9 +73,11 @@ class FlatRecords:
         self._paths = lru_cache(maxsize=32)(lambda names: find_columns(names, chosen))
 
     def has_text(self, value: Mapping[str, Any]) -> bool:
+        """Say whether one of the object's keys names a post's text."""
         return "text" in self._paths(tuple(value))
 
     def convert_row(self, row: dict[str, str]) -> Outcome:
+        """Convert a table's row, whose numeric ids a spreadsheet may have dressed up."""
         paths = self._paths(tuple(row))
         for field in ("id", "account", "thread"):
             if field in paths and (cell := row[paths[field][0]]).endswith((".0", '"')):
@@ -82,13 +85,14 @@ class FlatRecords:
         return self.convert(row)
 
     def convert(self, value: Mapping[str, Any]) -> Outcome:
+        """Convert an object that has a post's fields under usual or chosen names."""
         fields = {
-            field: value[path[0]] if len(path) == 1 else _follow(value, path)
+            field: value[path[0]] if len(path) == 1 else value_at(value, *path)
             for field, path in self._paths(tuple(value)).items()
         }
         if "repost" in fields and str(fields["repost"]).strip().lower() in _YES:
             return unused("repost")
-        if "repost_of" in fields and _is_given(fields["repost_of"]):
+        if fields.get("repost_of") and str(fields["repost_of"]).strip() not in _NO_REPOST:
             return unused("repost")
         if not (account := _account(fields.get("account"))):
             raise _missing("account", fields, value)
@@ -120,15 +124,6 @@ class FlatRecords:
         elif "date" in fields and isinstance(when, str) and _TIME_OF_DAY.match(when):
             when = f"{fields['date']} {when.strip()}"
         return self._dates.seconds(when)
-
-
-def _follow(value: Any, path: Path) -> Any:
-    for step in path:
-        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-    return value
 
 
 def _missing(field: str, fields: Mapping[str, Any], value: Mapping[str, Any]) -> Unreadable:
@@ -163,10 +158,6 @@ def _id(value: Any) -> str:
     """Nothing for NULL or a rounded number, which would make different posts one."""
     name = _name(value)
     return "" if name in _NO_ID or ("+" in name and ROUNDED.fullmatch(name)) else name
-
-
-def _is_given(value: Any) -> bool:
-    return bool(value) and str(value).strip() not in _NO_REPOST
 
 
 def _name(value: Any) -> str:

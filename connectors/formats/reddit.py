@@ -10,8 +10,6 @@ from samehand.connectors.formats.common import Outcome, unescape, unused
 from samehand.connectors.formats.dates import Dates
 from samehand.models.records import Delete, Post
 
-PLATFORM = "reddit"
-
 # A quotation runs to the end of its paragraph. ">!" starts a spoiler.
 _QUOTATION = re.compile(r"^ {0,3}>(?!!).*(\n.+)*\n*", re.MULTILINE)
 
@@ -28,11 +26,13 @@ class _Thing(msgspec.Struct):
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    """Say whether the object is a comment or a submission."""
     is_thing = ("link_id" in value and "body" in value) or "selftext" in value
     return is_thing and "created_utc" in value
 
 
 def convert(value: dict[str, Any]) -> Iterator[Outcome]:
+    """Convert a comment or a submission."""
     thing = msgspec.convert(value, _Thing)
     is_comment = thing.body is not None
     key = f"t1_{thing.id}" if is_comment else f"t3_{thing.id}"

@@ -1,4 +1,4 @@
-"""What a platform can tell of one of its accounts."""
+"""The interface for looking up a platform's accounts and their history."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Protocol
@@ -9,6 +9,8 @@ from samehand.models.records import Post
 
 
 class Profile(Struct, frozen=True):
+    """An account, as its platform describes it."""
+
     account: str  # spelled as the source spells it
     handle: str = ""
     url: str = ""
@@ -16,29 +18,32 @@ class Profile(Struct, frozen=True):
 
 
 class History(Struct, frozen=True):
+    """An account's earlier posts."""
+
     posts: list[Post]
     notice: str = ""  # why it is empty or incomplete
 
 
-class Accounts(Protocol):
-    """One platform's accounts. A host's failure raises `client.Unavailable`."""
+class AccountLookup(Protocol):
+    """Finds one platform's accounts. A host's failure raises HostError."""
 
-    @property
-    def platform(self) -> str:
-        """The source's label, which the names here do not have."""
+    platform: str  # the source's label, which the names here do not have
 
     def name_in(self, text: str) -> str | None:
-        """The name in a handle or link, if it looks like this platform's. Asks no host."""
+        """Return the name in a handle or link that looks like this platform's. Asks no host."""
 
     def is_account(self, name: str) -> bool:
-        """Whether the name is already in the form that the source gives."""
+        """Say whether the name is already in the form that the source gives."""
 
-    async def find(self, name: str) -> Profile | None: ...
+    async def find(self, name: str) -> Profile | None:
+        """Return the account's profile, or None if the host knows no such name."""
 
     async def find_many(self, names: Sequence[str]) -> dict[str, Profile]:
-        """Those that one request for many can find."""
+        """Return the profiles that one request for many can find, if the API has one."""
+        return {}
 
     def pages(self, account: str) -> AsyncIterator[list[Post]]:
-        """The account's own public posts, newest first."""
+        """Yield the account's own public posts, newest first."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Close every connection."""

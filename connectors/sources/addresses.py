@@ -1,4 +1,4 @@
-"""Hosts as settings give them."""
+"""Parses and checks the hosts that settings name."""
 
 import ipaddress
 from contextlib import suppress
@@ -7,7 +7,7 @@ from yarl import URL
 
 
 def address(text: str) -> URL:
-    """A host or URL from the settings. ValueError says what is wrong with it."""
+    """Parse a host or URL. ValueError says what is wrong with it."""
     text = text.strip()
     url = URL(text if "://" in text else f"https://{text}")
     if url.scheme not in ("http", "https", "ws", "wss") or not url.host:
@@ -19,7 +19,7 @@ def address(text: str) -> URL:
 
 
 def is_private(url: URL) -> bool:
-    """Whether nobody on the network can read what is sent there."""
+    """Say whether what is sent there is safe from eavesdroppers: by TLS, or on loopback."""
     with suppress(ValueError):
         if ipaddress.ip_address(url.host or "").is_loopback:
             return True

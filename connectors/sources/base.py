@@ -1,4 +1,4 @@
-"""What a source of live posts is, whether built in or a third party's."""
+"""The interface of a source of live posts, whether built in or a third party's."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ Position = Any  # whatever JSON can hold; only the source that gave it can read 
 
 
 class Batch(Struct):
-    """What a source has read, and where to resume once that is safe. It may be empty."""
+    """The records that a source has read, and where to resume once they are stored."""
 
     records: Sequence[Record] = ()
     skipped: Sequence[Skipped] = ()
@@ -31,16 +31,18 @@ class Source(Protocol):
     """Gives records on request, so a slow consumer slows it and nothing is dropped."""
 
     @property
-    def status(self) -> Status: ...
+    def status(self) -> Status:
+        """How the source is doing now."""
 
     async def next_batch(self) -> Batch | None:
-        """Waits for input, and gives None if it has ended for good.
+        """Wait for input, and return None if it has ended for good.
 
         Passing faults are retried here. A fault that only the user can mend raises UserError.
         After a call has been cancelled, only `close` follows.
         """
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Release the source's files and connections."""
 
 
 class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -50,12 +52,16 @@ class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     @property
     def name(self) -> str:
-        """The same on every start, since the position is stored under it. It holds no secret."""
+        """The name that the position is stored under: the same on every start, with no secret."""
         raise NotImplementedError
 
     def open(self, position: Position) -> Source:
-        """The source, set to resume after `position`, which is None on the first start."""
+        """Build the source, to resume after `position`, which is None on the first start."""
         raise NotImplementedError
+
+
+class HostError(Exception):
+    """A host gave no usable answer, though it may later."""
 
 
 class Secret:
@@ -65,6 +71,7 @@ class Secret:
         self._value = value
 
     def reveal(self) -> str:
+        """Return the secret's text."""
         return self._value
 
     def __repr__(self) -> str:

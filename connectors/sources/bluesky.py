@@ -1,35 +1,43 @@
 """Every public post on Bluesky, through Jetstream."""
 
-import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
+from typing_extensions import override
 from yarl import URL
 
-from samehand.connectors.files import LineDecoder, ReadOptions
-from samehand.connectors.formats.common import Outcome, Unreadable
-from samehand.connectors.formats.jetstream import POSTS, Event, outcome_of, read_event
+from samehand.connectors.formats.common import FAULTS, Outcome, gather
+from samehand.connectors.formats.jetstream import (
+    POSTS,
+    RESYNCED,
+    Event,
+    Resyncs,
+    outcome_of,
+    read_event,
+)
 from samehand.connectors.sources.addresses import address
-from samehand.connectors.sources.base import Batch, Position
+from samehand.connectors.sources.base import Batch, HostError, Position
 from samehand.connectors.sources.client import (
     MAX_FRAME_BYTES,
-    Client,
+    HttpClient,
     Query,
     Refused,
-    Unavailable,
     printable,
 )
-from samehand.connectors.sources.settings import BlueskySettings
-from samehand.connectors.sources.stream import Recent, Socket, StreamSource, parse_frame
+from samehand.connectors.sources.stream import StreamSource, parse_frame
+from samehand.connectors.sources.websocket import Socket
 
-REWIND_SECONDS = 60  # hosts see an event at different times
-REPLAY_HOURS = 36
+_REWIND_SECONDS = 60  # hosts see an event at different times
+_SEGMENT_SECONDS = 3_600  # v2 starts a time cursor at its segment's first event, up to this early
+_CLOCK_SKEW_SECONDS = 3_600
+_REPLAY_HOURS = 36
 
 _V1_PATH = "subscribe"
 _V2_PATH = "xrpc/network.bsky.jetstream.subscribeEvents"
-# Without `account`, v2 would hide that an account was deleted. v1 always sends those events.
-_V2_FILTER: Query = {"collections": POSTS, "kinds": ["commit", "account"]}
+# v1 always sends account events, and never a resync.
+_V2_FILTER: Query = {"collections": POSTS, "kinds": ["commit", "account", "sync"]}
 _V1_FILTER: Query = {"wantedCollections": POSTS}
 
 
@@ -38,121 +46,152 @@ class _Cursor(msgspec.Struct):
     host: str = ""
     seq: int | None = None  # exact, but only on that host
     seq_time: float = 0.0  # tells that event from another that has been given its number
+    resyncs: Resyncs = msgspec.field(default_factory=Resyncs)
+
+
+class _Reached(msgspec.Struct):
+    """How far one host has been read."""
+
+    seq: int | None = None
+    last: float = 0.0  # the time of the last event
+    first: float = 0.0  # of the first event on that connection
 
 
 class BlueskySource(StreamSource):
-    def __init__(self, settings: BlueskySettings, position: Position) -> None:
-        super().__init__(settings.name, Client(settings.stall_seconds), settings.stall_seconds)
-        self._cursor = msgspec.convert(position or {}, _Cursor)
-        self._started = time.time()
-        self._hosts = [address(host) for host in settings.hosts]
-        self._host: URL | None = None
-        self._awaited_seq: int | None = None
-        self._fault = ""
-        self._versions = Recent()
-        self._decoder = LineDecoder(ReadOptions())
+    """Reads Jetstream, and moves to the next of its hosts when a connection fails."""
 
+    def __init__(
+        self, name: str, hosts: Sequence[str], stall_seconds: float, position: Position
+    ) -> None:
+        super().__init__(name, stall_seconds)
+        self._client = HttpClient(stall_seconds)
+        self._cursor = cursor = msgspec.convert(position or {}, _Cursor)
+        self._started = time.time()
+        self._hosts = [address(host) for host in hosts]  # turned so that the last is in use
+        while URL(cursor.host) in self._hosts[1:] and self._hosts[0] != URL(cursor.host):
+            self._hosts.append(self._hosts.pop(0))
+        self._reached = {cursor.host: _Reached(cursor.seq, cursor.seq_time)}
+        self._host = ""
+        self._awaited_seq: int | None = None
+        self._first = 0.0  # the time of this connection's first event
+        self._is_early = False  # this connection has yet to reach the time that was asked for
+
+    @override
+    async def close(self) -> None:
+        await self._disconnect()
+        await self._client.close()
+
+    @property
+    def _since(self) -> float:
+        """The time before which every event has been read, or is older than the first start."""
+        return (self._cursor.time or self._started) - _REWIND_SECONDS
+
+    @override
     async def _connect(self) -> Socket:
-        self._host = host = self._next_host()
-        self._fault = ""
-        if self._cursor.time and time.time() - self._cursor.time > REPLAY_HOURS * 3_600:
-            self._health.lost(f"posts and deletes over {REPLAY_HOURS} hours old are past replay")
-        self._awaited_seq = self._cursor.seq if str(host) == self._cursor.host else None
-        if self._awaited_seq is not None:
+        self._hosts.append(host := self._hosts.pop(0))
+        self._host, self._first, self._is_early = str(host), 0.0, True
+        if self._cursor.time and time.time() - self._cursor.time > _REPLAY_HOURS * 3_600:
+            self._health.lost(f"posts and deletes over {_REPLAY_HOURS} hours old are past replay")
+        socket, self._awaited_seq = await self._resume(host)
+        return socket
+
+    async def _resume(self, host: URL) -> tuple[Socket, int | None]:
+        """Subscribe where this host was left if that is near, else by time. Also give any seq."""
+        reached = self._reached.get(str(host), _Reached())
+        if reached.seq and reached.last > self._since - _SEGMENT_SECONDS:
             try:
-                return await self._subscribe(host, self._awaited_seq)
+                return await self._subscribe(host, reached.seq), reached.seq
             except Refused as refusal:
                 if not refusal.lasting:  # CursorTooOld, or the host no longer speaks v2
                     raise
-                self._awaited_seq = None
-        return await self._subscribe(host, None)
+        # A host that cuts connections short must not spend each on the same repeats.
+        overlap = abs(reached.last - reached.first) / 10
+        since = max(self._since, min(reached.last, self._cursor.time) - overlap)
+        return await self._subscribe(host, int(since * 1e6)), None
 
-    def _next_host(self) -> URL:
-        if self._host is not None:
-            return self._hosts[(self._hosts.index(self._host) + 1) % len(self._hosts)]
-        return next((h for h in self._hosts if str(h) == self._cursor.host), self._hosts[0])
-
-    async def _subscribe(self, host: URL, seq: int | None) -> Socket:
-        """From `seq` or, with none, from a little before the cursor's time."""
-        since = (self._cursor.time or self._started) - REWIND_SECONDS
-        query = {"cursor": seq or int(since * 1e6), "maxMessageSizeBytes": MAX_FRAME_BYTES}
+    async def _subscribe(self, host: URL, cursor: int) -> Socket:
+        query = {"cursor": cursor, "maxMessageSizeBytes": MAX_FRAME_BYTES}
         if host.name != _V1_PATH:
             url = host if host.path.endswith(_V2_PATH) else host / _V2_PATH
             try:
-                return await self._open(url, {**_V2_FILTER, **query})
+                return await self._client.connect(url, {**_V2_FILTER, **query})
             except Refused as refusal:
-                if refusal.status != 404 or seq or url == host:
+                if refusal.status != 404 or cursor < 1e15 or url == host:  # a seq, not a time
                     raise
             host /= _V1_PATH
-        return await self._open(host, {**_V1_FILTER, **query})
+        return await self._client.connect(host, {**_V1_FILTER, **query})
 
-    async def _open(self, url: URL, query: Query) -> Socket:
-        return Socket(await self._client.connect(url, query), url.authority, self._stall)
-
+    @override
     async def _read(self, socket: Socket) -> Batch | None:
-        if self._fault:
-            raise Unavailable(self._fault)
-        if not (frames := await socket.frames()):
+        if not (frames := await socket.frames(self._stall / 2)):
             return None
-        chunk = self._decoder.gather(frames, self._from_frame, lambda _: str(self._host))
+        chunk = gather(frames, self._from_frame, lambda _: self._host)
         return Batch(chunk.records, chunk.skipped, msgspec.to_builtins(self._cursor))
 
     def _from_frame(self, frame: bytes) -> list[Outcome]:
         if self._fault:
             return []
-        value = parse_frame(frame)
-        if (event := read_event(value)) is None:
+        if (event := read_event(value := parse_frame(frame))) is None:
             if "error" in value:
                 self._fault = f"Jetstream ended the stream: {printable(str(value['error']))}"
-            else:  # OutdatedCursor, the only notice that there is
+            elif self._cursor.time:  # OutdatedCursor, the only notice that there is
                 self._health.lost("the host's replay does not reach back to the last post seen")
             return []
-        if not self._resumes(event):
+        if not self._advance(event):
             return []
-        self._advance(event)
+        if self._cursor.resyncs.covers(event):
+            return [RESYNCED]
         if not self._is_new(event):
             return []
-        self._versions.remember(event.subject, event.version)
+        if version := event.version:
+            self._versions.remember(event.subject, version)
         if event.operation == "create":
             self._saw_post()
         return [outcome_of(event)]
 
-    def _resumes(self, event: Event) -> bool:
-        """A seq is inclusive. If its event does not come first, the host numbers events anew."""
+    def _advance(self, event: Event) -> bool:
+        """Move the cursor past the event, and say whether the event is one that was asked for."""
+        cursor, seen, host = self._cursor, event.seen, self._host
+        reached = self._reached.get(host) or _Reached()
         awaited, self._awaited_seq = self._awaited_seq, None
-        if awaited is None or (event.seq, event.seen) == (awaited, self._cursor.seq_time):
-            return True
-        self._cursor.seq = None
-        self._fault = "the host does not resume at the saved event, so time will be the cursor"
-        return False
-
-    def _advance(self, event: Event) -> None:
-        # An event dated in the future must not take the cursor past posts still to come.
-        cursor, seen = self._cursor, event.seen
-        if seen > cursor.time:
-            cursor.time = min(seen, time.time())
-        cursor.host, cursor.seq, cursor.seq_time = str(self._host), event.seq, seen
+        # A seq is inclusive. If its event does not come first, the host numbers events anew.
+        if awaited and (event.seq, seen) != (awaited, reached.last):
+            reached.seq = cursor.seq = None
+            self._fault = "the host does not resume at the saved event, so time will be the cursor"
+            return False
+        if seen > reached.last:
+            self._backoff.reset()
+        self._first = self._first or seen
+        self._reached[host] = _Reached(event.seq, seen, self._first)
+        cursor.host, cursor.seq, cursor.seq_time = host, event.seq, seen
+        self._is_early = self._is_early and seen < self._since
+        # An event dated far ahead must not take the cursor past posts still to come.
+        if not self._is_early and cursor.time < seen < time.time() + _CLOCK_SKEW_SECONDS:
+            cursor.time = seen
+        return not self._is_early
 
     def _is_new(self, event: Event) -> bool:
         """False for a repeat, and for a post that comes after its own edit or delete."""
         latest = self._versions.get(event.subject)
         return not latest or not event.version or event.version > latest
 
+    @override
     async def _has_missed_posts(self) -> bool:
-        socket = await self._subscribe(self._next_host(), None)
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._stall / 3):
-                    while True:
-                        if any(map(self._was_missed, await socket.frames())):
+        for host in self._hosts:
+            with suppress(HostError):
+                socket, _ = await self._resume(host)
+                try:
+                    # A replay that starts early is read through, however long it takes.
+                    while frames := await socket.frames(self._stall / 3):
+                        if any(map(self._was_missed, frames)):
                             return True
-        finally:
-            await socket.close()
+                    return False
+                finally:
+                    await socket.close()
         return False
 
     def _was_missed(self, frame: bytes) -> bool:
-        try:
-            event = read_event(parse_frame(frame))
-        except (Unreadable, msgspec.ValidationError, RecursionError):
-            return False
-        return event is not None and event.seen > self._cursor.time and self._is_new(event)
+        with suppress(*FAULTS):
+            if event := read_event(parse_frame(frame)):
+                return event.seen > max(self._cursor.time, self._since) and self._is_new(event)
+        return False

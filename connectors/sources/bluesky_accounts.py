@@ -1,21 +1,20 @@
-"""Bluesky's accounts, as an AppView knows them. It needs no login."""
+"""Looks up Bluesky's accounts on an AppView, which needs no login."""
 
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
-import msgspec
 from msgspec import Struct
+from typing_extensions import override
 
-from samehand.connectors.files import LineDecoder, ReadOptions
-from samehand.connectors.formats.common import Outcome
+from samehand.connectors.formats.common import Outcome, gather, text_at
+from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.jetstream import profile_url, read_post
-from samehand.connectors.sources.accounts import Profile
+from samehand.connectors.sources.accounts import AccountLookup, Profile
 from samehand.connectors.sources.addresses import address
-from samehand.connectors.sources.client import Client, Query, Refused
+from samehand.connectors.sources.client import HttpClient, Query, Refused
 from samehand.connectors.sources.settings import BlueskySettings
 from samehand.models.records import Post
 
@@ -26,8 +25,6 @@ _PROFILES_A_REQUEST = 25
 _DID = re.compile(r"did:(plc|web):[\w.:%-]{1,500}", re.ASCII)
 _HANDLE = re.compile(r"([a-z0-9][a-z0-9-]{0,62}\.){1,20}[a-z][a-z0-9-]{0,62}")
 _LINK = re.compile(r"(?:at://|(?:https?://)?(?:www\.)?bsky\.app/profile/)([^/?#]+).*", re.I)
-
-T = TypeVar("T")
 
 
 class _Identity(Struct):
@@ -49,28 +46,16 @@ class _Feed(Struct):
     cursor: str | None = None
 
 
-class _PostView(Struct, rename="camel"):
-    uri: str
-    cid: str
-    author: _Identity
-    record: Any
-    indexed_at: datetime
-
-
-class _Item(Struct):
-    post: _PostView
-    reason: Any = None  # why it is in the feed, if not because it was just written
-
-
-class BlueskyAccounts:
-    """With `only_plain`, it takes up no name that could belong to another platform."""
+class BlueskyLookup(AccountLookup):
+    """Finds Bluesky accounts. With `only_plain`, it claims no name that could be another's."""
 
     def __init__(self, settings: BlueskySettings, only_plain: bool) -> None:
         self.platform = settings.platform
         self._only_plain = only_plain
-        self._appview = address(settings.appview)
-        self._client = Client(settings.stall_seconds)
+        self._appview = address(settings.appview) / "xrpc"
+        self._client = HttpClient(settings.stall_seconds)
 
+    @override
     def name_in(self, text: str) -> str | None:
         link = _LINK.fullmatch(text)
         name = (link[1] if link else text).removeprefix("@")
@@ -82,63 +67,58 @@ class BlueskyAccounts:
         is_plain = link or name.endswith(OWN_HANDLES)
         return name if _HANDLE.fullmatch(name) and (is_plain or not self._only_plain) else None
 
+    @override
     def is_account(self, name: str) -> bool:
         return bool(_DID.fullmatch(name))
 
+    @override
     async def find(self, name: str) -> Profile | None:
         # A suspended account has no profile, but its handle still resolves.
-        identity = _Identity(name) if self.is_account(name) else await self._resolve(name)
-        if identity is None:
-            return None
+        did = name if self.is_account(name) else ""
         try:
-            query = {"actor": identity.did}
-            return (await self._get("app.bsky.actor.getProfile", query, _Identity)).profile()
+            if not did:
+                url = self._appview / "com.atproto.identity.resolveHandle"
+                did = (await self._client.get(url, {"handle": name}, _Identity)).did
+            url = self._appview / "app.bsky.actor.getProfile"
+            return (await self._client.get(url, {"actor": did}, _Identity)).profile()
         except Refused as refusal:
             if refusal.status != 400:
                 raise
-            return identity.profile(f"Bluesky shows no profile for it ({refusal.error}).")
+            notice = f"Bluesky shows no profile for it ({refusal.error})."
+            return _Identity(did, name).profile(notice) if self.is_account(did) else None
 
+    @override
     async def find_many(self, names: Sequence[str]) -> dict[str, Profile]:
-        found = {}
+        found, url = {}, self._appview / "app.bsky.actor.getProfiles"
         for start in range(0, len(names), _PROFILES_A_REQUEST):
             query = {"actors": names[start : start + _PROFILES_A_REQUEST]}
-            answer = await self._get("app.bsky.actor.getProfiles", query, _Identities)
+            answer = await self._client.get(url, query, _Identities)
             for identity in answer.profiles:
                 found[identity.did] = found[identity.handle] = identity.profile()
         return {name: found[name] for name in names if name in found}
 
+    @override
     async def pages(self, account: str) -> AsyncIterator[list[Post]]:
         query: Query = {"actor": account, "limit": _PAGE}
-        decoder = LineDecoder(ReadOptions())
         while True:
-            page = await self._get("app.bsky.feed.getAuthorFeed", query, _Feed)
-            chunk = decoder.gather(page.feed, lambda item: _own_post(item, account), str)
+            page = await self._client.get(
+                self._appview / "app.bsky.feed.getAuthorFeed", query, _Feed
+            )
+            chunk = gather(page.feed, lambda item: _own_post(item, account))
             yield [record for record in chunk.records if isinstance(record, Post)]
             if not page.cursor or page.cursor == query.get("cursor"):
                 return
             query = {**query, "cursor": page.cursor}
 
+    @override
     async def close(self) -> None:
         await self._client.close()
 
-    async def _resolve(self, handle: str) -> _Identity | None:
-        try:
-            query = {"handle": handle}
-            found = await self._get("com.atproto.identity.resolveHandle", query, _Identity)
-        except Refused as refusal:
-            if refusal.status != 400:
-                raise
-            return None
-        return _Identity(found.did, handle) if self.is_account(found.did) else None
 
-    async def _get(self, method: str, query: Query, shape: type[T]) -> T:
-        return await self._client.get(self._appview / "xrpc" / method, query, shape)
-
-
-def _own_post(value: Any, did: str) -> list[Outcome]:
-    item = msgspec.convert(value, _Item)
-    view = item.post
-    if item.reason or view.author.did != did:
+def _own_post(item: Any, did: str) -> list[Outcome]:
+    if text_at(item, "post.author.did") != did or item.get("reason"):  # such as a repost
         return []
-    seen = min(view.indexed_at.timestamp(), time.time())
-    return [read_post(did, view.uri.rpartition("/")[2], view.cid, view.record, seen)]
+    view = item["post"]
+    rkey, cid = text_at(view, "uri").rpartition("/")[2], text_at(view, "cid")
+    seen = min(Dates().seconds(view.get("indexedAt")), time.time())
+    return [read_post(did, rkey, cid, view.get("record"), seen)]

@@ -1,4 +1,4 @@
-"""From a handle or link to the account and its history, and from an account back to its handle."""
+"""Resolves a handle or link to its account and history, and an account back to its handle."""
 
 import asyncio
 import time
@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from samehand.connectors.sources.accounts import Accounts, History, Profile
-from samehand.connectors.sources.base import SourceSettings
-from samehand.connectors.sources.bluesky_accounts import OWN_HANDLES, BlueskyAccounts
-from samehand.connectors.sources.client import Refused, Unavailable, printable
-from samehand.connectors.sources.mastodon_accounts import ADDRESS, MastodonAccounts
+from samehand.connectors.sources.accounts import AccountLookup, History, Profile
+from samehand.connectors.sources.base import HostError, SourceSettings
+from samehand.connectors.sources.bluesky_accounts import OWN_HANDLES, BlueskyLookup
+from samehand.connectors.sources.client import Refused, printable
+from samehand.connectors.sources.mastodon_accounts import ADDRESS, MastodonLookup
 from samehand.connectors.sources.platform import label_post, prefixed
 from samehand.connectors.sources.settings import BlueskySettings, MastodonSettings
 from samehand.models.errors import UserError
@@ -27,30 +27,30 @@ _FALLBACK = "Posts that the service has already seen are used."
 
 
 class Directory:
-    """Asks only the hosts of the given sources, and Bluesky's about names plainly its own."""
+    """Looks accounts up on the hosts of the given sources, and on Bluesky's if plainly its own."""
 
     def __init__(self, sources: Sequence[SourceSettings]) -> None:
         self._bluesky = [
-            BlueskyAccounts(source, only_plain=False)
+            BlueskyLookup(source, only_plain=False)
             for source in sources
             if isinstance(source, BlueskySettings)
         ]
-        mastodon = [MastodonAccounts(s) for s in sources if isinstance(s, MastodonSettings)]
-        self._platforms: list[Accounts] = [*self._bluesky, *mastodon]
+        mastodon = [MastodonLookup(s) for s in sources if isinstance(s, MastodonSettings)]
+        self._platforms: list[AccountLookup] = [*self._bluesky, *mastodon]
         self._has_other_sources = len(self._platforms) < len(sources)
         if not self._bluesky:
-            self._platforms.append(BlueskyAccounts(BlueskySettings(), only_plain=True))
+            self._platforms.append(BlueskyLookup(BlueskySettings(), only_plain=True))
         self._handles: dict[str, tuple[str, float]] = {}  # with when to ask again
         self._asking = asyncio.Lock()
 
     async def resolve(self, name: str) -> Profile | None:
-        """None if the name is to be used as typed. UserError if it cannot be resolved."""
+        """Return the named account, or None to use the name as typed. UserError if unknown."""
         name = name.strip()
         claims = self._claims(name)
         try:
             if profile := await self._find(claims):
                 return profile
-        except Unavailable as fault:
+        except HostError as fault:
             accounts, plain = claims[0]
             if not accounts.is_account(plain):
                 raise UserError(f"Cannot resolve {printable(name)}: {fault}.") from None
@@ -61,7 +61,7 @@ class Directory:
     async def history(
         self, profile: Profile, limit: int = 200, progress: Callable[[int], None] | None = None
     ) -> History:
-        """The account's latest posts, oldest first. `progress` is told how many have come."""
+        """Fetch the account's latest posts, oldest first. `progress` is told how many have come."""
         posts: dict[str, Post] = {}
         notice = f"No source can fetch this account's history. {_FALLBACK}"
         for accounts, account in self._claims(profile.account):
@@ -72,14 +72,14 @@ class Directory:
         return History(sorted(kept[:limit], key=lambda post: post.time), notice)
 
     async def resolve_history(self, posts: Sequence[Post]) -> History:
-        """The posts, with each account that is a handle or a link replaced by the stable id."""
+        """Return the posts, with each handle or link replaced by its account's stable id."""
         claims = {name: self._claims(name) for name in {post.account: None for post in posts}}
         claims = {name: found for name, found in claims.items() if found}
         profiles: dict[str, Profile] = {}
         cause = "no such account"
         try:
             await self._resolve_all(claims, profiles)
-        except Unavailable as fault:
+        except HostError as fault:
             cause = str(fault)
         left = [printable(name) for name in claims if name not in profiles]
         shown = ", ".join(left[:5]) + (f" and {len(left) - 5} more" if len(left) > 5 else "")
@@ -91,7 +91,7 @@ class Directory:
         )
 
     async def handles(self, accounts: Iterable[str]) -> dict[str, str]:
-        """The handles that are known or can be had quickly, for accounts that are DIDs."""
+        """Return the handles of those DIDs that are known or can be looked up quickly."""
         wanted = list(dict.fromkeys(accounts))
         with suppress(TimeoutError):
             async with asyncio.timeout(HANDLE_WAIT_SECONDS), self._asking:
@@ -101,21 +101,22 @@ class Directory:
         return {account: handle for account, handle in known.items() if handle}
 
     async def close(self) -> None:
+        """Close every connection."""
         for accounts in self._platforms:
             await accounts.close()
 
-    def _claims(self, text: str) -> list[tuple[Accounts, str]]:
+    def _claims(self, text: str) -> list[tuple[AccountLookup, str]]:
         """Each platform that the text may name an account of, with that name."""
         names = ((p, p.name_in(_unlabelled(text, p))) for p in self._platforms)
         return [(accounts, name) for accounts, name in names if name]
 
-    async def _find(self, claims: Sequence[tuple[Accounts, str]]) -> Profile | None:
+    async def _find(self, claims: Sequence[tuple[AccountLookup, str]]) -> Profile | None:
         for accounts, name in claims:
             if profile := await accounts.find(name):
                 return self._adopt(profile, accounts)
         return None
 
-    def _not_found(self, name: str, claims: Sequence[tuple[Accounts, str]]) -> Profile | None:
+    def _not_found(self, name: str, claims: Sequence[tuple[AccountLookup, str]]) -> Profile | None:
         if not claims:
             is_address = name.startswith("@") and ADDRESS.fullmatch(name)
             notice = "No Mastodon source is set up, so the account was not checked."
@@ -132,7 +133,7 @@ class Directory:
         )
 
     async def _resolve_all(
-        self, claims: dict[str, list[tuple[Accounts, str]]], profiles: dict[str, Profile]
+        self, claims: dict[str, list[tuple[AccountLookup, str]]], profiles: dict[str, Profile]
     ) -> None:
         for accounts in self._platforms:
             names = {text: found[0][1] for text, found in claims.items() if found[0][0] is accounts}
@@ -146,7 +147,7 @@ class Directory:
                 elif profile := await self._find(claims[text]):
                     profiles[text] = profile
 
-    async def _refresh_handles(self, platform: Accounts, accounts: Sequence[str]) -> None:
+    async def _refresh_handles(self, platform: AccountLookup, accounts: Sequence[str]) -> None:
         now = time.monotonic()
         stale = [
             account
@@ -158,13 +159,13 @@ class Directory:
             dids = {_unlabelled(a, platform): a for a in stale[start : start + _HANDLES_AT_ONCE]}
             for account in dids.values():  # so that a host that is down is not asked on each page
                 self._keep(account, "", _RETRY_SECONDS)
-            with suppress(Unavailable):
+            with suppress(HostError):
                 found = await platform.find_many(list(dids))
                 for did, account in dids.items():
                     handle = found[did].handle if did in found else ""
                     self._keep(account, handle, _HANDLE_KEPT_SECONDS)
 
-    def _adopt(self, profile: Profile, accounts: Accounts) -> Profile:
+    def _adopt(self, profile: Profile, accounts: AccountLookup) -> Profile:
         account = prefixed(profile.account, accounts.platform)
         if profile.handle:
             self._keep(account, profile.handle, _HANDLE_KEPT_SECONDS)
@@ -179,7 +180,7 @@ class Directory:
 
 
 async def _collect(
-    accounts: Accounts,
+    accounts: AccountLookup,
     account: str,
     posts: dict[str, Post],
     limit: int,
@@ -194,7 +195,7 @@ async def _collect(
             posts.update({post.id: label_post(post, accounts.platform) for post in page})
             if progress:
                 progress(min(len(posts), limit))
-    except Unavailable as fault:
+    except HostError as fault:
         if posts:
             return f"The history stops after {len(posts)} posts: {fault}."
         gone = isinstance(fault, Refused) and fault.status in (400, 404, 410)
@@ -202,7 +203,7 @@ async def _collect(
     return "" if posts else f"The history is gone, or has no public posts. {_FALLBACK}"
 
 
-def _unlabelled(name: str, accounts: Accounts) -> str:
+def _unlabelled(name: str, accounts: AccountLookup) -> str:
     return name.removeprefix(f"{accounts.platform}:") if accounts.platform else name
 
 

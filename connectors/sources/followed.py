@@ -2,41 +2,39 @@
 
 import asyncio
 import codecs
+from pathlib import Path
 
 import msgspec
 
-from samehand.connectors.files import Chunk, LineDecoder, is_plain_lines
-from samehand.connectors.formats.common import AMBIGUOUS
+from samehand.connectors.files import Chunk, LineDecoder, ReadOptions, is_plain_lines
+from samehand.connectors.formats.common import AMBIGUOUS, describe
 from samehand.connectors.sources.base import Batch, Position, Source, Status
 from samehand.connectors.sources.health import Health
 from samehand.connectors.sources.piped import Pipe
-from samehand.connectors.sources.settings import FileSettings
 from samehand.connectors.sources.tail import Place, Tail
 from samehand.models.errors import UserError
-from samehand.models.records import Skipped
 
 POLL_SECONDS = 0.05
 
 
-def open_file(settings: FileSettings, position: Position) -> Source:
-    path, options = settings.file, settings.options
+def open_file(name: str, path: Path, options: ReadOptions, position: Position) -> Source:
+    """Return a source that follows the file or, if it cannot be followed, reads it once."""
     if path.is_fifo():
-        return Pipe(settings.name, path, options)
+        return Pipe(name, path, options)
     is_utf8 = codecs.lookup(options.encoding or "utf-8").name.startswith("utf-8")
     if not is_utf8 or (position is None and path.exists() and not is_plain_lines(path, options)):
         warning = "only JSON lines in plain UTF-8 can be followed, so this file is read once"
-        return Pipe(settings.name, path, options, warning)
-    return FollowedFile(settings, position)
+        return Pipe(name, path, options, warning)
+    return _FollowedFile(name, path, options, position)
 
 
-class FollowedFile:
-    def __init__(self, settings: FileSettings, position: Position) -> None:
-        self._path = settings.file
-        self._health = Health(settings.name)
-        self._decoder = LineDecoder(settings.options)
-        self._tail = Tail(self._path, msgspec.convert(position or {}, Place), self._health.lost)
+class _FollowedFile:
+    def __init__(self, name: str, path: Path, options: ReadOptions, position: Position) -> None:
+        self._path = path
+        self._health = Health(name)
+        self._decoder = LineDecoder(options)
+        self._tail = Tail(path, msgspec.convert(position or {}, Place), self._health.lost)
         self._starting = position is None
-        self._any_readable = position is not None
         self._reading: asyncio.Future[Batch | None] | None = None
 
     @property
@@ -64,8 +62,11 @@ class FollowedFile:
         except OSError as error:
             self._wait_out(error)
             return None
-        self._health.connected = True
-        self._health.clear("file")
+        self._health.connected = not self._tail.is_gone
+        if self._tail.is_gone:
+            self._health.warn("file", f"{self._path} was deleted or moved; waiting for it")
+        else:
+            self._health.clear("file")
         if found is None:
             return None
         self._health.heard()
@@ -89,21 +90,11 @@ class FollowedFile:
     def _check(self, chunk: Chunk) -> None:
         """A file that needs a setting is refused at the start. Later, no line stops the reading."""
         faults = [skipped for skipped in chunk.skipped if skipped.faulty]
-        if ambiguous := next((fault for fault in faults if fault.reason == AMBIGUOUS), None):
-            if self._starting:
-                raise UserError(_described(ambiguous))
+        ambiguous = [fault for fault in faults if fault.reason == AMBIGUOUS]
+        is_unreadable = not chunk.records and len(faults) == len(chunk.skipped) > 1
+        if self._starting and (ambiguous or is_unreadable):
+            cause = describe((ambiguous or faults)[0])
+            advice = ". For a source, that is `fields`, `date_order` or `encoding` in its table."
+            raise UserError(cause + (advice if "--" in cause else ""))
+        if ambiguous:
             self._health.warn("ambiguous", f"lines of {self._path} are skipped as ambiguous")
-        if chunk.records or len(faults) < len(chunk.skipped):
-            self._any_readable = True
-            self._health.clear("format")
-        elif faults and not self._any_readable:
-            if self._starting and len(faults) > 1:
-                raise UserError(_described(faults[0]))
-            self._health.warn("format", f"no line so far is readable: {faults[0].reason}")
-
-
-def _described(fault: Skipped) -> str:
-    cause = ": ".join(filter(None, (fault.where, fault.reason, fault.detail)))
-    if "--" not in fault.detail:
-        return cause
-    return f"{cause}. For a source, that is `fields`, `date_order` or `encoding` in its table."

@@ -13,6 +13,8 @@ _log = structlog.get_logger()
 
 
 class Health:
+    """A source's connection state and its current warnings, each under a topic."""
+
     def __init__(self, source: str) -> None:
         self.connected = False
         self._source = source
@@ -21,23 +23,26 @@ class Health:
 
     @property
     def status(self) -> Status:
+        """The status, with every current warning."""
         now = time.monotonic()
         current = [text for text, until in list(self._warnings.values()) if now < until]
         return Status(self.connected, self._last_event, "; ".join(current))
 
     def heard(self) -> None:
+        """Note that input has just arrived."""
         self._last_event = time.time()
 
     def warn(self, topic: str, text: str) -> None:
-        """The warning stands until its topic is cleared."""
+        """Show a warning until its topic is cleared."""
         if self._warnings.get(topic) != (text, math.inf):
             _log.warning(text, source=self._source)
             self._warnings[topic] = (text, math.inf)
 
     def clear(self, topic: str) -> None:
+        """Withdraw the topic's warning."""
         self._warnings.pop(topic, None)
 
     def lost(self, text: str) -> None:
-        """Input was missed. Nothing can mend that, so the warning lapses by itself."""
+        """Warn for an hour that input was missed. Nothing can mend that, so nothing clears it."""
         _log.warning(text, source=self._source)
         self._warnings["loss"] = (text, time.monotonic() + LOSS_SHOWN_SECONDS)

@@ -1,20 +1,21 @@
 """Standard input, a named pipe or a finished file, in any format that the file reader knows."""
 
 import asyncio
-import queue
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 
+from typing_extensions import override
+
 from samehand.connectors.files import ReadOptions, read_feed
-from samehand.connectors.sources.base import Batch, Status
+from samehand.connectors.sources.base import Batch, Source, Status
 from samehand.connectors.sources.health import Health
 
 
-class Pipe:
-    """Reads to the end, once. Its batches have no position."""
+class Pipe(Source):
+    """Reads a path, or else standard input, to its end. Its batches have no position."""
 
     def __init__(
         self, name: str, path: Path | None, options: ReadOptions, warning: str = ""
@@ -22,41 +23,41 @@ class Pipe:
         self._health = Health(name)
         if warning:
             self._health.warn("input", warning)
-        self._health.connected = True
-        self._requests: queue.SimpleQueue[Future[Batch | None] | None] = queue.SimpleQueue()
-        # A read may block for ever, and an executor's thread would then keep the process alive.
-        threading.Thread(target=self._serve, args=[_batches(path, options)], daemon=True).start()
+        self._batches = self._read(path, options)
 
     @property
+    @override
     def status(self) -> Status:
         return self._health.status
 
+    @override
     async def next_batch(self) -> Batch | None:
         answer: Future[Batch | None] = Future()
-        self._requests.put(answer)
-        batch = await asyncio.wrap_future(answer)
-        if batch is None:
-            self._health.connected = False
-        else:
-            self._health.heard()
-        return batch
+        answer.set_running_or_notify_cancel()
+        # A read may block for ever, and an executor's thread would then keep the process alive.
+        threading.Thread(target=self._answer, args=[answer], daemon=True).start()
+        return await asyncio.wrap_future(answer)
 
+    @override
     async def close(self) -> None:
         self._health.connected = False
-        self._requests.put(None)
+        self._batches = iter(())  # the reader closes its file once no thread is inside it
 
-    def _serve(self, batches: Generator[Batch, None, None]) -> None:
-        while (answer := self._requests.get()) and answer.set_running_or_notify_cancel():
-            try:
-                answer.set_result(next(batches, None))
-            except Exception as error:
-                answer.set_exception(error)
-        batches.close()
+    def _answer(self, answer: Future[Batch | None]) -> None:
+        try:
+            answer.set_result(next(self._batches, None))
+        except Exception as error:
+            answer.set_exception(error)
 
-
-def _batches(path: Path | None, options: ReadOptions) -> Generator[Batch, None, None]:
-    # Unbuffered: Python aborts at exit if a thread is still waiting inside sys.stdin's buffer.
-    source = path or open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-    with read_feed(source, options, str(path or "standard input")) as feed:
-        for chunk in feed:
-            yield Batch(chunk.records, chunk.skipped)
+    def _read(self, path: Path | None, options: ReadOptions) -> Iterator[Batch]:
+        if path and path.is_fifo():
+            self._health.warn("writer", f"waiting for a program to write to {path}")
+        # Unbuffered: Python aborts at exit if a thread is still waiting inside sys.stdin's buffer.
+        source = path or open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+        with read_feed(source, options, str(path or "standard input")) as feed:
+            self._health.clear("writer")
+            self._health.connected = True
+            for chunk in feed:
+                self._health.heard()
+                yield Batch(chunk.records, chunk.skipped)
+        self._health.connected = False

@@ -1,12 +1,13 @@
 """Keeps apart accounts that have the same name on two platforms."""
 
 from msgspec.structs import replace
+from typing_extensions import override
 
 from samehand.connectors.sources.base import Batch, Source, Status
 from samehand.models.records import Edit, Post, Record
 
 
-class Labelled:
+class Labelled(Source):
     """A source whose accounts and threads are spelled `platform:name`."""
 
     def __init__(self, source: Source, platform: str) -> None:
@@ -14,34 +15,40 @@ class Labelled:
         self._platform = platform
 
     @property
+    @override
     def status(self) -> Status:
         return self._source.status
 
+    @override
     async def next_batch(self) -> Batch | None:
         batch = await self._source.next_batch()
         if batch is None:
             return None
         return replace(batch, records=[label(record, self._platform) for record in batch.records])
 
+    @override
     async def close(self) -> None:
         await self._source.close()
 
 
 def label(record: Record, platform: str) -> Record:
+    """Return the record with its account spelled `platform:name`."""
     match record:
         case Post():
             return label_post(record, platform)
         case Edit():
-            return Edit(label_post(record.post, platform))
+            return replace(record, post=label_post(record.post, platform))
         case _:
             return replace(record, account=prefixed(record.account, platform))
 
 
 def label_post(post: Post, platform: str) -> Post:
+    """Return the post with its account and thread spelled `platform:name`."""
     return replace(
         post, account=prefixed(post.account, platform), thread=prefixed(post.thread, platform)
     )
 
 
 def prefixed(name: str, platform: str) -> str:
+    """Return `platform:name`, or the name if either is empty."""
     return f"{platform}:{name}" if name and platform else name

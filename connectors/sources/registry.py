@@ -19,7 +19,7 @@ _GROUP = "samehand.sources"
 
 
 def configure(tables: Sequence[Table], flags: Sequence[str] = ()) -> list[SourceSettings]:
-    """The sources to run: those that `flags` name or, with no flags, every table."""
+    """Return the sources to run: those that `flags` name or, with no flags, every table."""
     if flags:
         tables = [table for flag in flags for table in _tables_for(flag, tables)]
     sources = [_convert(table) for table in tables]
@@ -30,6 +30,7 @@ def configure(tables: Sequence[Table], flags: Sequence[str] = ()) -> list[Source
 
 
 def open_source(settings: SourceSettings, position: Position) -> Source:
+    """Build a source, labelled with its `platform` if it has one."""
     source = settings.open(position)
     return Labelled(source, settings.platform) if settings.platform else source
 
@@ -80,6 +81,7 @@ def _convert(table: Table) -> SourceSettings:
 
 
 def read_secret(kind: type, value: object) -> Secret:
+    """Read a Secret from text, a variable or a file. It is a `dec_hook` for msgspec."""
     if kind is not Secret:
         raise NotImplementedError(f"a setting cannot be a {kind}")
     match value:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from typing_extensions import override
 from yarl import URL
 
 from samehand.connectors.files.options import ReadOptions
@@ -31,6 +32,8 @@ def _default_appview() -> str:
 
 
 class BlueskySettings(SourceSettings, frozen=True, kw_only=True):
+    """Every public post on Bluesky."""
+
     hosts: Annotated[tuple[str, ...], Meta(min_length=1)] = field(default_factory=_default_hosts)
     appview: str = field(default_factory=_default_appview)  # answers for handles and history
     stall_seconds: _Seconds = 30.0
@@ -41,16 +44,20 @@ class BlueskySettings(SourceSettings, frozen=True, kw_only=True):
         _checked("appview", self.appview)
 
     @property
+    @override
     def name(self) -> str:
         return f"bluesky:{self.platform}" if self.platform else "bluesky"
 
+    @override
     def open(self, position: Position) -> Source:
         from samehand.connectors.sources.bluesky import BlueskySource
 
-        return BlueskySource(self, position)
+        return BlueskySource(self.name, self.hosts, self.stall_seconds, position)
 
 
 class MastodonSettings(SourceSettings, frozen=True, kw_only=True):
+    """One Mastodon server's public timeline."""
+
     server: str = ""
     token: Secret = Secret("")
     timeline: Literal["federated", "local"] = "federated"
@@ -71,23 +78,25 @@ class MastodonSettings(SourceSettings, frozen=True, kw_only=True):
 
     @property
     def url(self) -> URL:
+        """The server's origin."""
         return address(self.server).origin()
 
     @property
-    def host(self) -> str:
-        return self.url.host_port_subcomponent or ""
-
-    @property
+    @override
     def name(self) -> str:
-        return f"mastodon:{self.host}" + ("/local" if self.timeline == "local" else "")
+        suffix = "/local" if self.timeline == "local" else ""
+        return f"mastodon:{self.url.host_port_subcomponent}{suffix}"
 
+    @override
     def open(self, position: Position) -> Source:
         from samehand.connectors.sources.mastodon import MastodonSource
+        from samehand.connectors.sources.mastodon_api import MastodonApi
 
-        return MastodonSource(self, position)
+        api = MastodonApi(self.url, self.token, self.stall_seconds)
+        return MastodonSource(self.name, api, self.timeline == "local", position)
 
 
-class _Reading(SourceSettings, frozen=True, kw_only=True):
+class _ReadSettings(SourceSettings, frozen=True, kw_only=True):
     format: str | None = None
     fields: dict[str, str] = field(default_factory=dict)
     date_order: DateOrder | None = None
@@ -101,28 +110,37 @@ class _Reading(SourceSettings, frozen=True, kw_only=True):
         return ReadOptions(self.format, self.fields, self.date_order, self.encoding)
 
 
-class FileSettings(_Reading, frozen=True, kw_only=True):
+class FileSettings(_ReadSettings, frozen=True, kw_only=True):
+    """A file to follow, or a named pipe."""
+
     path: Annotated[str, Meta(min_length=1)]
 
     @property
     def file(self) -> Path:
+        """The file's absolute path."""
         return Path(os.path.normpath(Path(self.path).expanduser().absolute()))
 
     @property
+    @override
     def name(self) -> str:
         return f"file:{self.file}"
 
+    @override
     def open(self, position: Position) -> Source:
         from samehand.connectors.sources.followed import open_file
 
-        return open_file(self, position)
+        return open_file(self.name, self.file, self.options, position)
 
 
-class StdinSettings(_Reading, frozen=True, kw_only=True):
+class StdinSettings(_ReadSettings, frozen=True, kw_only=True):
+    """Standard input."""
+
     @property
+    @override
     def name(self) -> str:
         return "stdin"
 
+    @override
     def open(self, position: Position) -> Source:
         from samehand.connectors.sources.piped import Pipe
 

@@ -1,24 +1,20 @@
-"""What both platforms' sources share: reconnection, the stall watchdog and warnings."""
+"""What the Bluesky and Mastodon sources share: reconnection, the stall check and warnings."""
 
-import asyncio
-import random
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import OrderedDict
-from contextlib import suppress
 from typing import Any
 
-import aiohttp
 import msgspec
-from aiohttp import WSMsgType
+from typing_extensions import override
 
+from samehand.connectors.backoff import Backoff
 from samehand.connectors.formats.common import Unreadable
-from samehand.connectors.sources.base import Batch, Status
-from samehand.connectors.sources.client import Client, Unavailable, WebSocket
+from samehand.connectors.sources.base import Batch, HostError, Source, Status
 from samehand.connectors.sources.health import Health
+from samehand.connectors.sources.websocket import Socket
 
-MAX_BATCH = 1_000
-REMEMBERED = 50_000
+_REMEMBERED = 50_000
 
 # In units of the `stall_seconds` setting, which is 30 unless set.
 _FIRST_RETRY, _LAST_RETRY = 1 / 30, 2
@@ -26,152 +22,96 @@ _FIRST_CHECK, _LAST_CHECK = 2, 30
 _NO_POSTS = 10
 
 
-class Recent(OrderedDict[str, str]):
-    """The latest keys set, by which repeats are known."""
+class Versions(OrderedDict[str, str]):
+    """The latest version of each recent post, by which repeats are dropped."""
 
-    def remember(self, key: str, value: str = "") -> None:
-        self[key] = value
-        if len(self) > REMEMBERED:
+    def remember(self, key: str, version: str) -> None:
+        """Set the key's version, and forget the oldest key if there are too many."""
+        self[key] = version
+        if len(self) > _REMEMBERED:
             self.popitem(last=False)
 
 
-class Socket:
-    """A WebSocket that tells a quiet peer from a dead one by pinging it."""
-
-    def __init__(self, socket: WebSocket, host: str, patience: float) -> None:
-        self._socket = socket
-        self._host = host
-        self._patience = patience
-        self._pinged = False
-        self._closed = False
-
-    async def frames(self) -> list[bytes]:
-        """The frames that have arrived. It waits for one at most half its patience."""
-        if self._closed:
-            raise Unavailable(f"{self._host} closed the connection")
-        frames: list[bytes] = []
-        try:
-            async with asyncio.timeout(self._patience / 2) as deadline:
-                await self._receive(frames)
-                deadline.reschedule(0)  # take the rest of what is buffered, but wait no more
-                while len(frames) < MAX_BATCH and not self._closed:
-                    await self._receive(frames)
-        except TimeoutError:
-            if deadline.when():
-                await self._ping()
-        return frames
-
-    async def close(self) -> None:
-        await self._socket.close()
-
-    async def _receive(self, frames: list[bytes]) -> None:
-        message = await self._socket.receive()
-        self._pinged = False
-        if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
-            frames.append(message.data)
-        elif message.type is WSMsgType.PING:
-            with suppress(aiohttp.ClientError, OSError):  # frames may remain of a closed socket
-                await self._socket.pong(message.data)
-        elif message.type is not WSMsgType.PONG:
-            self._closed = True
-
-    async def _ping(self) -> None:
-        if self._pinged:
-            raise Unavailable(f"{self._host} went silent")
-        self._pinged = True
-        with suppress(aiohttp.ClientError, OSError):
-            await self._socket.ping()
-
-
-class StreamSource(ABC):
+class StreamSource(Source):
     """Keeps a socket open for as long as it is read. Only time spent waiting counts as silence."""
 
-    def __init__(self, name: str, client: Client, stall_seconds: float) -> None:
-        self._client = client
+    def __init__(self, name: str, stall_seconds: float) -> None:
         self._health = Health(name)
         self._stall = stall_seconds
+        self._backoff = Backoff(_FIRST_RETRY * stall_seconds, _LAST_RETRY * stall_seconds)
+        self._versions = Versions()
         self._socket: Socket | None = None
-        self._retry = _FIRST_RETRY
+        self._fault = ""  # set by a frame that ends the connection, after the batch that holds it
         self._silence = 0.0  # since the last post, in units of stall_seconds
-        self._check_at = self._check_every = float(_FIRST_CHECK)
-        self._waited_since_connect = 0.0
+        self._check_at = float(_FIRST_CHECK)
+        self._connected_at = 0.0
 
     @abstractmethod
     async def _connect(self) -> Socket:
-        """A socket that resumes from the current position."""
+        """Open a socket that resumes from the current position."""
 
     @abstractmethod
     async def _read(self, socket: Socket) -> Batch | None:
-        """What has arrived, if anything. Call `_saw_post` for a post that is new."""
+        """Return what has come. Call `_saw_post` for a new post; reset `_backoff` on progress."""
 
     @abstractmethod
     async def _has_missed_posts(self) -> bool:
-        """Whether there are posts to be had that the socket has not brought."""
+        """Say whether there are posts to be had that the socket has not brought."""
 
     @property
+    @override
     def status(self) -> Status:
         return self._health.status
 
+    @override
     async def next_batch(self) -> Batch:
         while True:
             try:
                 if batch := await self._step():
                     self._health.heard()
                     return batch
-            except Unavailable as fault:
-                await self._back_off(fault)
-
-    async def close(self) -> None:
-        await self._disconnect()
-        await self._client.close()
+            except HostError as fault:
+                self._health.warn("connection", f"{fault}; trying again")
+                await self._disconnect()
+                await self._backoff.wait()
 
     def _saw_post(self) -> None:
-        self._silence = 0.0
-        self._check_at = self._check_every = _FIRST_CHECK
+        self._silence, self._check_at = 0.0, _FIRST_CHECK
         self._health.clear("posts")
 
     async def _step(self) -> Batch | None:
         if self._socket is None:
+            self._fault = ""
             self._socket = await self._connect()
-            self._waited_since_connect = 0.0
+            self._connected_at = time.monotonic()
             self._health.connected = True
             self._health.clear("connection")
+        if self._fault:
+            raise HostError(self._fault)
         if self._silence >= self._check_at:
-            await self._check()
+            await self._check_for_stall()
         started = time.monotonic()
         batch = await self._read(self._socket)
-        self._count_wait((time.monotonic() - started) / self._stall)
-        return batch
-
-    def _count_wait(self, waited: float) -> None:
-        self._silence += waited
-        self._waited_since_connect += waited
-        # A host that drops each connection soon after accepting it still gets a growing delay.
-        if self._waited_since_connect > _LAST_RETRY:
-            self._retry = _FIRST_RETRY
+        self._silence += (time.monotonic() - started) / self._stall
+        if started - self._connected_at > _LAST_RETRY * self._stall:  # quiet, but it has lasted
+            self._backoff.reset()
         if self._silence >= _NO_POSTS:
             self._health.warn(
                 "posts",
                 f"no post for over {_NO_POSTS * self._stall:g} s, though the server answers:"
                 " its feed is very quiet, or switched off",
             )
+        return batch
 
-    async def _check(self) -> None:
+    async def _check_for_stall(self) -> None:
         """A server may answer pings and yet send nothing. The socket stays open unless it has."""
-        self._check_every = min(2 * self._check_every, _LAST_CHECK)
-        self._check_at = self._silence + self._check_every
+        self._check_at = self._silence + min(2 * self._silence, _LAST_CHECK)
         try:
             missed = await self._has_missed_posts()
-        except Unavailable:
+        except HostError:
             return
         if missed:
-            raise Unavailable("the stream has stalled")
-
-    async def _back_off(self, fault: Unavailable) -> None:
-        await self._disconnect()
-        self._health.warn("connection", f"{fault}; trying again")
-        await asyncio.sleep(self._retry * self._stall * random.uniform(0.5, 1))
-        self._retry = min(2 * self._retry, _LAST_RETRY)
+            raise HostError("the stream has stalled")
 
     async def _disconnect(self) -> None:
         socket, self._socket = self._socket, None
@@ -181,6 +121,7 @@ class StreamSource(ABC):
 
 
 def parse_frame(frame: bytes) -> dict[str, Any]:
+    """Decode a frame that should hold one JSON object."""
     try:
         return msgspec.json.decode(frame, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

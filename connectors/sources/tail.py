@@ -17,7 +17,7 @@ _BLOCK_BYTES = 1 << 20  # of a backlog: a post costs less to score among thousan
 
 
 class Place(msgspec.Struct, frozen=True):
-    """Names the file by its content, since a rename or a copy changes all else about it."""
+    """A position in a file, known by its content, since a rename or a copy changes all else."""
 
     offset: int = 0
     mark: str = ""  # a hash of the bytes just before the offset
@@ -26,21 +26,26 @@ class Place(msgspec.Struct, frozen=True):
 
 
 class Lines(msgspec.Struct):
+    """Consecutive lines of one file."""
+
     path: Path
     first: int  # the number of the first line
     lines: list[bytes]
 
 
 class Tail:
+    """Reads on from a place, through rotations. `on_loss` is told if the place is lost."""
+
     def __init__(self, path: Path, place: Place, on_loss: Callable[[str], None]) -> None:
         self.place = place
+        self.is_gone = False  # nothing is at the path, though the old file may still be open
         self._path = path
         self._on_loss = on_loss
         self._file: BinaryIO | None = None
         self._exhausted: tuple[int, int] | None = None  # size and time when it last had nothing
 
     def read(self) -> Lines | None:
-        """The next lines, or None for now. OSError if the file cannot be opened."""
+        """Return the next lines, or None for now. OSError if the file cannot be opened."""
         if self._file is None or not self._holds_place(self._file):
             self._file = self._find_place()
         # Looked for first, so that all that was written to the old file before then is read.
@@ -51,6 +56,7 @@ class Tail:
         return self._take(self._file, final=False)
 
     def close(self) -> None:
+        """Close the file. The next read opens it again."""
         if self._file is not None:
             self._file.close()
         self._file = self._exhausted = None
@@ -76,7 +82,9 @@ class Tail:
         try:
             current = self._path.stat()
         except FileNotFoundError:
+            self.is_gone = True
             return False
+        self.is_gone = False
         return current.st_size > 0 and not os.path.samestat(current, os.fstat(file.fileno()))
 
     def _successor(self, old: BinaryIO) -> BinaryIO:

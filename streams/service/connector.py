@@ -1,15 +1,17 @@
 """Feeds one source into the service. It asks for a batch only when the last has been taken."""
 
 import asyncio
+import collections
 import os
+import statistics
 import time
-from collections import Counter as Tally
 
 import structlog
 from prometheus_client import Counter, Gauge
 
-from samehand.connectors.sources.base import Batch, Source, SourceSettings
+from samehand.connectors.sources.base import Batch, Source, SourceSettings, Status
 from samehand.connectors.sources.registry import open_source
+from samehand.models.records import Skipped
 from samehand.models.schema.status import SourceStatus
 from samehand.streams.backends.base import Backend
 from samehand.streams.service.meter import Meter
@@ -19,6 +21,7 @@ from samehand.streams.service.tasks import background
 LINGER_SECONDS = 0.025  # lets a trickle gather, since each batch has a fixed cost downstream
 _FULL_BATCH = 500
 _COMPLAINT_SECONDS = 10.0
+_RECENT = 100  # a source is failing when most of this many inputs were unreadable
 
 _RECORDS = Counter("samehand_source_records", "Posts, edits and deletes read.", ["source"])
 _SKIPPED = Counter("samehand_source_skipped", "Input that gave no record.", ["source", "reason"])
@@ -32,19 +35,23 @@ _log = structlog.get_logger()
 
 
 class Connector:
+    """Passes one source's batches to the backend, and reports the source's status."""
+
     def __init__(self, settings: SourceSettings, backend: Backend) -> None:
         self._settings = settings
         self._name = settings.name
         self._backend = backend
         self._process = f"{backend.host}:{os.getpid()}"
         self._records = Meter()
-        self._skipped: Tally[str] = Tally()
+        self._skipped: collections.Counter[str] = collections.Counter()
         self._next_complaint = 0.0
+        self._faults: collections.deque[str] = collections.deque(maxlen=_RECENT)  # "" if readable
+        self._ended = False
         _RECORDS.labels(self._name)
         DEAD_LETTERS.labels(self._name)
 
     async def run(self) -> None:
-        """Returns if the source ends, once all that it gave is safe."""
+        """Read until cancelled or, if the source ends, until all that it gave is stored."""
         source = open_source(self._settings, await self._backend.position_of(self._name))
         _log.info("reading", source=self._name)
         try:
@@ -58,10 +65,11 @@ class Connector:
     async def _pump(self, source: Source) -> None:
         while (batch := await source.next_batch()) is not None:
             began = time.monotonic()
-            await self._backend.accept(self._name, batch, getattr(batch, "confirm", _nothing))
+            await self._backend.accept(self._name, batch, getattr(batch, "confirm", lambda: None))
             self._count(batch)
             if len(batch.records) + len(batch.skipped) < _FULL_BATCH:
                 await asyncio.sleep(began + LINGER_SECONDS - time.monotonic())
+        self._ended = True
         safe = asyncio.Event()
         await self._backend.accept(self._name, Batch(), safe.set)
         await safe.wait()
@@ -69,11 +77,13 @@ class Connector:
     def _count(self, batch: Batch) -> None:
         self._records.add(len(batch.records))
         _RECORDS.labels(self._name).inc(len(batch.records))
-        reasons = Tally(skipped.reason for skipped in batch.skipped)
+        reasons = collections.Counter(skipped.reason for skipped in batch.skipped)
         self._skipped.update(reasons)
         for reason, count in reasons.items():
             _SKIPPED.labels(self._name, reason).inc(count)
-        if faults := [skipped for skipped in batch.skipped if skipped.faulty]:
+        faults = [skipped for skipped in batch.skipped if skipped.faulty]
+        self._note_faults(faults, len(batch.records) + len(batch.skipped))
+        if faults:
             DEAD_LETTERS.labels(self._name).inc(len(faults))
             if time.monotonic() >= self._next_complaint:
                 self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS
@@ -82,6 +92,20 @@ class Connector:
                     "unreadable input", count=len(faults), reason=first.reason, at=first.where
                 )
 
+    def _note_faults(self, faults: list[Skipped], total: int) -> None:
+        """A batch longer than the window fills it in proportion."""
+        size = min(total, _RECENT)
+        faulty = round(size * len(faults) / total) if faults else 0
+        self._faults.extend([""] * (size - faulty) + [fault.reason for fault in faults[:faulty]])
+
+    def _warning(self, status: Status) -> str:
+        """Add what holds for any kind of source to its own warning."""
+        warnings = [status.warning, "its input has ended" if self._ended else ""]
+        if 2 * self._faults.count("") < len(self._faults):
+            reason = statistics.mode(filter(None, self._faults))
+            warnings.append(f"most of its latest input is unreadable ({reason})")
+        return "; ".join(filter(None, warnings))
+
     async def _keep_reporting(self, source: Source) -> None:
         while True:
             self._report(source)
@@ -89,22 +113,19 @@ class Connector:
 
     def _report(self, source: Source) -> None:
         status = source.status
-        _CONNECTED.labels(self._name).set(status.connected)
+        connected = status.connected and not self._ended
+        _CONNECTED.labels(self._name).set(connected)
         _LAST_EVENT.labels(self._name).set(status.last_event or 0)
         self._backend.report(
             SourceStatus(
                 name=self._name,
                 process=self._process,
                 time=time.time(),
-                connected=status.connected,
+                connected=connected,
                 last_event=status.last_event,
-                warning=status.warning,
+                warning=self._warning(status),
                 records=self._records.total,
                 records_per_second=self._records.per_second(),
                 skipped=dict(self._skipped),
             )
         )
-
-
-def _nothing() -> None:
-    pass

@@ -2,18 +2,20 @@ import asyncio
 
 import pytest
 
-from samehand.connectors.sources.client import Unavailable
+from samehand.connectors.sources.base import HostError
 from samehand.connectors.sources.mastodon_api import MastodonApi
 from samehand.connectors.sources.registry import configure
 
 
 async def describe(server):
     """Asks the server alone: no connection is made to the host that it names."""
-    api = MastodonApi(configure([server.table()])[0])
+    [settings] = configure([server.table()])
+    api = MastodonApi(settings.url, settings.token, settings.stall_seconds)
     try:
-        return await api.instance()
+        await api.describe()
+        return api
     finally:
-        await api.client.close()
+        await api.close()
 
 
 def test_the_streaming_address_is_on_the_named_host(mastodon):
@@ -28,5 +30,5 @@ def test_the_streaming_address_is_on_the_named_host(mastodon):
 )
 def test_an_unsafe_streaming_host_is_refused(mastodon, named, cause):
     mastodon.streaming_url = named
-    with pytest.raises(Unavailable, match=cause):
+    with pytest.raises(HostError, match=cause):
         asyncio.run(describe(mastodon))
