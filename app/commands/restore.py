@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", type=click.File("rb"))
+@click.argument("file", type=click.File("rb"), required=False)
+@click.option("--no-backup", is_flag=True, help="Go on after the ledger topic was lost, with none.")
 @settings_options("kafka.broker")
-def restore(settings: "Settings", file: IO[bytes]) -> None:
+def restore(settings: "Settings", file: IO[bytes] | None, no_backup: bool) -> None:
     """Restore the backup in FILE, or - for stdin, to a state folder or to Kafka.
 
     It adds what is missing and changes nothing that is there. A forgotten account stays forgotten.
@@ -31,6 +32,17 @@ def restore(settings: "Settings", file: IO[bytes]) -> None:
             "SAMEHAND_URL is set, but a restore does not go through the API: give --broker, or"
             " unset it to restore to a folder on this machine"
         )
+    if no_backup == (file is not None) or (no_backup and not kafka.broker):
+        raise click.UsageError("Give either a FILE, or --no-backup with --broker.")
+    if file is None:
+        authors, erasures = asyncio.run(restoring.restore_without_backup(settings))
+        tell(
+            f"The ledger has {counted(authors, 'watched author')} and"
+            f" {counted(erasures, 'erasure')}, and the service may start. Add the other authors"
+            " again soon: until then their posts expire like anyone's. If the audit log was lost"
+            " too, repeat each `samehand forget`."
+        )
+        return
     target = f"{kafka.prefix}.* at {kafka.broker}" if kafka.broker else str(settings.folder)
     backup = archive.unpack(file, getattr(file, "name", "standard input"))
     done = asyncio.run(restoring.restore(backup, settings))
@@ -41,6 +53,10 @@ def restore(settings: "Settings", file: IO[bytes]) -> None:
     )
     if kafka.broker:
         tell("The posts wait in Kafka until the workers have read them: keep the backup till then.")
+    tell(
+        "The backup predates any later erasure. Accounts that this deployment knows to be forgotten"
+        " stay out; repeat any other `samehand forget` since that time."
+    )
     if done.erased:
         tell(f"Left out {counted(done.erased, 'account')} forgotten since.")
     if done.expired:

@@ -1,4 +1,4 @@
-"""A backup, and its file: JSON lines under gzip. A header, then the ledger, then the audit log."""
+"""A backup and its file: gzipped JSON lines of a header, the ledger and the audit log."""
 
 import gzip
 import hashlib
@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from samehand.models.erasing import with_erased_hashed
 from samehand.models.errors import UserError
 from samehand.models.schema.audit import AuditEvent
-from samehand.models.schema.ledger import Entry
+from samehand.models.schema.ledger import Entry, Epoch, Sample
 from samehand.models.schema.pages import Page
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
 
-FORMAT = 1
+FORMAT = 2  # format 1 differs only in lacking the newer kinds and fields of entries
 MAX_LINE_BYTES = 16 << 20
 MAX_BYTES = 4 << 30
 
@@ -27,11 +27,13 @@ _Item = TypeVar("_Item")
 _encode = msgspec.json.Encoder().encode
 
 
-class _Mark(msgspec.Struct, frozen=True, kw_only=True):
+class _Version(msgspec.Struct, frozen=True, kw_only=True):
     samehand_backup: int
 
 
-class Header(_Mark, frozen=True, kw_only=True):
+class Header(_Version, frozen=True, kw_only=True):
+    """A backup's first line."""
+
     time: datetime
     key: bytes  # empty if the operator holds it
     key_check: str
@@ -40,24 +42,27 @@ class Header(_Mark, frozen=True, kw_only=True):
 
 
 class Backup(msgspec.Struct, frozen=True):
+    """All that a backup holds."""
+
     header: Header
     entries: Sequence[Entry]
     events: Sequence[AuditEvent]
 
 
 def key_check(key: bytes) -> str:
+    """Returns a short hash by which an erasure key can be recognised."""
     return hashlib.blake2b(key, person=b"backup").hexdigest()[:16]
 
 
 async def take(backend: Backend, settings: Settings) -> Backup:
-    """The ledger is read first: a change is audited before it is made, so none lacks its event."""
+    """Takes a backup. It leaves out epochs, which the restored samples give again."""
+    # The ledger is read first: a change is audited before it is made, so none lacks its event.
     ledger = backend.ledger
-    entries: list[Entry] = [
-        *ledger.erasures.values(),
-        *ledger.entries.values(),
-        *ledger.exemptions.values(),
-        *ledger.verdicts.values(),
-        *(sample for name, sample in ledger.samples.items() if not ledger.is_erased(name)),
+    entries = [
+        entry
+        for change in ledger.changes()
+        if (entry := change.entry) and not isinstance(entry, Epoch)
+        if not (isinstance(entry, Sample) and ledger.is_erased(entry.account))
     ]
     logged = {event.id: event async for event in so_far(backend.audit(0))}
     events = [replace(e, reason=with_erased_hashed(e.reason, ledger)) for e in logged.values()]
@@ -73,6 +78,7 @@ async def take(backend: Backend, settings: Settings) -> Backup:
 
 
 async def so_far(log: AsyncIterator[Page[_Item]]) -> AsyncIterator[_Item]:
+    """Yields a log's items up to where it now ends."""
     async for page in log:
         for item in page.items:
             yield item
@@ -81,6 +87,7 @@ async def so_far(log: AsyncIterator[Page[_Item]]) -> AsyncIterator[_Item]:
 
 
 def pack(backup: Backup) -> Iterator[bytes]:
+    """Yields a backup's file, piece by piece."""
     packer = zlib.compressobj(wbits=31)
     for item in chain([backup.header], backup.entries, backup.events):
         if piece := packer.compress(_encode(item) + b"\n"):
@@ -89,7 +96,7 @@ def pack(backup: Backup) -> Iterator[bytes]:
 
 
 def unpack(file: IO[bytes], name: str) -> Backup:
-    """Reads to the end, so that damage is found before anything is restored."""
+    """Reads a whole backup, so that damage is found before anything is restored."""
     try:
         lines = _lines(file)
         header = _header(next(lines, b""), name)
@@ -103,9 +110,9 @@ def unpack(file: IO[bytes], name: str) -> Backup:
 
 
 def _header(line: bytes, name: str) -> Header:
-    found = msgspec.json.decode(line, type=_Mark).samehand_backup
-    if found != FORMAT:
-        raise UserError(f"{name} has format {found}, but this samehand reads format {FORMAT}")
+    found = msgspec.json.decode(line, type=_Version).samehand_backup
+    if found not in range(1, FORMAT + 1):
+        raise UserError(f"{name} has format {found}, but this samehand reads up to {FORMAT}")
     return msgspec.json.decode(line, type=Header)
 
 

@@ -13,12 +13,12 @@ from samehand.settings import Settings
 
 
 def actor() -> str:
-    """Someone who reaches the state itself has no token to be known by."""
+    """Names the local user for the audit log, since direct access needs no token."""
     return f"local user {os.environ.get('SUDO_USER') or os.environ.get('USER') or os.getuid()}"
 
 
 def back_up(settings: Settings) -> Iterator[bytes]:
-    """A running embedded service has its state locked, so it is asked through its API."""
+    """Yields a backup's bytes. A running embedded service locks its state, so its API is asked."""
     remote = os.environ.get("SAMEHAND_URL", "").strip()
     if remote or not settings.kafka.broker:
         began = False
@@ -34,8 +34,8 @@ def back_up(settings: Settings) -> Iterator[bytes]:
 
 
 async def _take(settings: Settings) -> archive.Backup:
-    from samehand.operations.resting import open_to_read
+    from samehand.operations.read_only import open_read_only
 
-    async with open_to_read(settings) as backend:
+    async with open_read_only(settings) as backend:
         await backend.write([], [AuditEvent(actor=actor(), action="backup")])
         return await archive.take(backend, settings)

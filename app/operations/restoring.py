@@ -1,14 +1,12 @@
 """Adds to a deployment what a backup holds and it lacks. Its own entries and erasures stand."""
 
-import asyncio
 from collections.abc import AsyncIterator, Container, Iterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from samehand.connectors.kafka import clients, topics
 from samehand.connectors.sources.base import Secret
 from samehand.models.erasing import erase
 from samehand.models.errors import UserError
@@ -16,14 +14,14 @@ from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Redaction
 from samehand.models.schema.audit import AuditEvent
-from samehand.models.schema.ledger import Change, Entry, Sample, put, remove
+from samehand.models.schema.ledger import Change, Entry, Erasure, Sample, put, remove
 from samehand.operations.archive import Backup, Header, key_check, so_far
 from samehand.operations.backing_up import actor
 from samehand.service import open_backend
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
 from samehand.streams.backends.event_log import EventLog
-from samehand.streams.backends.kafka.cluster_metadata import agree_on_key
+from samehand.streams.backends.kafka.backend import open_kafka
 from samehand.streams.state.store import State
 
 _AT_ONCE = 500
@@ -31,6 +29,8 @@ _AT_ONCE = 500
 
 @dataclass(frozen=True)
 class Restored:
+    """Counts what a restore added and left out."""
+
     authors: int
     verdicts: int
     events: int
@@ -40,16 +40,16 @@ class Restored:
 
 
 async def restore(backup: Backup, settings: Settings) -> Restored:
-    """One that is cut short can be run again."""
+    """Restores a backup. A restore that is cut short can be run again."""
     async with _open(settings, backup.header) as backend:
         target = backend.ledger
         saved = LedgerView(backend.erasure_key)
         saved.apply(map(put, backup.entries))
         await _write(backend, _missing(saved.erasures, target.erasures))
+        known = {event.id for event in await _recover_erasures(backend)}
         erased = _apply_erasures(saved, target)
-        known = {event.id async for event in so_far(backend.audit(0))}
         events = [event for event in backup.events if event.id not in known]
-        await _audit(backend, events, backup.header)
+        await _audit(backend, events, f"the backup of {backup.header.time:%F %T} UTC")
         authors = _missing(saved.entries, target.entries)
         verdicts = _missing(saved.verdicts, target.verdicts)
         await _write(backend, authors + verdicts + _missing(saved.exemptions, target.exemptions))
@@ -60,9 +60,26 @@ async def restore(backup: Backup, settings: Settings) -> Restored:
     return Restored(len(authors), len(verdicts), len(events), posts, erased, expired)
 
 
+async def restore_without_backup(settings: Settings) -> tuple[int, int]:
+    """Lets the service start on what is left of a lost ledger. Counts its authors and erasures."""
+    async with open_kafka(settings, backup_key=b"") as backend:
+        await _recover_erasures(backend)
+        await _audit(backend, [], "no backup")
+        return len(backend.ledger.entries), len(backend.ledger.erasures)
+
+
+async def _recover_erasures(backend: Backend) -> list[AuditEvent]:
+    """Writes any erasure that the audit log shows and the ledger lacks. Returns the audit log."""
+    events = [event async for event in so_far(backend.audit(0))]
+    forgets = (event for event in events if event.action == "forget")
+    erasures = {one: Erasure(one, event.time) for event in forgets for one in event.subjects}
+    await _write(backend, _missing(erasures, backend.ledger.erasures))
+    return events
+
+
 @asynccontextmanager
 async def _open(settings: Settings, header: Header) -> AsyncIterator[Backend]:
-    """Hashes in the backup mean something only under its key, which a new deployment adopts."""
+    """Opens the deployment under the backup's erasure key, which a new one adopts."""
     key = settings.given_key or header.key
     if key_check(key) != header.key_check:
         raise UserError(
@@ -70,24 +87,22 @@ async def _open(settings: Settings, header: Header) -> AsyncIterator[Backend]:
             " was made with; without it, forgotten accounts would return"
         )
     if settings.kafka.broker:
-        fits, elsewhere = await _found_topics(settings, key), "a new `kafka.prefix`"
+        async with open_kafka(settings, backup_key=key) as backend:
+            if backend.erasure_key != key:
+                raise _of_another_deployment("a new `kafka.prefix`")
+            yield backend
+    elif _is_unused_or_has(settings, key):
+        async with open_backend(replace(settings, erasure_key=Secret(key.hex()))) as embedded:
+            yield embedded
     else:
-        fits, elsewhere = _is_unused_or_has(settings, key), "a new state folder"
-        settings = replace(settings, erasure_key=Secret(key.hex()))
-    if not fits:
-        raise UserError(
-            "the backup is of another deployment, with another erasure key: restore it to"
-            f" {elsewhere}, before starting the service there"
-        )
-    async with open_backend(settings) as backend:
-        yield backend
+        raise _of_another_deployment("a new state folder")
 
 
-async def _found_topics(settings: Settings, key: bytes) -> bool:
-    await clients.reach(settings.kafka)
-    names = await asyncio.to_thread(topics.prepare, settings.kafka, settings.retention_days)
-    async with aclosing(clients.Writer(settings.kafka)) as writer:
-        return await agree_on_key(settings, names, writer, proposed=key) == key
+def _of_another_deployment(elsewhere: str) -> UserError:
+    return UserError(
+        "the backup is of another deployment, with another erasure key: restore it to"
+        f" {elsewhere}, before starting the service there"
+    )
 
 
 def _is_unused_or_has(settings: Settings, key: bytes) -> bool:
@@ -112,7 +127,7 @@ def _apply_erasures(saved: LedgerView, target: LedgerView) -> int:
 
 
 async def _apply_redactions(saved: LedgerView, backend: Backend) -> None:
-    """A worker keeps nothing of an account that its owner deleted, so it would take it back."""
+    """Leaves out accounts that their owners have deleted, of which workers keep no trace."""
     async for notice in so_far(backend.notices(0)):
         if isinstance(notice, Redaction) and notice.post_id is None:
             saved.apply([remove(Sample, notice.account)])
@@ -124,8 +139,7 @@ def _expire(saved: LedgerView, target: LedgerView) -> int:
     return len(unwatched)
 
 
-async def _audit(backend: Backend, events: Sequence[AuditEvent], header: Header) -> None:
-    detail = f"the backup of {header.time:%Y-%m-%d %H:%M:%S} UTC"
+async def _audit(backend: Backend, events: Sequence[AuditEvent], detail: str) -> None:
     events = [*events, AuditEvent(actor=actor(), action="restore", detail=detail)]
     for start in range(0, len(events), _AT_ONCE):
         await backend.write([], events[start : start + _AT_ONCE])
@@ -137,7 +151,7 @@ async def _write(backend: Backend, changes: Sequence[Change]) -> None:
 
 
 async def _replay(backend: Backend, samples: Sequence[Sample]) -> int:
-    """The posts go down the usual path, so that their workers hold them and honour deletes."""
+    """Submits the samples' posts, so that their workers hold them and honour deletes."""
     present = backend.ledger.samples
     if not present:
         # Replaying alone would lose the order in which the cohort joined, and its smallest members.

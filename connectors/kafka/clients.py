@@ -3,11 +3,11 @@
 import asyncio
 import ssl
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
-from itertools import count, groupby
+from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -16,22 +16,26 @@ from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
-from samehand.connectors.kafka.settings import Cluster
+from samehand.connectors.backoff import Backoff
+from samehand.connectors.kafka.cluster import Cluster
 from samehand.models.errors import UserError
 from samehand.models.schema.pages import Page
 
 MAX_RECORD_BYTES = 4_000_000
+UNREADABLE = (ValueError, RecursionError)  # what decoding a stray record may raise
 REACH_SECONDS = 15.0
-RETRY_SECONDS = 0.5
-_ATTEMPTS_PER_WARNING = 60
+_FAILURES_PER_WARNING = 15
+_LASTING = ("Authorization", "Authentication", "TooLarge", "InvalidRecord", "Unsupported")
 
 _PLACE = attrgetter("topic", "partition")
-_Item = TypeVar("_Item")
 _log = structlog.get_logger()
 
 
-class Message(NamedTuple):
+class ProducerRecord(NamedTuple):
+    """A record to send. With no value it is a tombstone."""
+
     topic: str
     value: bytes | None
     key: bytes | None = None
@@ -39,11 +43,27 @@ class Message(NamedTuple):
     headers: Sequence[tuple[str, bytes]] = ()
 
 
+class Retry(Backoff):
+    """Backs off after Kafka's passing faults, and raises `UserError` for a lasting one."""
+
+    def __init__(self, action: str) -> None:
+        super().__init__(first=0.25, longest=2.0)
+        self._action = action
+
+    async def after(self, error: Exception) -> None:
+        """Waits until it is time to try again."""
+        if not is_passing(error):
+            raise UserError(f"Kafka refused {self._action}: {error}") from error
+        if self.failures % _FAILURES_PER_WARNING == 0:
+            _log.warning("Kafka failed; trying again", action=self._action, cause=str(error))
+        await self.wait()
+
+
 async def reach(cluster: Cluster) -> None:
-    """Names why a cluster cannot be used. The clients only say that they could not bootstrap."""
+    """Waits for a broker to answer, or raises the cause, which the clients do not give."""
     options = cluster.client_options()
     del options["bootstrap_servers"]
-    deadline = time.monotonic() + REACH_SECONDS
+    deadline, retry = time.monotonic() + REACH_SECONDS, Retry("a connection")
     while True:
         for server in cluster.servers:
             try:
@@ -57,7 +77,7 @@ async def reach(cluster: Cluster) -> None:
                 f"cannot reach Kafka at {cluster.broker}: {fault}."
                 " Check that it is running, and the TLS and SASL settings."
             )
-        await asyncio.sleep(RETRY_SECONDS)
+        await retry.wait()
 
 
 async def _greet(server: str, options: dict[str, Any]) -> None:
@@ -78,27 +98,31 @@ def _refusal(error: Exception) -> str:
 
 
 def is_passing(error: Exception) -> bool:
-    """Whether trying again with a new client may succeed."""
+    """Says whether trying again with a new client may succeed."""
     if not isinstance(error, KafkaError):
         return isinstance(error, OSError)
     return not any(word in type(error).__name__ for word in _LASTING)
 
 
-_LASTING = ("Authorization", "Authentication", "TooLarge", "InvalidRecord", "Unsupported")
-
-
-def new_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
-    return AIOKafkaProducer(
+async def start_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
+    """Starts an idempotent producer. Stop it with `dismiss`."""
+    producer = AIOKafkaProducer(
         **cluster.client_options(),
         enable_idempotence=True,
         max_batch_size=500_000,
         max_request_size=MAX_RECORD_BYTES,
         **options,
     )
+    try:
+        await producer.start()
+    except BaseException:
+        await dismiss(producer)
+        raise
+    return producer
 
 
-async def deliver(producer: AIOKafkaProducer, messages: Sequence[Message]) -> int:
-    """The offset after the last message, once the brokers hold them all; 0 if there were none.
+async def deliver(producer: AIOKafkaProducer, messages: Sequence[ProducerRecord]) -> int:
+    """Sends messages, and returns the offset after the last once the brokers hold them, or 0.
 
     It fills whole batches, since `send` costs many times as much for each message.
     """
@@ -110,7 +134,9 @@ async def deliver(producer: AIOKafkaProducer, messages: Sequence[Message]) -> in
     return (await asyncio.gather(*receipts))[-1].offset + size if receipts else 0
 
 
-def _batches(producer: AIOKafkaProducer, messages: Iterable[Message]) -> Iterator[BatchBuilder]:
+def _batches(
+    producer: AIOKafkaProducer, messages: Iterable[ProducerRecord]
+) -> Iterator[BatchBuilder]:
     batch, now = producer.create_batch(), int(time.time() * 1000)
     for _, value, key, _, headers in messages:
         # An empty batch takes a message of any size.
@@ -131,88 +157,47 @@ async def dismiss(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
         await client.client.close()
 
 
-class Writer:
+class Producer:
     """Sends at least once and in order, however long the brokers are away."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._producer: AIOKafkaProducer | None = None
-        # One at a time: whoever still waited on a producer that was given up would wait for ever.
+        self._client: AIOKafkaProducer | None = None
+        # One at a time: whoever still waited on a client that was given up would wait for ever.
         self._turn = asyncio.Lock()
 
-    async def send(self, messages: Sequence[Message]) -> int:
+    async def send(self, messages: Sequence[ProducerRecord]) -> int:
+        """Returns the offset after the last message once the brokers hold them all, or 0."""
         if not messages:
             return 0
-        attempts = count()
+        retry = Retry("a write")
         async with self._turn:
             while True:
                 try:
-                    self._producer = self._producer or await started(new_producer(self._cluster))
-                    return await deliver(self._producer, messages)
+                    self._client = self._client or await start_producer(self._cluster)
+                    return await deliver(self._client, messages)
                 except (KafkaError, OSError) as error:
-                    if not is_passing(error):
-                        raise UserError(f"Kafka refused a write: {error}") from error
-                    if next(attempts) % _ATTEMPTS_PER_WARNING == 0:
-                        _log.warning("cannot write to Kafka; trying again", cause=str(error))
-                # After a failure its sequence numbers may have a hole, which brokers never forgive.
-                await self.aclose()
-                await asyncio.sleep(RETRY_SECONDS)
+                    # Its sequence numbers may now have a hole, which brokers never accept.
+                    await self.aclose()
+                    await retry.after(error)
 
     async def aclose(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            await dismiss(producer)
+        """Stops the client. The next `send` starts another."""
+        client, self._client = self._client, None
+        if client:
+            await dismiss(client)
 
 
-async def started(client: Any) -> Any:
-    try:
-        await client.start()
-    except BaseException:
-        await dismiss(client)
-        raise
-    return client
+Writer, Message = Producer, ProducerRecord  # until their last users have switched
 
 
 async def follow(
     cluster: Cluster, topic: str, position: int, partition: int = 0
 ) -> AsyncGenerator[Page[ConsumerRecord], None]:
-    """Reads a partition for ever. Close it with `contextlib.aclosing`."""
-    place = TopicPartition(topic, partition)
-    pages = _persistently(cluster, topic, lambda consumer: _pages(consumer, place, position))
-    async with aclosing(pages):
-        async for page in pages:
-            position = page.position
-            yield page
-
-
-async def read_all(cluster: Cluster, topic: str, partition: int = 0) -> list[ConsumerRecord]:
-    records: list[ConsumerRecord] = []
-    async with aclosing(follow(cluster, topic, 0, partition)) as pages:
-        async for page in pages:
-            records += page.items
-            if page.caught_up:
-                break
-    return records
-
-
-def watch_ends(cluster: Cluster, topic: str, partitions: int) -> AsyncGenerator[list[int], None]:
-    """The end offset of each partition, once a second."""
-    places = [TopicPartition(topic, number) for number in range(partitions)]
-
-    async def ask(consumer: AIOKafkaConsumer) -> AsyncIterator[list[int]]:
-        while True:
-            ends = await consumer.end_offsets(places)
-            yield [ends[place] for place in places]
-            await asyncio.sleep(1)
-
-    return _persistently(cluster, topic, ask)
-
-
-async def _persistently(
-    cluster: Cluster, topic: str, read: Callable[[AIOKafkaConsumer], AsyncIterator[_Item]]
-) -> AsyncGenerator[_Item, None]:
-    """Reads with a consumer outside any group, and with a new one after each passing fault."""
-    attempts = count()
+    """Reads a partition for ever, outside any group. Close it with `contextlib.aclosing`."""
+    # aiokafka makes this class itself, so a subclass could not be put in its place.
+    PartitionRecords._contains_abort_marker = staticmethod(_is_abort_marker)
+    retry = Retry(f"a read of {topic}")
     while True:
         consumer = AIOKafkaConsumer(
             **cluster.client_options(),
@@ -222,17 +207,36 @@ async def _persistently(
         )
         try:
             await consumer.start()
-            async for item in read(consumer):
-                attempts = count()
-                yield item
+            async for page in _pages(consumer, TopicPartition(topic, partition), position):
+                position = page.position
+                retry.reset()
+                yield page
         except (KafkaError, OSError) as error:
-            if not is_passing(error):
-                raise UserError(f"Kafka refused to let {topic} be read: {error}") from error
-            if next(attempts) % _ATTEMPTS_PER_WARNING == 0:
-                _log.warning("cannot read from Kafka; trying again", topic=topic, cause=str(error))
+            await retry.after(error)
         finally:
             await dismiss(consumer)
-        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def read(
+    cluster: Cluster, topic: str, position: int = 0, partition: int = 0
+) -> AsyncGenerator[Page[ConsumerRecord], None]:
+    """Reads a partition up to where it now ends."""
+    async with aclosing(follow(cluster, topic, position, partition)) as pages:
+        async for page in pages:
+            yield page
+            if page.caught_up:
+                return
+
+
+async def read_all(cluster: Cluster, topic: str, partition: int = 0) -> list[ConsumerRecord]:
+    """Returns all of a partition's records."""
+    return [record async for page in read(cluster, topic, 0, partition) for record in page.items]
+
+
+def skip(record: ConsumerRecord) -> None:
+    """Logs that a record cannot be read, and is passed over."""
+    place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+    _log.warning("skipped a record that samehand did not write", **place)
 
 
 async def _pages(
@@ -240,7 +244,7 @@ async def _pages(
 ) -> AsyncIterator[Page[ConsumerRecord]]:
     consumer.assign([place])
     end = (await consumer.end_offsets([place]))[place]
-    if position > end:  # it was made for another topic of this name
+    if position > end:  # the topic has lost its end
         position = 0
     consumer.seek(place, position)
     if position == end:
@@ -252,13 +256,7 @@ async def _pages(
             yield Page(records, position, caught_up=position >= end)
 
 
-def _contains_abort_marker(self: PartitionRecords, batch: Any) -> bool:
+def _is_abort_marker(batch: Any) -> bool:
     """Compaction may empty a control batch. Java's client allows that; aiokafka 0.14 raises."""
-    try:
-        return bool(_strict_abort_marker(self, batch))
-    except KafkaError:
-        return False
-
-
-_strict_abort_marker = PartitionRecords._contains_abort_marker
-PartitionRecords._contains_abort_marker = _contains_abort_marker
+    record = next(batch, None)
+    return record is not None and bool(ControlRecord.parse(record.key) == ABORT_MARKER)

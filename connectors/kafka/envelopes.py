@@ -13,6 +13,8 @@ MAX_ENVELOPE_BYTES = 500_000
 
 
 class Envelope(msgspec.Struct, array_like=True, gc=False):
+    """Records that arrived together."""
+
     arrived: float  # when the service received the records, which retention counts from
     records: Sequence[Record]
 
@@ -22,11 +24,12 @@ unpack = msgspec.msgpack.Decoder(Envelope).decode
 
 
 def partition_of(account: str, partitions: int) -> int:
+    """Returns the partition that holds an account."""
     return mmh3.hash(account, seed=1, signed=False) % partitions
 
 
 def pack(envelope: Envelope, partitions: int) -> Iterator[tuple[int, bytes]]:
-    """Each partition's share, in order. A delete that names no account goes to them all."""
+    """Encodes each partition's records, in order. A delete that names no account goes to all."""
     shares: defaultdict[int, list[Record]] = defaultdict(list)
     for record in envelope.records:
         if account := record.account:
@@ -40,6 +43,7 @@ def pack(envelope: Envelope, partitions: int) -> Iterator[tuple[int, bytes]]:
 
 
 def joined(envelopes: Sequence[Envelope]) -> Envelope:
+    """Joins envelopes into one, with the first one's time of arrival."""
     return Envelope(
         envelopes[0].arrived, list(chain.from_iterable(one.records for one in envelopes))
     )

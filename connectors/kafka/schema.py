@@ -8,6 +8,7 @@ from samehand.models.schema.alerts import Notice
 
 
 def alerts_schema() -> str:
+    """Returns the schema as JSON text."""
     heading = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A record of samehand's alerts topic",

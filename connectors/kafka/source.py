@@ -12,8 +12,9 @@ from kafka import KafkaConsumer, OffsetAndMetadata
 from kafka.errors import KafkaError
 
 from samehand.connectors.files import LineDecoder
-from samehand.connectors.kafka.clients import RETRY_SECONDS, reach
-from samehand.connectors.kafka.settings import TopicSettings
+from samehand.connectors.files.options import ReadOptions
+from samehand.connectors.kafka.clients import Retry, reach
+from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.sources.base import Batch, Status
 from samehand.connectors.sources.health import Health
 from samehand.models.errors import UserError
@@ -22,54 +23,61 @@ _BATCH_RECORDS = 4_000
 
 
 class TopicBatch(Batch, kw_only=True):
-    """Its position is the group's offsets, so it is kept by `confirm` and not by the caller."""
+    """A batch whose position is the group's offsets, which `confirm` commits."""
 
     confirm: Callable[[], None]  # to be called once this batch and all before it are safe
 
 
 class TopicSource:
-    def __init__(self, settings: TopicSettings) -> None:
-        if settings.cluster is None or not settings.group:
-            raise ValueError("a topic source needs its cluster and group")
-        self._settings = settings
-        self._cluster = settings.cluster
-        self._health = Health(settings.name)
-        self._decoder = LineDecoder(settings.options)
+    """Reads posts from a topic, one to a record."""
+
+    def __init__(
+        self, name: str, cluster: Cluster, topic: str, group: str, options: ReadOptions
+    ) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._group = group
+        self._health = Health(name)
+        self._decoder = LineDecoder(options)
         self._thread = ThreadPoolExecutor(1)  # the consumer is not safe to share between threads
         self._consumer: KafkaConsumer | None = None
         self._confirmed: queue.SimpleQueue[dict[Any, OffsetAndMetadata]] = queue.SimpleQueue()
 
     @property
     def status(self) -> Status:
+        """Whether it is connected, and any warning."""
         return self._health.status
 
     async def next_batch(self) -> Batch:
+        """Waits for records, through any outage."""
         if self._consumer is None:
             await reach(self._cluster)
+        retry = Retry("a read")
         while True:
             try:
                 batch = await asyncio.wrap_future(self._thread.submit(self._poll))
             except KafkaError as error:
-                fault = f"cannot read the topic {self._settings.topic}: {error}"
+                fault = f"cannot read the topic {self._topic}: {error}"
                 if not error.retriable:
                     raise UserError(fault) from error
                 self._health.connected = False
                 self._health.warn("kafka", fault)
-                await asyncio.sleep(RETRY_SECONDS)
+                await retry.wait()
                 continue
             if batch:
                 return batch
 
     async def close(self) -> None:
+        """Commits what was confirmed, and leaves the group."""
         await asyncio.wrap_future(self._thread.submit(self._leave))
         self._thread.shutdown()
         self._health.connected = False
 
     def _join(self) -> KafkaConsumer:
-        topic, session_ms = self._settings.topic, round(self._cluster.session_seconds * 1000)
+        topic, session_ms = self._topic, round(self._cluster.session_seconds * 1000)
         consumer = KafkaConsumer(
             **self._cluster.client_options(),
-            group_id=self._settings.group,
+            group_id=self._group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
@@ -91,7 +99,11 @@ class TopicSource:
             consumer.commit_async(offsets)  # if it fails, some records are only read twice
         found = consumer.poll(timeout_ms=200, max_records=_BATCH_RECORDS)
         self._health.connected = bool(found) or not consumer._coordinator.coordinator_unknown()
-        self._health.clear("kafka")
+        if found or consumer.partitions_for_topic(self._topic):
+            self._health.clear("kafka")
+        else:
+            self._health.connected = False
+            self._health.warn("kafka", f"the topic {self._topic} is gone: make it again")
         if not found:
             return None
         self._health.heard()

@@ -1,11 +1,13 @@
-"""The service's topics: creates those that are missing, and refuses any that does not fit."""
+"""The service's topics: creates those that are missing, checks them, and watches their extents."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import aclosing, closing, contextmanager
 from typing import Any, NamedTuple
 
 import structlog
-from kafka.admin import ConfigResource, KafkaAdminClient
+from kafka import TopicPartition
+from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
 from kafka.errors import (
     KafkaError,
     NoError,
@@ -14,7 +16,7 @@ from kafka.errors import (
     for_code,
 )
 
-from samehand.connectors.kafka.clients import MAX_RECORD_BYTES
+from samehand.connectors.kafka.clients import MAX_RECORD_BYTES, Retry
 from samehand.connectors.kafka.settings import KafkaSettings
 from samehand.models.errors import UserError
 
@@ -39,8 +41,8 @@ _COMPACTED = {
 _log = structlog.get_logger()
 
 
-class Topics(NamedTuple):
-    """Their names, and how many partitions the first two have. The rest have one."""
+class TopicNames(NamedTuple):
+    """The topics' names, and how many partitions the first two have. The rest have one."""
 
     posts: str
     state: str
@@ -51,12 +53,36 @@ class Topics(NamedTuple):
     status: str
     positions: str
     key: str
+    queries: str
+    scores: str  # made only on demand
     partitions: int
 
     @classmethod
-    def named(cls, prefix: str, partitions: int) -> "Topics":
+    def named(cls, prefix: str, partitions: int) -> "TopicNames":
+        """Names the topics under a prefix."""
         names: list[Any] = [f"{prefix}.{name.replace('_', '-')}" for name in cls._fields[:-1]]
         return cls._make([*names, partitions])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every topic's name."""
+        return self[:-1]
+
+
+class Extent(NamedTuple):
+    """A topic's id, and the offsets at which each of its partitions starts and ends."""
+
+    id: str
+    starts: tuple[int, ...]
+    ends: tuple[int, ...]
+
+
+class Examined(NamedTuple):
+    """The topics, those that are missing, and the faults of those that are there."""
+
+    topics: TopicNames
+    missing: list[str]
+    faults: list[str]
 
 
 class _Shape(NamedTuple):
@@ -65,58 +91,87 @@ class _Shape(NamedTuple):
     record_bytes: int = _USUAL_RECORD_BYTES
 
 
-class Examined(NamedTuple):
-    missing: list[str]
-    faults: list[str]  # of the topics that are there
-
-
 def examine(settings: KafkaSettings, retention_days: float) -> Examined:
-    """Blocks, and changes nothing."""
-    try:
-        with closing(KafkaAdminClient(**settings.client_options())) as admin:
-            shapes = _shapes(_topics(admin, settings), retention_days)
-            present = {name: shapes[name] for name in _partitions(admin, list(shapes))}
-            faults = list(_misfits(admin, present)) if present else []
-    except KafkaError as error:
-        raise UserError(f"cannot read the topics at {settings.broker}: {error}") from error
-    return Examined([name for name in shapes if name not in present], faults)
+    """Checks the topics, and changes nothing. It blocks."""
+    with _administering(settings) as admin:
+        topics = _topics(admin, settings)
+        shapes = _shapes(topics, retention_days)
+        missing = shapes.keys() - _describe(admin, shapes).keys() - {topics.scores, topics.queries}
+        return Examined(topics, sorted(missing), list(_misfits(admin, shapes)))
 
 
-def prepare(settings: KafkaSettings, retention_days: float) -> Topics:
-    """Blocks. Any number of processes may call it at once."""
-    try:
-        with closing(KafkaAdminClient(**settings.client_options())) as admin:
-            topics = _topics(admin, settings)
-            shapes = _shapes(topics, retention_days)
-            _create_missing(admin, shapes, settings.replicas)
-            faults = list(_misfits(admin, shapes))
-    except KafkaError as error:
-        raise UserError(f"cannot prepare the topics at {settings.broker}: {error}") from error
-    if faults:
-        raise UserError(f"{'; '.join(faults)}. Mend that, or choose another `kafka.prefix`.")
+def prepare(settings: KafkaSettings, retention_days: float, scores: bool = False) -> TopicNames:
+    """Creates the missing topics, and refuses any that does not fit. It blocks."""
+    with _administering(settings) as admin:
+        topics = _topics(admin, settings)
+        shapes = _shapes(topics, retention_days)
+        needed = {name: one for name, one in shapes.items() if scores or name != topics.scores}
+        _create_missing(admin, needed, settings.replicas)
+        if faults := list(_misfits(admin, shapes)):
+            raise UserError(
+                f"{'; '.join(faults)}. Mend that, or choose another `kafka.prefix`. If the broker"
+                " made the topic by itself after it was deleted, stop every samehand process,"
+                " delete it, and start again."
+            )
     return topics
 
 
-def _topics(admin: KafkaAdminClient, settings: KafkaSettings) -> Topics:
-    topics = Topics.named(settings.prefix, DEFAULT_PARTITIONS)
-    existing = _partitions(admin, [topics.posts]).get(topics.posts)
-    return topics._replace(partitions=settings.partitions or existing or topics.partitions)
+async def measure(settings: KafkaSettings, names: Iterable[str]) -> dict[str, Extent]:
+    """Returns the extents of those of the topics that exist, once Kafka answers."""
+    async with aclosing(watch(settings, names)) as answers:
+        return await anext(answers)
 
 
-def _shapes(topics: Topics, retention_days: float) -> dict[str, _Shape]:
+async def watch(
+    settings: KafkaSettings, names: Iterable[str]
+) -> AsyncGenerator[dict[str, Extent], None]:
+    """Measures the topics once a second, for as long as Kafka answers and again after."""
+    retry = Retry("to describe the topics")
+    options = settings.client_options() | {"bootstrap_timeout_ms": 3_000}  # it delays a stop
+    while True:
+        try:
+            with closing(await asyncio.to_thread(KafkaAdminClient, **options)) as admin:
+                while True:
+                    yield await asyncio.to_thread(_extents, admin, names)
+                    retry.reset()
+                    await asyncio.sleep(1)
+        except KafkaError as error:
+            await retry.after(OSError(error))  # this client's errors are not aiokafka's
+
+
+@contextmanager
+def _administering(settings: KafkaSettings) -> Iterator[KafkaAdminClient]:
+    try:
+        with closing(KafkaAdminClient(**settings.client_options())) as admin:
+            yield admin
+    except KafkaError as error:
+        raise UserError(f"cannot use the topics at {settings.broker}: {error}") from error
+
+
+def _topics(admin: KafkaAdminClient, settings: KafkaSettings) -> TopicNames:
+    topics = TopicNames.named(settings.prefix, DEFAULT_PARTITIONS)
+    found = _describe(admin, [topics.posts, topics.state]).values()
+    existing = max((len(topic["partitions"]) for topic in found), default=topics.partitions)
+    return topics._replace(partitions=settings.partitions or existing)
+
+
+def _shapes(topics: TopicNames, retention_days: float) -> dict[str, _Shape]:
     in_transit = _expiring(min(retention_days, _IN_TRANSIT_DAYS))
     kept = {"cleanup.policy": "delete", "retention.ms": _FOR_EVER, "retention.bytes": _FOR_EVER}
+    brief = {"cleanup.policy": "delete", "retention.ms": 60_000, "segment.ms": 60_000}
     busy = _COMPACTED | {"segment.ms": _HOUR_MS // 6}
     return {
         topics.posts: _Shape(topics.partitions, in_transit),
         topics.state: _Shape(topics.partitions, _COMPACTED, MAX_RECORD_BYTES),
         topics.ledger: _Shape(1, _COMPACTED),
         topics.alerts: _Shape(1, _expiring(retention_days)),
+        topics.scores: _Shape(1, _expiring(retention_days)),
         topics.audit: _Shape(1, kept),
         topics.dead_letters: _Shape(1, in_transit),
         topics.status: _Shape(1, busy),
         topics.positions: _Shape(1, busy),
         topics.key: _Shape(1, kept),
+        topics.queries: _Shape(1, brief, MAX_RECORD_BYTES),
     }
 
 
@@ -129,21 +184,41 @@ def _expiring(days: float) -> dict[str, Any]:
     }
 
 
-def _partitions(admin: KafkaAdminClient, names: list[str]) -> dict[str, int]:
+def _describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, Any]]:
     found = {}
-    for topic in admin.describe_topics(names):
+    for topic in admin.describe_topics(list(names)):
         error = for_code(topic["error_code"])
         if error is NoError:
-            found[topic["name"]] = len(topic["partitions"])
-        elif error is not UnknownTopicOrPartitionError and not error().retriable:
+            found[topic["name"]] = topic
+        elif error is not UnknownTopicOrPartitionError:
             raise error(topic["name"])
     return found
+
+
+def _extents(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Extent]:
+    found = _describe(admin, names)
+    places = {
+        name: [TopicPartition(name, number) for number in range(len(topic["partitions"]))]
+        for name, topic in found.items()
+    }
+    starts, ends = (
+        admin.list_partition_offsets({place: spec for some in places.values() for place in some})
+        for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+    )
+    return {
+        name: Extent(
+            str(found[name].get("topic_id")),  # brokers before 2.8 give none
+            tuple(starts[place].offset for place in some),
+            tuple(ends[place].offset for place in some),
+        )
+        for name, some in places.items()
+    }
 
 
 def _create_missing(
     admin: KafkaAdminClient, shapes: dict[str, _Shape], replicas: int | None
 ) -> None:
-    missing = sorted(shapes.keys() - _partitions(admin, list(shapes)).keys())
+    missing = sorted(shapes.keys() - _describe(admin, shapes).keys())
     if not missing:
         return
     replicas = replicas or min(len(admin.describe_cluster()["brokers"]), 3)
@@ -165,13 +240,14 @@ def _create_missing(
 
 
 def _misfits(admin: KafkaAdminClient, shapes: dict[str, _Shape]) -> Iterator[str]:
-    partitions = _partitions(admin, list(shapes))
-    resources = [ConfigResource("topic", name) for name in shapes]
-    described = admin.describe_configs(resources, config_filter="all")["topic"]
-    for name, shape in shapes.items():
-        configs = {key: entry["value"] for key, entry in described[name].items()}
-        if partitions[name] != shape.partitions:
-            yield f"the topic {name} has {partitions[name]} partitions and needs {shape.partitions}"
+    found = _describe(admin, shapes)
+    resources = [ConfigResource("topic", name) for name in found]
+    described = admin.describe_configs(resources, config_filter="all")["topic"] if found else {}
+    for name, entries in described.items():
+        shape, partitions = shapes[name], len(found[name]["partitions"])
+        configs = {key: entry["value"] for key, entry in entries.items()}
+        if partitions != shape.partitions:
+            yield f"the topic {name} has {partitions} partitions and needs {shape.partitions}"
         if not configs:
             yield f"the settings of the topic {name} cannot be read: allow DescribeConfigs"
             continue

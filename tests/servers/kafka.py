@@ -5,9 +5,12 @@ import secrets
 import socket
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from kafka import TopicPartition
+from kafka.admin import ConfigResource, KafkaAdminClient
 
 from tests.programs import need
 
@@ -112,6 +115,34 @@ class Broker:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+    def delete(self, *topics):
+        with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+            before = {one.get("topic_id") for one in admin.describe_topics(topics)}
+            admin.delete_topics(topics)
+            while before & {one.get("topic_id") for one in admin.describe_topics(topics)}:
+                time.sleep(0.05)
+
+    def trim(self, topic, offset=-1):
+        """Deletes each partition's records before an offset, or all of them."""
+        with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+
+            def policy():
+                found = admin.describe_configs([ConfigResource("topic", topic)])["topic"][topic]
+                return found["cleanup.policy"]["value"]
+
+            def set_policy(value):
+                admin.alter_configs([ConfigResource("topic", topic, {"cleanup.policy": value})])
+                while policy() != value:
+                    time.sleep(0.05)
+
+            usual = policy()
+            set_policy("delete")  # Kafka does not trim a topic that is only compacted
+            time.sleep(0.3)  # its log hears of the change after its description does
+            (found,) = admin.describe_topics([topic])
+            count = len(found["partitions"])
+            admin.delete_records({TopicPartition(topic, n): offset for n in range(count)})
+            set_policy(usual)
 
     def _fetch(self):
         """Maven keeps the jars, so only the first run downloads them."""

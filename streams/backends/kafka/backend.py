@@ -1,27 +1,38 @@
-"""One process's link to the service's topics."""
+"""The backend on Kafka: one process's link to the service's topics."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import structlog
+from aiokafka import ConsumerRecord
+from typing_extensions import override
 
 from samehand.connectors.kafka import clients, topics
-from samehand.connectors.kafka.clients import Message, Writer
+from samehand.connectors.kafka.clients import Producer, ProducerRecord
 from samehand.connectors.kafka.envelopes import Envelope, pack
+from samehand.connectors.kafka.topics import Extent, TopicNames
 from samehand.connectors.sources.base import Batch, Position
 from samehand.models.errors import UserError
 from samehand.models.records import Post, Record, Skipped
-from samehand.models.schema.alerts import Alert, Notice, Verdict
+from samehand.models.schema.alerts import Alert, Notice, Redaction, Verdict
 from samehand.models.schema.audit import AuditEvent
-from samehand.models.schema.ledger import Change, Entry
+from samehand.models.schema.ledger import Change
 from samehand.models.schema.pages import Page
+from samehand.models.schema.scores import ScoreNotice
 from samehand.models.schema.status import Report
 from samehand.streams.backends.base import Backend
-from samehand.streams.backends.kafka.cluster_metadata import agree_on_key
+from samehand.streams.backends.kafka import ledger_records, queries
+from samehand.streams.backends.kafka.cluster_metadata import (
+    ClusterMetadata,
+    MetadataTopic,
+    audit_message,
+    losses,
+)
+from samehand.streams.lookup import Answers, Query
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.settings import StreamSettings
 
@@ -31,114 +42,183 @@ _SUBMIT_BATCH = 5_000
 _DEAD_LETTER_BYTES = 900_000
 
 _to_json = msgspec.json.Encoder().encode
-_to_msgpack = msgspec.msgpack.Encoder().encode
-_decode_entry = msgspec.msgpack.Decoder(Entry).decode
-_decode_report = msgspec.json.Decoder(Report).decode
 _log = structlog.get_logger()
 
 
 class KafkaBackend(Backend):
+    """Reads and writes the topics, and stops its process if one of them is lost."""
+
     def __init__(
-        self, settings: StreamSettings, erasure_key: bytes, names: topics.Topics, writer: Writer
+        self,
+        settings: StreamSettings,
+        metadata: ClusterMetadata,
+        names: TopicNames,
+        writer: Producer,
     ) -> None:
-        super().__init__(settings, erasure_key)
+        super().__init__(settings, metadata.erasure_key(settings))
         self.topics = names
+        self.registry.partitions = names.partitions
+        self.metadata = metadata
+        self.writer = writer
         self.on_ends: list[Callable[[Sequence[int]], None]] = []
-        self._writer = writer
+        self._extents = metadata.extents
         self._ledger_moved = asyncio.Condition()
+        self._has_ledger = asyncio.Event()
+        self._positions: dict[str, ProducerRecord] = {}
         self._reports: dict[str, Report | None] = {}
         self._has_reports = asyncio.Event()
         self._answered = time.monotonic()
+        self._read_only = False
+        self._stopping = asyncio.Lock()
 
     @property
     def connected(self) -> bool:
+        """Whether Kafka has answered lately."""
         return time.monotonic() - self._answered < _OUTAGE_SECONDS
 
     @asynccontextmanager
-    async def running(self, *, replica: bool) -> AsyncIterator[None]:
-        """With `replica`, the roster and the board are up to date on entry, and are kept so."""
-        ledger, registry = asyncio.Event(), asyncio.Event()
-        followers = [self._follow_ledger(ledger), self._follow_status(registry)] if replica else []
-        async with background(self._keep_reporting(), self._keep_probing(), *followers):
+    async def running(self, *, replica: bool, read_only: bool) -> AsyncIterator[None]:
+        """Runs its tasks. With `replica`, the ledger view and the status are kept up to date."""
+        self._read_only, has_status = read_only, asyncio.Event()
+        followers = [self._follow_ledger(), self._follow_status(has_status)] if replica else []
+        async with background(self._keep_reporting(), self._keep_watching(), *followers):
             if replica:
-                await ledger.wait()
-                await registry.wait()
+                await self._has_ledger.wait()
+                await has_status.wait()
             yield
             await asyncio.wait([asyncio.create_task(self._send_reports())], timeout=1)
 
+    @override
     async def record(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
-        audit = self.topics.audit
-        await self._writer.send([Message(audit, _to_json(one), one.id.encode()) for one in events])
-        await self.catch_up(await self._writer.send(self.ledger_messages(changes)))
+        await self.writer.send([audit_message(self.topics, event) for event in events])
+        await self.catch_up(await self.writer.send(self.ledger_messages(changes)))
 
+    @override
     async def announce(self, notices: Sequence[Notice]) -> None:
         alerts = self.topics.alerts
-        await self._writer.send([Message(alerts, _to_json(one), _key(one)) for one in notices])
+        await self.writer.send(
+            [ProducerRecord(alerts, _to_json(one), _key(one)) for one in notices]
+        )
 
+    async def announce_scores(self, notices: Sequence[ScoreNotice]) -> None:
+        """Appends to the scores topic, if there is one."""
+        if self.topics.scores in self._extents:
+            await self.writer.send(
+                [ProducerRecord(self.topics.scores, _to_json(one)) for one in notices]
+            )
+
+    @override
     async def write(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
         await _patiently(self.record(changes, events))
 
+    @override
     async def publish(self, notices: Sequence[Notice]) -> None:
         await _patiently(self.announce(notices))
+        await _patiently(self.announce_scores([n for n in notices if isinstance(n, Redaction)]))
 
+    @override
     async def kept_posts(self, account: str) -> list[Post]:
         return []  # they are with the workers
 
+    async def ask(self, query: Query) -> Answers:
+        """Asks the workers about the accounts that they hold."""
+        return await queries.ask(self, query)
+
+    @override
     async def submit(self, records: Sequence[Record]) -> None:
         for start in range(0, len(records), _SUBMIT_BATCH):
             envelopes = self._envelopes(records[start : start + _SUBMIT_BATCH])
-            await _patiently(self._writer.send(envelopes))
+            await _patiently(self.writer.send(envelopes))
 
+    @override
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
-        return self._decoded(self.topics.alerts, position, msgspec.json.Decoder(Notice))
+        return self._follow(self.topics.alerts, position, msgspec.json.Decoder(Notice))
 
+    def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
+        """Follows the scores topic for ever, from a page's position or 0."""
+        return self._follow(self.topics.scores, position, msgspec.json.Decoder(ScoreNotice))
+
+    @override
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
-        return self._decoded(self.topics.audit, position, msgspec.json.Decoder(AuditEvent))
+        return self._follow(self.topics.audit, position, msgspec.json.Decoder(AuditEvent))
 
+    @override
     async def position_of(self, source: str) -> Position:
         records = await clients.read_all(self.settings.kafka, self.topics.positions)
-        value = {record.key: record.value for record in records}.get(source.encode())
-        return msgspec.json.decode(value) if value else None
+        own = [record for record in records if record.key == source.encode()]
+        found = _decoded(own, msgspec.json.Decoder())
+        return found[-1][1] if found else None
 
+    @override
     async def accept(self, source: str, batch: Batch, when_safe: Callable[[], None]) -> None:
-        await self._writer.send([*self._envelopes(batch.records), *self._unreadable(source, batch)])
+        faults = [skipped for skipped in batch.skipped if skipped.faulty]
+        letters = [self._dead_letter(source, f, batch.unreadable.get(f.where, b"")) for f in faults]
+        await self.writer.send([*self._envelopes(batch.records), *letters])
         if batch.position is not None:
-            position = Message(self.topics.positions, _to_json(batch.position), source.encode())
-            await self._writer.send([position])
+            position = ProducerRecord(
+                self.topics.positions, _to_json(batch.position), source.encode()
+            )
+            self._positions[source] = position
+            await self.writer.send([position])
         when_safe()
 
     async def reject(self, source: str, fault: Skipped, original: bytes) -> None:
-        await self._writer.send([self._dead_letter(source, fault, original)])
+        """Writes unreadable input to the dead letters."""
+        await self.writer.send([self._dead_letter(source, fault, original)])
 
+    @override
     def pin(self, key: str, report: Report | None) -> None:
         super().pin(key, report)
         self._reports[key] = report
         self._has_reports.set()
 
-    def ledger_messages(self, changes: Iterable[Change]) -> list[Message]:
+    def ledger_messages(self, changes: Iterable[Change]) -> list[ProducerRecord]:
+        """Encodes changes for the ledger topic."""
+        return ledger_records.messages(self.topics.ledger, changes)
+
+    async def catch_up(self, offset: int) -> None:
+        """Waits until the ledger view has all records before this offset."""
+        async with self._ledger_moved:
+            await self._ledger_moved.wait_for(lambda: self.ledger_position >= offset)
+
+    async def measure(self) -> dict[str, Extent]:
+        """Returns the topics' extents, or stops the process if a topic has been lost."""
+        before = self._extents
+        now = await topics.measure(self.settings.kafka, self.topics.names)
+        if lost := losses(self.topics, before, now):
+            await self.stop(lost)
+        return now
+
+    async def stop(self, lost: Mapping[str, str], *, trust_view: bool = True) -> NoReturn:
+        """Records lost topics, writes back what only this process still holds, and raises.
+
+        Every reader's and writer's position is now void, and a start is what renews them all.
+        """
+        causes = "; ".join(f"the topic {name} {cause}" for name, cause in lost.items())
+        if self._read_only:
+            raise UserError(causes)
+        # The process's own producer may be waiting for the lost topic.
+        async with self._stopping, aclosing(Producer(self.settings.kafka)) as producer:
+            await _prepare(self.settings, self.topics.partitions)
+            store = MetadataTopic(self.settings, self.topics, producer)
+            await producer.send(list(self._positions.values()))
+            if (await store.note(self.metadata, lost)).awaits_restore:
+                if not (trust_view and self._has_ledger.is_set()):
+                    raise _ledger_lost(self.topics)
+                changes = self.ledger.changes()
+                removed = await ledger_records.keys(self.settings.kafka, self.topics.ledger)
+                removed.difference_update(change.key for change in changes)
+                await producer.send(self.ledger_messages([*changes, *map(Change, removed)]))
+                await store.accept_ledger()
+        raise UserError(f"{causes}. Start this process again: it rebuilds from what is left.")
+
+    def _envelopes(self, records: Sequence[Record]) -> list[ProducerRecord]:
+        packed = pack(Envelope(time.time(), records), self.topics.partitions)
         return [
-            Message(
-                self.topics.ledger,
-                None if change.entry is None else _to_msgpack(change.entry),
-                change.key.encode(),
-            )
-            for change in changes
+            ProducerRecord(self.topics.posts, data, partition=number) for number, data in packed
         ]
 
-    async def catch_up(self, position: int) -> None:
-        """Waits until the roster shows the ledger up to here."""
-        async with self._ledger_moved:
-            await self._ledger_moved.wait_for(lambda: self.ledger_position >= position)
-
-    def _envelopes(self, records: Sequence[Record]) -> list[Message]:
-        packed = pack(Envelope(time.time(), records), self.topics.partitions)
-        return [Message(self.topics.posts, data, partition=number) for number, data in packed]
-
-    def _unreadable(self, source: str, batch: Batch) -> list[Message]:
-        faults = [skipped for skipped in batch.skipped if skipped.faulty]
-        return [self._dead_letter(source, f, batch.unreadable.get(f.where, b"")) for f in faults]
-
-    def _dead_letter(self, source: str, fault: Skipped, original: bytes) -> Message:
+    def _dead_letter(self, source: str, fault: Skipped, original: bytes) -> ProducerRecord:
         notes = {
             "source": source,
             "where": fault.where,
@@ -146,37 +226,59 @@ class KafkaBackend(Backend):
             "detail": fault.detail,
         }
         headers = [(name, text[:1_000].encode(errors="replace")) for name, text in notes.items()]
-        return Message(self.topics.dead_letters, original[:_DEAD_LETTER_BYTES], headers=headers)
+        return ProducerRecord(
+            self.topics.dead_letters, original[:_DEAD_LETTER_BYTES], headers=headers
+        )
 
-    async def _decoded(
+    async def _follow(
         self, topic: str, position: int, decoder: msgspec.json.Decoder[Any]
     ) -> AsyncIterator[Page[Any]]:
-        async with aclosing(clients.follow(self.settings.kafka, topic, position)) as pages:
+        base = self.metadata.bases[topic]
+        offset = max(position - base, 0)
+        if position and offset < (start := self._extents[topic].starts[0]):
+            _log.error("records left a topic unread", topic=topic, records=start - offset)
+        async with aclosing(clients.follow(self.settings.kafka, topic, offset)) as pages:
             async for page in pages:
-                items = []
-                for record in page.items:
-                    try:
-                        items.append(decoder.decode(record.value or b""))
-                    except (msgspec.DecodeError, UnicodeError, RecursionError):
-                        _log.warning("a record is not ours", topic=topic, offset=record.offset)
-                yield Page(items, page.position, page.caught_up)
+                found = _decoded(page.items, decoder)
+                positions = [base + record.offset + 1 for record, _ in found]
+                items = [item for _, item in found]
+                yield Page(items, base + page.position, page.caught_up, positions)
 
-    async def _follow_ledger(self, caught_up: asyncio.Event) -> None:
-        async with aclosing(clients.follow(self.settings.kafka, self.topics.ledger, 0)) as pages:
+    async def _follow_ledger(self) -> None:
+        reader, topic = ledger_records.LedgerReader(), self.topics.ledger
+        async with aclosing(clients.follow(self.settings.kafka, topic, 0)) as pages:
             async for page in pages:
-                self.apply([_change(record) for record in page.items], page.position)
+                if (page.items[0].offset if page.items else page.position) < self.ledger_position:
+                    await self.stop({topic: "lost its newest records"})
+                self.apply(list(reader.changes(page.items)), page.position)
                 async with self._ledger_moved:
                     self._ledger_moved.notify_all()
                 if page.caught_up:
-                    caught_up.set()
+                    if not self._read_only:
+                        await self._mend_ledger(reader)
+                    self._has_ledger.set()
+
+    async def _mend_ledger(self, reader: ledger_records.LedgerReader) -> None:
+        if not reader.is_marked:
+            check = self.metadata.key_check.encode()
+            await self.writer.send(
+                [ProducerRecord(self.topics.ledger, check, ledger_records.MARKER)]
+            )
+            reader.is_marked = True
+        if reader.spoiled:
+            held = {change.key: change for change in self.ledger.changes()}
+            changes = [held.get(key, Change(key)) for key in reader.spoiled]
+            for kind in (one.key.partition("/")[0] for one in changes if one.entry is None):
+                _log.error("a stray record may have replaced a ledger entry", kind=kind)
+            await self.writer.send(self.ledger_messages(changes))
+            reader.spoiled.clear()
 
     async def _follow_status(self, caught_up: asyncio.Event) -> None:
+        decoder = msgspec.json.Decoder(Report | None)
         async with aclosing(clients.follow(self.settings.kafka, self.topics.status, 0)) as pages:
             async for page in pages:
-                for record in page.items:
-                    self.registry.pin(
-                        record.key.decode(), record.value and _decode_report(record.value)
-                    )
+                for record, report in _decoded(page.items, decoder):
+                    self.registry.pin((record.key or b"").decode(errors="replace"), report)
                 if page.caught_up:
                     caught_up.set()
 
@@ -186,36 +288,69 @@ class KafkaBackend(Backend):
             await self._send_reports()
 
     async def _send_reports(self) -> None:
-        reports, self._reports = self._reports, {}
-        await self._writer.send(
+        reports, self._reports, topic = self._reports, {}, self.topics.status
+        await self.writer.send(
             [
-                Message(
-                    self.topics.status, None if report is None else _to_json(report), key.encode()
-                )
-                for key, report in reports.items()
+                ProducerRecord(topic, _to_json(one) if one else None, key.encode())
+                for key, one in reports.items()
             ]
         )
 
-    async def _keep_probing(self) -> None:
-        """Asks where each partition of posts ends, which also shows that Kafka is there."""
-        places = clients.watch_ends(self.settings.kafka, self.topics.posts, self.topics.partitions)
-        async with aclosing(places) as answers:
-            async for ends in answers:
+    async def _keep_watching(self) -> None:
+        async with aclosing(topics.watch(self.settings.kafka, self.topics.names)) as answers:
+            async for extents in answers:
+                # A broker's metadata may lag, so a loss is measured a second time.
+                is_sound = not losses(self.topics, self._extents, extents)
+                self._extents = extents if is_sound else await self.measure()
                 self._answered = time.monotonic()
                 for listener in self.on_ends:
-                    listener(ends)
+                    listener(self._extents[self.topics.posts].ends)
 
 
 @asynccontextmanager
 async def open_kafka(
-    settings: StreamSettings, *, replica: bool = True
+    settings: StreamSettings,
+    *,
+    replica: bool = True,
+    read_only: bool = False,
+    backup_key: bytes | None = None,
 ) -> AsyncIterator[KafkaBackend]:
+    """Connects, and unless `read_only` creates, upgrades and mends the topics.
+
+    A restore gives `backup_key`, which may be empty. It alone may open a ledger that was lost, and
+    the service may start on that ledger once the block has ended well.
+    """
     await clients.reach(settings.kafka)
-    names = await asyncio.to_thread(topics.prepare, settings.kafka, settings.retention_days)
-    async with aclosing(Writer(settings.kafka)) as writer:
-        backend = KafkaBackend(settings, await agree_on_key(settings, names, writer), names, writer)
-        async with backend.running(replica=replica):
+    if read_only:
+        found = await asyncio.to_thread(topics.examine, settings.kafka, settings.retention_days)
+        if found.missing:
+            raise UserError(f"there is no topic {found.missing[0]}: check `kafka.prefix`")
+    names = found.topics if read_only else await _prepare(settings, settings.kafka.partitions)
+    async with aclosing(Producer(settings.kafka)) as writer:
+        store = MetadataTopic(settings, names, None if read_only else writer)
+        metadata = await store.agree(backup_key or b"")
+        if metadata.awaits_restore and backup_key is None:
+            raise _ledger_lost(names)
+        backend = KafkaBackend(settings, metadata, names, writer)
+        async with backend.running(replica=replica, read_only=read_only):
             yield backend
+        if metadata.awaits_restore:
+            await store.accept_ledger()
+
+
+async def _prepare(settings: StreamSettings, partitions: int | None) -> TopicNames:
+    kafka = msgspec.structs.replace(settings.kafka, partitions=partitions)
+    scores = getattr(settings, "score_threshold", None) is not None
+    return await asyncio.to_thread(topics.prepare, kafka, settings.retention_days, scores)
+
+
+def _ledger_lost(names: TopicNames) -> UserError:
+    return UserError(
+        f"the topic {names.ledger} has lost records, and it held the watchlist, the verdicts and"
+        " the erasures. Run `samehand restore` with the newest backup, or else"
+        " `samehand restore --no-backup`, and start again. Both take the erasures from the audit"
+        " log, and the workers still hold the posts."
+    )
 
 
 async def _patiently(writing: Awaitable[object]) -> None:
@@ -223,6 +358,21 @@ async def _patiently(writing: Awaitable[object]) -> None:
         await asyncio.wait_for(writing, PATIENCE_SECONDS)
     except TimeoutError:
         raise UserError("Kafka does not answer, so this may not have been saved") from None
+
+
+def _decoded(
+    records: Iterable[ConsumerRecord], decoder: msgspec.json.Decoder[Any]
+) -> list[tuple[ConsumerRecord, Any]]:
+    """Pairs each readable record with its value. A tombstone is read as JSON's null."""
+    found = []
+    for record in records:
+        try:
+            found.append(
+                (record, decoder.decode(b"null" if record.value is None else record.value))
+            )
+        except clients.UNREADABLE:
+            clients.skip(record)
+    return found
 
 
 def _key(notice: Notice) -> bytes | None:
@@ -233,13 +383,3 @@ def _key(notice: Notice) -> bytes | None:
             return notice.alert_id.encode()
         case _:
             return None
-
-
-def _change(record: Any) -> Change:
-    """To skip a record could bring a forgotten account back, so an unreadable one stops all."""
-    try:
-        return Change(record.key.decode(), record.value and _decode_entry(record.value))
-    except (msgspec.DecodeError, UnicodeError, AttributeError) as error:
-        raise UserError(
-            f"record {record.offset} of {record.topic} was not written by this release of samehand"
-        ) from error

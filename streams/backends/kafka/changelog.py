@@ -7,73 +7,74 @@ with that id fences off the last owner, whose commits then fail.
 import asyncio
 import secrets
 import shutil
+import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import structlog
-from aiokafka import AIOKafkaProducer, ConsumerRecord
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.clients import Message
-from samehand.models.errors import UserError
+from samehand.connectors.kafka.clients import ProducerRecord
 from samehand.models.schema.ledger import Change
+from samehand.streams.backends.kafka import recovery, state_records
 from samehand.streams.backends.kafka.backend import KafkaBackend
+from samehand.streams.backends.kafka.folders import free_folders
+from samehand.streams.backends.kafka.recovery import Plan, Survey
+from samehand.streams.backends.kafka.state_records import (
+    POSITION,
+    TOKEN,
+    TOKEN_OFFSET,
+    CommitToken,
+    Pair,
+)
 from samehand.streams.state.store import Row, State
 
 _TRANSACTION_SECONDS = 60
-_COMMIT_TOKEN = "seal"  # a random token that names the latest commit
-_COMMIT_OFFSET = "seal from"  # local only: that commit lies at or after this offset
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode_key = msgspec.msgpack.Decoder(tuple[str, int] | str).decode
-_decode_row = msgspec.msgpack.Decoder(Row).decode
 _log = structlog.get_logger()
 
 
 class Transaction(NamedTuple):
     """The records of one commit, for the state topic and for the ledger."""
 
-    state: list[Message]
-    ledger: list[Message]
+    state: Sequence[Pair]
+    ledger: Sequence[ProducerRecord] = ()
 
 
 class Changelog:
-    def __init__(
-        self, backend: KafkaBackend, number: int, producer: AIOKafkaProducer, state: State, end: int
-    ) -> None:
+    """A partition's state, and the producer that alone may commit it to Kafka."""
+
+    def __init__(self, survey: Survey, producer: AIOKafkaProducer, state: State) -> None:
         self.state = state
-        self._backend = backend
-        self._number = number
+        self._survey = survey
+        self._backend = survey.backend
         self._producer = producer
-        self._end = end
-        self._shipped = self._metadata()
+        self._end = survey.end
+        self._shipped = state_records.shipped_metadata(state)
+        self._last = state_records.token_of(self._shipped.get(TOKEN))
+        self._rebuilt_from = self._last.rebuilt_from if self._last else 0.0
 
     def prepare(self, samples: Sequence[Change], rows: Sequence[Row]) -> Transaction | None:
         """Stamps the state with a new commit token, or returns None if nothing has changed.
 
         The caller commits the state, and ships the transaction before preparing the next.
         """
-        if not (samples or rows) and self._metadata() == self._shipped:
+        if not (samples or rows) and state_records.shipped_metadata(self.state) == self._shipped:
             return None
-        self.state.set(_COMMIT_TOKEN, secrets.token_hex(8))
-        self.state.set(_COMMIT_OFFSET, self._end)
-        before, self._shipped = self._shipped, self._metadata()
-        pairs = [(_encode((row.account, row.page)), row.data and _encode(row)) for row in rows]
-        pairs += [
-            (_encode(k), value) for k, value in self._shipped.items() if value != before.get(k)
-        ]
-        topic = self._backend.topics.state
-        messages = [Message(topic, value, key, self._number) for key, value in pairs]
-        return Transaction(messages, self._backend.ledger_messages(samples))
+        return self._stamp(samples, rows)
 
     async def ship(self, transaction: Transaction) -> None:
         """Commits to Kafka, and waits until the ledger view shows the samples."""
+        topic, number = self._backend.topics.state, self._survey.number
+        messages = [ProducerRecord(topic, value, key, number) for key, value in transaction.state]
         async with asyncio.timeout(_TRANSACTION_SECONDS):
             await self._producer.begin_transaction()
-            end = await clients.deliver(self._producer, transaction.state)
+            end = await clients.deliver(self._producer, messages)
             # Last, since readers of the ledger must wait for an open transaction to end.
             shared = await clients.deliver(self._producer, transaction.ledger)
             await self._producer.commit_transaction()
@@ -86,82 +87,101 @@ class Changelog:
             self.state.commit()
             await self.ship(transaction)
 
-    def _metadata(self) -> dict[str, bytes]:
-        return {key: value for key, value in self.state.metadata().items() if key != _COMMIT_OFFSET}
+    async def republish(self) -> None:
+        """Makes the topic hold this state and nothing else. It is not whole until the end."""
+        survey, last = self._survey, self._last
+        await self.ship(Transaction(state_records.encode((), {TOKEN: b"null"})))
+        stale = {record.key async for page in survey.read() for record in page.items if record.key}
+        for names in chain([[""]], self.state.accounts()):  # no listing has the nameless account
+            rows = [row for name in names for row in self.state.rows(name)]
+            if pairs := state_records.encode(rows, {}):
+                stale.difference_update(key for key, _ in pairs)
+                await self.ship(Transaction(pairs))
+        if last and last.generation != survey.generation:
+            self._rebuilt_from = last.time
+        self.state.set(POSITION, survey.position_after_loss(last, self.state.get(POSITION, 0)))
+        self._shipped = {}
+        metadata = self._stamp((), ()).state
+        await self.ship(Transaction([*(dict.fromkeys(stale) | dict(metadata)).items()]))
+        self.state.commit()  # only now, so that a failure leaves the folder as it was
+
+    def _stamp(self, samples: Sequence[Change], rows: Sequence[Row]) -> Transaction:
+        backend, before = self._backend, self._shipped
+        token = CommitToken(
+            id=secrets.token_hex(8),
+            time=time.time(),
+            generation=self._survey.generation,
+            rebuilt_from=self._rebuilt_from,
+            deployment=self._survey.deployment,
+            posts_base=backend.metadata.bases[backend.topics.posts],
+            last_position=int(before[POSITION]) if POSITION in before else None,
+            ledger_base=backend.metadata.bases[backend.topics.ledger],
+            ledger_offset=backend.ledger_position,
+        )
+        self.state.set(TOKEN, token)
+        self.state.set(TOKEN_OFFSET, self._end)
+        self._shipped = state_records.shipped_metadata(self.state)
+        changed = {key: value for key, value in self._shipped.items() if value != before.get(key)}
+        return Transaction(state_records.encode(rows, changed), backend.ledger_messages(samples))
 
 
 @asynccontextmanager
 async def take_over(backend: KafkaBackend, number: int, folder: Path) -> AsyncIterator[Changelog]:
-    """Fences off the partition's last owner, and brings the folder up to their last commit."""
-    producer = clients.new_producer(
+    """Fences off the partition's last owner, and makes the folder and the changelog agree."""
+    await recovery.wait_for_republishing(backend, number)
+    async with _fencing(backend, number) as producer:
+        survey = await Survey.take(backend, number)
+        plan, offset = await survey.plan(folder)
+        if plan in (Plan.RESTORE, Plan.START_EMPTY) and await asyncio.to_thread(folder.exists):
+            await asyncio.to_thread(shutil.rmtree, folder)
+        with closing(State(folder)) as state:
+            is_sound = plan in (Plan.RESTORE, Plan.CATCH_UP) and await survey.replay(state, offset)
+            last = state_records.token_of(state.metadata().get(TOKEN))
+            await survey.require_ledger(last)
+            changelog = Changelog(survey, producer, state)
+            if not is_sound:
+                await changelog.republish()
+            elif survey.has_lost_posts(last, state.get(POSITION, 0)):
+                state.set(POSITION, survey.posts_start)
+            await changelog.commit((), await recovery.reseed(survey, state))
+            yield changelog
+
+
+async def republish_folders(backend: KafkaBackend, folder: Path) -> None:
+    """Republishes each partition of which this worker's folder, or a free one, has the best copy.
+
+    A worker calls it before it joins the group, which may give those partitions to others.
+    """
+    for held in chain([folder], free_folders(folder.parent)):
+        parts = {n: held / f"partition-{n}" for n in range(backend.topics.partitions)}
+        await asyncio.gather(
+            *(_republish_folder(backend, n, part) for n, part in parts.items() if part.exists())
+        )
+
+
+async def _republish_folder(backend: KafkaBackend, number: int, folder: Path) -> None:
+    retry = clients.Retry("this worker's state")
+    while True:
+        survey = await Survey.take(backend, number)
+        if (await survey.plan(folder))[0] is not Plan.REPUBLISH:
+            return None
+        _log.warning("republishing a partition from this worker's folder", partition=number)
+        try:
+            async with _fencing(backend, number) as producer:
+                with closing(State(folder)) as state:
+                    return await Changelog(survey, producer, state).republish()
+        except (KafkaError, OSError) as error:
+            await retry.after(error)
+
+
+@asynccontextmanager
+async def _fencing(backend: KafkaBackend, number: int) -> AsyncIterator[AIOKafkaProducer]:
+    producer = await clients.start_producer(
         backend.settings.kafka,
         transactional_id=f"{backend.topics.state}-{number}",
         transaction_timeout_ms=_TRANSACTION_SECONDS * 1000,
     )
-    await clients.started(producer)
     try:
-        while (end := await _update(backend, number, folder)) is None:
-            shutil.rmtree(folder)
-        with closing(State(folder)) as state:
-            yield Changelog(backend, number, producer, state, end)
+        yield producer
     finally:
         await clients.dismiss(producer)
-
-
-async def _update(backend: KafkaBackend, number: int, folder: Path) -> int | None:
-    """Where the changelog ends, or None if the folder's state cannot be built upon.
-
-    It can if its own last commit is still in the changelog: compaction has then not yet passed
-    over what came later, so no removal is missed.
-    """
-    is_new = not await asyncio.to_thread(folder.exists)
-    try:
-        state = State(folder)
-    except UserError as error:
-        if is_new:
-            raise
-        _log.warning("restoring a partition afresh", partition=number, cause=str(error))
-        return None
-    with closing(state):
-        if is_new:
-            return await _replay(backend, number, state, 0, None)
-        if (start := state.get(_COMMIT_OFFSET)) is None:
-            return None
-        return await _replay(backend, number, state, start, state.metadata()[_COMMIT_TOKEN])
-
-
-async def _replay(
-    backend: KafkaBackend, number: int, state: State, start: int, expected: bytes | None
-) -> int | None:
-    """Applies the changelog from `start` to its end, unless its first seal is not as expected."""
-    state.set(_COMMIT_OFFSET, None)  # so that a restore that is cut short begins afresh
-    last_commit = None
-    pages = clients.follow(backend.settings.kafka, backend.topics.state, start, number)
-    async with aclosing(pages):
-        async for page in pages:
-            for offset, token in _apply(page.items, state):
-                if expected not in (None, token):
-                    return None
-                last_commit, expected = offset, None
-            state.commit()
-            if page.caught_up:
-                break
-    if expected:
-        return None
-    state.set(_COMMIT_OFFSET, last_commit)
-    state.commit()
-    return page.position
-
-
-def _apply(records: Sequence[ConsumerRecord], state: State) -> list[tuple[int, bytes]]:
-    rows, tokens = {}, []
-    for record in records:
-        key = _decode_key(record.key)
-        if not isinstance(key, str):
-            rows[key] = _decode_row(record.value) if record.value else Row(*key)
-            continue
-        state.set(key, msgspec.Raw(record.value))
-        if key == _COMMIT_TOKEN:
-            tokens.append((record.offset, record.value))
-    state.write(list(rows.values()))
-    return tokens

@@ -17,7 +17,7 @@ _LOCK = "lock"
 
 @contextmanager
 def own_folder(parent: Path) -> Iterator[Path]:
-    """The first that is free."""
+    """Locks the first subfolder that is free."""
     for number in count():
         with _locking(folder := parent / f"worker-{number}") as is_ours:
             if is_ours:
@@ -26,22 +26,30 @@ def own_folder(parent: Path) -> Iterator[Path]:
 
 
 async def keep_clearing(parent: Path) -> None:
+    """Clears abandoned folders for ever."""
     while True:
         await asyncio.sleep(ABANDONED_SECONDS / 10)
         await asyncio.to_thread(clear_abandoned, parent)
 
 
+def free_folders(parent: Path) -> Iterator[Path]:
+    """Yields each subfolder that no worker is using, and holds its lock until the next."""
+    for lock in parent.glob(f"worker-*/{_LOCK}"):
+        with _locking(lock.parent) as is_free:
+            if is_free:
+                yield lock.parent
+
+
 def clear_abandoned(parent: Path) -> None:
     """Empties the folders of workers long gone, since deletes and erasures do not reach them."""
     since = time.time() - ABANDONED_SECONDS
-    for folder in (lock.parent for lock in parent.glob(f"worker-*/{_LOCK}")):
-        with _locking(folder) as is_free:
-            if is_free and all(path.stat().st_mtime < since for path in folder.rglob("*")):
-                for path in folder.iterdir():
-                    if path.is_dir():
-                        shutil.rmtree(path)
-                    elif path.name != _LOCK:
-                        path.unlink()
+    for folder in free_folders(parent):
+        if all(path.stat().st_mtime < since for path in folder.rglob("*")):
+            for path in folder.iterdir():
+                if path.is_dir():
+                    shutil.rmtree(path)
+                elif path.name != _LOCK:
+                    path.unlink()
 
 
 @contextmanager

@@ -209,7 +209,7 @@ def _lines(change):
         (lambda data: b"", "not a samehand backup"),
         (lambda data: b"id,account\n", "Not a gzipped file"),
         (_lines(lambda lines: lines[:-1]), "what its header counts"),
-        (_lines(lambda lines: [b'{"samehand_backup":2}\n']), "has format 2"),
+        (_lines(lambda lines: [b'{"samehand_backup":3}\n']), "has format 3"),
         (_lines(lambda lines: [b" " * (17 << 20)]), "over 16 MiB"),
     ],
 )

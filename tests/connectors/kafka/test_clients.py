@@ -6,8 +6,8 @@ from aiokafka.errors import KafkaTimeoutError
 from kafka.admin import KafkaAdminClient
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.clients import Message, Writer
-from samehand.connectors.kafka.settings import Cluster
+from samehand.connectors.kafka.clients import Producer, ProducerRecord
+from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.sources.base import Secret
 from samehand.models.errors import UserError
 from tests.servers.kafka import PASSWORD, USER, free_ports
@@ -66,8 +66,8 @@ def test_a_record_that_can_never_be_written_is_not_retried(broker, kafka):
     create(broker, topic := kafka["prefix"], max_message_bytes="200")
 
     async def write():
-        async with aclosing(Writer(Cluster(broker=broker.address))) as writer:
-            await writer.send([Message(topic, bytes(1_000))])
+        async with aclosing(Producer(Cluster(broker=broker.address))) as writer:
+            await writer.send([ProducerRecord(topic, bytes(1_000))])
 
     with pytest.raises(UserError, match="Kafka refused a write"):
         asyncio.run(write())
@@ -85,8 +85,10 @@ def test_a_failed_write_is_repeated_and_strands_no_other(broker, kafka, monkeypa
         return await deliver(producer, messages)
 
     async def write():
-        async with aclosing(Writer(cluster)) as writer:
-            groups = [[Message(topic, one) for one in values[at : at + 5]] for at in (0, 5, 10, 15)]
+        async with aclosing(Producer(cluster)) as writer:
+            groups = [
+                [ProducerRecord(topic, one) for one in values[at : at + 5]] for at in (0, 5, 10, 15)
+            ]
             ends = await asyncio.gather(*map(writer.send, groups))
         return ends, [record.value for record in await clients.read_all(cluster, topic)]
 
@@ -100,15 +102,15 @@ def test_transactions_stay_readable_once_compaction_has_emptied_their_markers(br
     create(broker, topic, cleanup_policy="compact", **hasty)
 
     async def fence_then_write():
-        producer = await clients.started(clients.new_producer(cluster, transactional_id=topic))
+        producer = await clients.start_producer(cluster, transactional_id=topic)
         await producer.begin_transaction()
-        await clients.deliver(producer, [Message(topic, b"aborted", b"key")])
-        heir = await clients.started(clients.new_producer(cluster, transactional_id=topic))
+        await clients.deliver(producer, [ProducerRecord(topic, b"aborted", b"key")])
+        heir = await clients.start_producer(cluster, transactional_id=topic)
         await asyncio.gather(producer.stop(), heir.stop())
-        async with aclosing(Writer(cluster)) as writer:
+        async with aclosing(Producer(cluster)) as writer:
             # The cleaner drops a marker two passes after its data, and passes need new segments.
             for _ in range(12):
-                await writer.send([Message(topic, b"kept", b"key")])
+                await writer.send([ProducerRecord(topic, b"kept", b"key")])
                 await asyncio.sleep(0.3)
         return await asyncio.wait_for(clients.read_all(cluster, topic), 30)
 

@@ -5,7 +5,8 @@ import pytest
 from kafka import KafkaProducer
 from kafka.admin import KafkaAdminClient
 
-from samehand.connectors.kafka.settings import Cluster, TopicSettings
+from samehand.connectors.kafka.cluster import Cluster
+from samehand.connectors.kafka.settings import TopicSettings
 from samehand.connectors.sources.registry import open_source
 from samehand.models.errors import UserError
 from tests.invented import Writer, as_line
@@ -74,6 +75,22 @@ def test_an_unreadable_record_is_kept_whole_with_its_reason(settings):
     assert originals == {skipped.where: b"\xff not JSON"}
     assert skipped.where.endswith(":1")
     assert len(ids(batches)) == 1
+
+
+def test_a_topic_that_is_deleted_does_not_show_as_connected(broker, settings):
+    async def lose():
+        source = open_source(settings, None)
+        await source.next_batch()
+        broker.delete(settings.topic)
+        reading = asyncio.create_task(source.next_batch())
+        while source.status.connected:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        reading.cancel()
+        await source.close()
+        return source.status.warning
+
+    produce(settings, lines(Writer(1).posts("someone", 1)))
+    assert "is gone" in asyncio.run(asyncio.wait_for(lose(), 60))
 
 
 def test_a_missing_topic_is_named(broker):

@@ -1,12 +1,10 @@
 import threading
-from contextlib import closing
 
 import pytest
-from kafka.admin import KafkaAdminClient
 from mode.threads import WorkerThread
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.clients import Message, Writer
+from samehand.connectors.kafka.clients import Producer, ProducerRecord
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Redaction
 from samehand.settings import load
@@ -17,7 +15,7 @@ KEY = "ab" * 32
 
 
 def send(service, *messages):
-    writer = Writer(service.backend.settings.kafka)
+    writer = Producer(service.backend.settings.kafka)
     service.call(writer.send, messages)
     service.call(writer.aclose)
 
@@ -32,14 +30,16 @@ def test_another_process_sees_changes_audit_and_notices_from_any_position(kafka)
         one.watch("ann")
         assert "ann" in one.ledger.entries
         one.publish(Redaction("a"))
-        send(one, Message(one.backend.topics.alerts, b"somebody else's"))
+        send(one, ProducerRecord(one.backend.topics.alerts, b"somebody else's"))
         one.publish(Redaction("b"))
         with client(settings) as other:
             assert other.ledger.entries == one.ledger.entries
             assert other.ledger.digest("ann") == one.ledger.digest("ann")
             assert [event.actor for event in other.audit()] == ["tester"]
             assert other.notices() == [Redaction("a"), Redaction("b")]
-            assert other.notices(1) == [Redaction("b")]
+            assert other.notices(other.backend.metadata.bases[other.backend.topics.alerts] + 1) == [
+                Redaction("b")
+            ]
 
 
 def test_an_operators_erasure_key_stays_out_of_kafka_and_no_other_will_do(kafka):
@@ -62,7 +62,7 @@ def test_a_worker_on_mutual_tls_sets_a_stray_record_aside_and_goes_on(broker, ka
     }
     with client(load(None, {"kafka": kafka, "state": str(tmp_path)}), workers=1) as service:
         topics = service.backend.topics
-        send(service, *(Message(topics.posts, b'{"a": 1}', partition=n) for n in range(4)))
+        send(service, *(ProducerRecord(topics.posts, b'{"a": 1}', partition=n) for n in range(4)))
         service.watch("ann")
         service.submit(Author(0).posts("ann", 5))
         until(lambda: len(service.ledger.posts_of("ann")) == 5, "its posts")
@@ -89,9 +89,7 @@ def test_a_posts_topic_that_was_made_anew_is_read_from_its_start(broker, kafka, 
             service.submit([post])
         until(lambda: len(service.ledger.posts_of("ann")) == 5, "its posts")
         topic = service.backend.topics.posts
-    with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
-        admin.delete_topics([topic])
-        until(lambda: topic not in admin.list_topics(), "the topic to go")
+    broker.delete(topic)
     with client(settings, workers=1) as service:
         service.submit(posts[5:])
         until(lambda: len(service.ledger.posts_of("ann")) == 9, "its later posts")

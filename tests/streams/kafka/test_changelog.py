@@ -24,17 +24,17 @@ def run(kafka):
     return lambda test: asyncio.run(with_backend(test))
 
 
-async def commit(changelog, position, samples=(), **accounts):
+async def commit(changelog, step, samples=(), **accounts):
     rows = [Row(name, HEAD, data) for name, data in accounts.items()]
     changelog.state.write(rows)
-    changelog.state.set("position", position)
+    changelog.state.set("step", step)
     await changelog.commit(samples, rows)
 
 
 def held(changelog):
     state = changelog.state
     accounts = {name: state.read(name, HEAD) for names in state.accounts() for name in names}
-    return state.get("position"), accounts
+    return state.get("step"), accounts
 
 
 def test_a_worker_that_lost_its_partition_can_change_nothing(run, tmp_path):
@@ -82,11 +82,11 @@ def test_compaction_leaves_only_the_state_that_is_kept(run, broker, tmp_path):
             await commit(first, 0, erased=b"private words")
         async with take_over(backend, 0, tmp_path / "busy") as busy:
             await commit(busy, 0, erased=None)
-            for position in range(1, 50):
-                await commit(busy, position, ann=b"%d" % position)
+            for step in range(1, 50):
+                await commit(busy, step, ann=b"%d" % step)
             records = await clients.read_all(backend.settings.kafka, backend.topics.state)
             while len(records) > 30 or any(b"erased" in record.key for record in records):
-                await commit(busy, position := position + 1, ann=b"last")
+                await commit(busy, step := step + 1, ann=b"last")
                 await asyncio.sleep(0.3)
                 records = await clients.read_all(backend.settings.kafka, backend.topics.state)
             expected = held(busy)
