@@ -43,6 +43,10 @@ class ClusterMetadata(msgspec.Struct, frozen=True):
     ever_lost: frozenset[str] = frozenset()
     awaits_restore: bool = False  # the ledger was lost, and nothing has been put in its place
 
+    def lost_since(self, when: float) -> list[str]:
+        """Returns the topics that were found lost after a time, in seconds since 1970."""
+        return sorted(name for name in self.ever_lost if self.bases[name] > when * 1e9)
+
     def erasure_key(self, settings: StreamSettings) -> bytes:
         """Returns the erasure key, or refuses if the settings give another."""
         key = settings.given_key or bytes.fromhex(self.key)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Verdict
-from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
+from samehand.models.schema.ledger import Epoch, Erasure, Exemption, WatchEntry, put, remove
 from samehand.operations import archive
 from samehand.settings import Settings, load
 from samehand.streams.state.store import State
@@ -75,7 +75,9 @@ def test_a_move_to_kafka_and_back_keeps_all_and_finds_the_aliases(samehand, stat
     ):
         until(lambda: worker.check() and new.ledger.samples.keys() == old.ledger.samples.keys())
         until(lambda: new.is_scoring(*invented.watchlist()))
-        assert "all 4 partitions" in samehand("doctor", "--settings", settings).output
+        report = samehand("doctor", "--settings", settings, status=1).output
+        assert "no source is being read" in report
+        assert report.count("fail ") == 1
         new.submit(invented.feed(strangers=0))
         until(lambda: ("alias-0", "watched-0") in new.pairs())
         until(
@@ -154,6 +156,19 @@ def test_a_backup_past_retention_restores_only_the_watched(samehand, saved, tmp_
     assert "80 unwatched" in samehand("restore", saved, "--state", tmp_path / "new").output
     with closing(State(tmp_path / "new")) as new:
         assert [name for some in new.accounts() for name in some] == invented.watchlist()
+
+
+def test_a_backup_leaves_out_epochs_and_format_1_is_restored(samehand, state, tmp_path):
+    with closing(State(state)) as stored:
+        stored.record([put(Epoch(name="an epoch", data=b"hashes"))])
+        stored.commit()
+    samehand("backup", path := tmp_path / "saved.gz", "--state", state)
+    backup = read(path)
+    assert backup.header.samehand_backup == 2
+    assert not any(isinstance(one, Epoch) for one in backup.entries)
+    older = replace(backup, header=replace(backup.header, samehand_backup=1))
+    path.write_bytes(b"".join(archive.pack(older)))
+    assert "3 watched authors" in samehand("restore", path, "--state", tmp_path / "new").output
 
 
 def test_a_key_that_the_operator_holds_is_left_out_and_asked_for(samehand, state, tmp_path):

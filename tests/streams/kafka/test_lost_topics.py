@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import shutil
+import time
 from contextlib import aclosing
 from datetime import UTC, datetime
 
@@ -218,6 +219,8 @@ def test_a_running_process_writes_back_what_only_it_holds(broker, site):
         assert list(backend.ledger.entries) == ["ann"]
         assert backend.ledger.is_erased("gone")
         assert await backend.position_of("feed") == 7
+        assert backend.metadata.lost_since(time.time() - 600) == sorted(names)
+        assert backend.metadata.lost_since(time.time()) == []
 
     with pytest.raises(UserError, match=r"was deleted.*Start this process again"):
         site.run(lose_all)
