@@ -135,7 +135,7 @@ class KafkaBackend(Backend):
         return self._follow(self.topics.alerts, position, msgspec.json.Decoder(Notice))
 
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
-        """Follows the scores topic for ever, from a page's position or 0."""
+        """Follows the scores topic for ever, if there is one, from a page's position or 0."""
         return self._follow(self.topics.scores, position, msgspec.json.Decoder(ScoreNotice))
 
     @override
@@ -201,8 +201,10 @@ class KafkaBackend(Backend):
         async with self._stopping, aclosing(Producer(self.settings.kafka)) as producer:
             await _prepare(self.settings, self.topics.partitions)
             store = MetadataTopic(self.settings, self.topics, producer)
-            await producer.send(list(self._positions.values()))
-            if (await store.note(self.metadata, lost)).awaits_restore:
+            noted, positions = await store.note(self.metadata, lost), self.topics.positions
+            if noted.bases[positions] != self.metadata.bases[positions]:
+                await producer.send(list(self._positions.values()))
+            if noted.awaits_restore:
                 if not (trust_view and self._has_ledger.is_set()):
                     raise _ledger_lost(self.topics)
                 changes = self.ledger.changes()
@@ -233,6 +235,8 @@ class KafkaBackend(Backend):
     async def _follow(
         self, topic: str, position: int, decoder: msgspec.json.Decoder[Any]
     ) -> AsyncIterator[Page[Any]]:
+        if topic not in self.metadata.extents:
+            return
         base = self.metadata.bases[topic]
         offset = max(position - base, 0)
         if position and offset < (start := self._extents[topic].starts[0]):
