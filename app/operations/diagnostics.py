@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import closing
 
@@ -14,10 +15,11 @@ from samehand.models.errors import UserError
 from samehand.models.schema.status import Readiness, Status
 from samehand.operations.findings import Finding
 from samehand.operations.probes import can_write, probe_replication, probe_sink, probe_source
-from samehand.operations.resting import open_to_read
+from samehand.operations.read_only import open_read_only
 from samehand.settings import Settings
 from samehand.streams.backends.kafka.backend import open_kafka
 from samehand.streams.service.problems import detection_given
+from samehand.streams.settings import DAY
 from samehand.streams.state.store import has_state
 
 LOW_DISK_BYTES = 1 << 30
@@ -95,7 +97,7 @@ async def _embedded(settings: Settings) -> tuple[list[Finding], Status | None]:
             if not has_state(settings.folder):
                 text = "there is none yet: `samehand run` makes it, or give --state"
                 return [Finding("warn", "state", text)], None
-        async with open_to_read(settings) as backend:
+        async with open_read_only(settings) as backend:
             return [Finding("ok", "state", "readable")], backend.status()
     except (UserError, OSError) as error:
         return [Finding("fail", "state", str(error))], None
@@ -118,7 +120,10 @@ async def _on_kafka(settings: Settings) -> tuple[list[Finding], Status | None]:
         if found.missing or found.faults:
             return findings, None
         part = "state"
-        async with open_kafka(settings) as backend:
+        async with open_kafka(settings, read_only=True) as backend:
+            if lost := backend.metadata.lost_since(time.time() - DAY):
+                text = "lost records in the last day: see 'A lost topic' in docs/kafka.md"
+                findings.append(Finding("warn", "topics", f"{_some(lost)} {text}"))
             return [*findings, Finding("ok", part, "the ledger is readable")], backend.status()
     except UserError as error:
         return [*findings, Finding("fail", part, str(error))], None
@@ -127,7 +132,10 @@ async def _on_kafka(settings: Settings) -> tuple[list[Finding], Status | None]:
 def _check_topics(found: topics.Examined, prefix: str) -> Iterator[Finding]:
     for fault in found.faults:
         yield Finding("fail", "topics", f"{fault}: mend it, or choose another `kafka.prefix`")
-    if found.missing:
+    if found.missing and not {found.topics.key, found.topics.ledger} <= set(found.missing):
+        cure = "start the service, which rebuilds what it can and says how to mend the rest"
+        yield Finding("fail", "topics", f"{_some(found.missing)} lost: {cure}")
+    elif found.missing:
         cure = "the first start makes them, or check `kafka.prefix`"
         yield Finding("warn", "topics", f"{_some(found.missing)} not there yet: {cure}")
     elif not found.faults:

@@ -10,7 +10,8 @@ from kafka.admin import ConfigResource, KafkaAdminClient
 from kafka.errors import KafkaError
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.settings import Cluster, TopicSettings
+from samehand.connectors.kafka.cluster import Cluster
+from samehand.connectors.kafka.settings import TopicSettings
 from samehand.connectors.sinks.posting import cause_of
 from samehand.connectors.sinks.settings import FileSinkSettings, SinkSettings
 from samehand.connectors.sources.base import Batch, Source, SourceSettings

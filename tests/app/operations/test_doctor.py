@@ -10,7 +10,7 @@ from samehand.settings import Settings, load
 from samehand.streams.state.store import State
 from tests import invented
 from tests.servers.receiver import Receiver
-from tests.servers.service import client, settings_file
+from tests.servers.service import client, settings_file, until
 
 
 @pytest.fixture
@@ -122,5 +122,9 @@ def test_on_kafka_it_checks_the_broker_topics_and_workers(
     report = doctor(kafka=kafka | {"partitions": 6}, status=1)
     assert "has 4 partitions and needs 6" in report
     assert "warn broker: the cluster has 1 broker, too few for num.network.threads=3" in report
+    with closing(KafkaAdminClient(bootstrap_servers=kafka["broker"])) as admin:
+        admin.delete_topics([state := f"{kafka['prefix']}.state"])
+        until(lambda: state not in admin.list_topics())
+    assert f"fail topics: {state} lost" in doctor(kafka=kafka, status=1)
     monkeypatch.setattr(clients, "REACH_SECONDS", 0)
     assert "fail broker: cannot reach" in doctor(kafka={"broker": closed}, status=1)
