@@ -1,6 +1,6 @@
-"""Reads a large file in a second process, since decoding holds the GIL.
+"""Reads and featurises a large file in a second process, since decoding holds the GIL.
 
-That process does all that needs no state, and hands over one batch at a time when asked.
+That process does all that needs no state, and hands over one part at a time when asked.
 """
 
 import multiprocessing
@@ -11,40 +11,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from samehand.connectors.files import ReadOptions, read_feed
-from samehand.connectors.sources.platform import label
 from samehand.models.detection.detector import Detector
 from samehand.models.errors import UserError
-from samehand.models.records import Skipped
-from samehand.streams import schedule
-from samehand.streams.stages.featurise import Batch, Batcher
+from samehand.reading import Part, Task, read_parts
+from samehand.streams.stages.featurise import Featuriser
 from samehand.tuning import tune
 
-_AHEAD = 4  # batches, so that the reader goes on during a commit
-_MOST_SKIPPED = 10_000  # held while no batch fills
-
-
-class Task(NamedTuple):
-    path: Path  # resolved, since another process has its own /dev/fd
-    name: str
-    options: ReadOptions
-    fed: int  # records that the scan has had
-    home: str | None  # the platform whose accounts keep their names
-
-
-class Part(NamedTuple):
-    batch: Batch | None
-    skipped: list[Skipped]
-    platform: str
-    position: int
+_AHEAD = 4  # parts, so that the reader goes on during a checkpoint
 
 
 def read_ahead(task: Task, detector: Callable[[], Detector | None]) -> Generator[Part, None, None]:
-    """No batch runs past a stop in the scan's schedule. Close it to end the process."""
+    """Yields what `read_parts` would, from another process. Close it to end that process."""
     ours, theirs = socket.socketpair()
     process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs, task))
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the reader inherits this
@@ -64,13 +43,13 @@ def read_ahead(task: Task, detector: Callable[[], Detector | None]) -> Generator
 def _parts(
     line: socket.socket, thread: ThreadPoolExecutor, detector: Callable[[], Detector | None]
 ) -> Iterator[Part]:
-    told = None
+    sent = None
 
     def ask() -> Any:
-        nonlocal told
+        nonlocal sent
         now = detector()
-        is_new, told = now is not None and now.version != told, now and now.version
-        _send(line, replace(now, shards=(), digests=()) if now and is_new else None)
+        is_new, sent = now is not None and now.version != sent, now and now.version
+        _send(line, now.for_features() if now and is_new else None)
         return _receive(line)
 
     coming = deque(thread.submit(ask) for _ in range(_AHEAD))
@@ -84,44 +63,16 @@ def _parts(
 def _serve(line: socket.socket, task: Task) -> None:
     tune()
     with suppress(EOFError, ConnectionError):  # the scan has ended
-        batcher = Batcher(_receive(line))
+        detector = _receive(line)
+        parts = read_parts(task, Featuriser(position=task.position), lambda: detector)
         try:
-            for part in _read(task, batcher):
+            for part in parts:
                 _send(line, part)
-                batcher.detector = _receive(line) or batcher.detector
+                detector = _receive(line) or detector
         except UserError as error:
             _send(line, error)
         else:
             _send(line, None)
-
-
-def _read(task: Task, batcher: Batcher) -> Iterator[Part]:
-    fed, skipped = task.fed, list[Skipped]()
-
-    def part(batch: Batch | None) -> Part:
-        found, skipped[:] = skipped.copy(), []
-        return Part(batch and batch.sealed(), found, feed.platform, feed.position)
-
-    with read_feed(task.path, task.options, task.name) as feed:
-        try:
-            for chunk in feed:
-                skipped += chunk.skipped
-                records = chunk.records
-                if feed.platform and task.home not in (None, feed.platform):
-                    records = [label(record, feed.platform) for record in records]
-                while records:
-                    room = schedule.room(fed)
-                    some, records = records[:room], records[room:]
-                    fed += len(some)
-                    yield from map(part, batcher.add(some))
-                    if len(some) == room:
-                        yield part(batcher.cut())
-                if len(skipped) > _MOST_SKIPPED:
-                    yield part(None)
-        except UserError:
-            yield part(batcher.cut())  # what was read is kept
-            raise
-        yield part(batcher.cut())
 
 
 def _send(line: socket.socket, value: object) -> None:

@@ -87,12 +87,14 @@ class _Process:
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._stop, task)
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(serving_health(self._settings.metrics, self._hindrance))
+            serving = serving_health(self._settings.metrics, self._hindrance)
+            health = await stack.enter_async_context(serving)
             backend = await self._open_backend(stack)
             if self._console:
                 await stack.enter_async_context(self._front(backend))
             intakes = [Connector(source, backend) for source in self._sources]
-            await stack.enter_async_context(background(self._read(intakes)))
+            checks = health.watch(backend.status, whole=self._worker or self._console)
+            await stack.enter_async_context(background(self._read(intakes), checks))
             # A full collection stops all scoring, so it is made rare and spared the libraries.
             gc.freeze()
             gc.set_threshold(_YOUNG_OBJECTS)

@@ -2,22 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from samehand.display import counted, tell
 from samehand.models.corpus import MIN_AUTHOR_POSTS, MIN_BACKGROUND_ACCOUNTS, MIN_BACKGROUND_POSTS
 from samehand.models.detection.detector import Detector
+from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Skipped
 from samehand.models.schema.alerts import Alert, when
 
+if TYPE_CHECKING:
+    from samehand.scanning import Scan
+
 _NAMED_PER_REASON = 10
 _AUTHORS_NAMED = 20
+_SEEN = "seen before"
 
 
 class Summary:
+    """Counts what a scan skipped and raised, and tells its user at the end."""
+
     def __init__(self) -> None:
         self._skipped: Counter[str] = Counter()
         self._alerts: dict[str, str] = {}
+        self._history_posts = self._history_seen = 0
 
     def note_skipped(self, skipped: Iterable[Skipped]) -> None:
         """Counts them all, and names the first few faults of each kind."""
@@ -29,9 +38,37 @@ class Summary:
                 tell(f"{one.where}: {one.reason} (any more of these are only counted)")
 
     def note_alert(self, alert: Alert) -> None:
+        """Counts an alert once, however often it is revised."""
         self._alerts[alert.id] = alert.kind
 
-    def lines(self, counts: Counter[str], unused: Counter[str]) -> Iterator[str]:
+    def note_feed_start(self, scan: "Scan") -> None:
+        """Notes where the history ended."""
+        self._history_posts, self._history_seen = scan.counts["posts"], scan.skipped[_SEEN]
+
+    def conclude(self, scan: "Scan") -> None:
+        """Tells the totals, and raises UserError if the feed could not be searched."""
+        ledger, detector = scan.ledger, scan.detector
+        unknown = [found.problem for found in scan.resolve_watchlist() if found.problem]
+        problems = [*unknown[:_AUTHORS_NAMED], *_readiness(ledger, detector)]
+        drifted = _drift(detector, ledger) if detector else ()
+        posts = scan.counts["posts"] - self._history_posts
+        # With a state, a scan that is still warming up holds its evidence for the next.
+        blind = not (detector and detector.authors) and not (scan.state.folder and ledger.active)
+        for line in (*(() if posts and blind else problems), *drifted):
+            tell(line)
+        for line in self._totals(scan.counts, scan.skipped):
+            tell(line)
+        seen = scan.skipped[_SEEN] - self._history_seen
+        if 0 < posts == seen and self._history_posts - self._history_seen >= posts:
+            raise UserError(
+                "Every post of the feed is also in the history, which never alerts. Leave out"
+                " --history: watched authors are then learned from the feed."
+            )
+        if posts and blind:
+            kept = " The posts are kept in the state." if scan.state.folder else ""
+            raise UserError(f"The feed was not searched. {' '.join(problems)}{kept}")
+
+    def _totals(self, counts: Counter[str], unused: Counter[str]) -> Iterator[str]:
         others = [counted(counts[f"{n}s"], n) for n in ("edit", "delete", "erasure")]
         read = [counted(counts["posts"], "post"), *(n for n in others if not n.startswith("0"))]
         yield f"Read {', '.join(read)}."
@@ -43,8 +80,8 @@ class Summary:
         yield f"Raised {counted(kinds['style'], 'alert')} for style{copies}."
 
 
-def readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
-    """Why some or all watched authors cannot be looked for yet."""
+def _readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
+    """Says why some or all watched authors cannot be looked for yet."""
     corpus = ledger.corpus()
     if not corpus.authors:
         yield "Nobody is watched, so nothing can alert: name accounts in a --watchlist file."
@@ -62,11 +99,11 @@ def readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
         yield (
             f"Too little background to set a threshold: {strangers} unwatched accounts with "
             f"{MIN_BACKGROUND_POSTS} or more posts, of {MIN_BACKGROUND_ACCOUNTS} needed. "
-            "Evidence is held until there are enough."
+            "Give more in --history. With --state, evidence is held until there are enough."
         )
 
 
-def drift(detector: Detector, ledger: LedgerView) -> Iterator[str]:
+def _drift(detector: Detector, ledger: LedgerView) -> Iterator[str]:
     """Names the watched authors who, in the feed, stopped writing like themselves."""
     active = [n for n in detector.authors if any(not post.history for post in ledger.posts_of(n))]
     if not active:

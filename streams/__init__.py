@@ -1,1 +1,1 @@
-"""The Faust app, its agents, their state and metrics."""
+"""The engine: Faust agents, the stages that they run, their state and their backends."""

@@ -1,25 +1,15 @@
-"""Where in its feed a scan stops to learn or to commit. Only the count of records decides."""
+"""Update points: the counts of live records, since the input began, at which the model learns.
 
-_FIRST_GAP = 512
-_LONGEST_GAP = 1_000_000  # between lessons
-_COMMIT_EVERY = 1 << 18
+They depend on the input alone, so a backlog cannot outrun learning and a replay repeats it.
+"""
 
-
-def is_lesson(fed: int) -> bool:
-    return _lesson_from(fed) == fed
+_FIRST_GAP = 512  # then half of the count so far, so that a cold start learns often
+_LONGEST_GAP = 1 << 18
 
 
-def is_commit(fed: int) -> bool:
-    return fed % _COMMIT_EVERY == 0
-
-
-def room(fed: int) -> int:
-    """How many more records come before the next stop."""
-    return min(_lesson_from(fed + 1) - fed, _COMMIT_EVERY - fed % _COMMIT_EVERY)
-
-
-def _lesson_from(fed: int) -> int:
-    lesson = 0
-    while lesson < fed:
-        lesson += min(max(lesson // 2, _FIRST_GAP), _LONGEST_GAP)
-    return lesson
+def next_update_point(position: int) -> int:
+    """Returns the first update point at or after a position."""
+    point = 0
+    while point < position:
+        point += min(max(point // 2, _FIRST_GAP), _LONGEST_GAP)
+    return point

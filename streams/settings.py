@@ -34,6 +34,8 @@ class StreamSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     entry_days: _Days = 90.0
     expiry_warning_days: _Days = 7.0
     half_life_days: _Days = DEFAULT_HALF_LIFE / DAY
+    silence_minutes: Annotated[float, Meta(gt=0)] = 10.0
+    score_threshold: Annotated[float, Meta(ge=0)] | None = None
     erasure_key: Secret = Secret("")
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()

@@ -67,7 +67,7 @@ def _scan(case: DemoFeed) -> set[tuple[str, str]]:
         with progress("Learning their styles"):
             scan.teach(case.history)
             scan.watch(case.watchlist)
-            scan.learn(eager=True)
+            scan.learn()
         with progress("Scanning", len(case.feed)) as show:
             for start in range(0, len(case.feed), _STEP):
                 show(start, counted(start, "post"))

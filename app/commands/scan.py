@@ -1,8 +1,10 @@
 """`samehand scan`."""
 
 import gc
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +12,10 @@ import click
 import msgspec
 
 from samehand.commands._reading import read_options
-from samehand.connectors.files import Chunk, Feed, ReadOptions, read_feed, read_watchlist
+from samehand.connectors.files import ReadOptions, read_watchlist
 from samehand.display import counted, describe, tell
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.errors import UserError
-from samehand.models.records import Record
 from samehand.models.schema.alerts import Alert
 from samehand.progress import progress
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from samehand.scanning import Scan
     from samehand.summary import Summary
 
-_LARGE_BYTES = 64_000_000
 _INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
 
@@ -63,6 +63,19 @@ def _rate(context: click.Context, option: click.Parameter, text: str) -> float:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write each candidate account's best watched author and score here, at the end.",
 )
+@click.option(
+    "--scores",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the score of each post that reaches --score-threshold here, as JSON lines.",
+)
+@click.option(
+    "--score-threshold",
+    metavar="N",
+    type=click.FloatRange(0),
+    default=2.0,
+    show_default=True,
+    help="The least score for --scores: one stranger's post in 10**N reaches it.",
+)
 @read_options
 def scan(
     feeds: Sequence[str],
@@ -71,6 +84,8 @@ def scan(
     state: Path | None,
     false_alert_rate: float,
     ranking: Path | None,
+    scores: Path | None,
+    score_threshold: float,
     reading: ReadOptions,
 ) -> None:
     """Find watched authors under new names in files of posts; - is standard input.
@@ -80,107 +95,79 @@ def scan(
     inputs = [*feeds, *history, *filter(None, [watchlist])]
     if inputs.count("-") > 1:
         raise UserError("Standard input can be read only once, but - is given more than once.")
-    if ranking:
-        _check_ranking(ranking, inputs)
+    _check_history(feeds, history)
+    for option, path in (("--ranking", ranking), ("--scores", scores)):
+        if path:
+            _check_output(option, path, inputs)
     watched = read_watchlist(watchlist, reading.encoding) if watchlist else None
 
     from samehand.scanning import Scan  # slow to import, so mistakes are caught first
-    from samehand.summary import Summary, drift, readiness
+    from samehand.summary import Summary
 
     gc.freeze()  # the collector need never walk the libraries again
-    summary = Summary()
+    summary, encode = Summary(), msgspec.json.Encoder().encode_lines
 
     def on_alert(alert: Alert) -> None:
         summary.note_alert(alert)
         click.echo(describe(alert) if sys.stdout.isatty() else msgspec.json.encode(alert))
 
-    with Scan(on_alert, rate=false_alert_rate, folder=state, tell=tell) as run:
-        for source in history:
-            _read(source, reading, run.teach, run, summary)
+    with (
+        Path(scores or os.devnull).open("wb", buffering=0) as scores_file,
+        Scan(
+            on_alert,
+            rate=false_alert_rate,
+            folder=state,
+            tell=tell,
+            on_scores=lambda notices: scores_file.write(encode(notices)),
+            score_threshold=score_threshold if scores else None,
+        ) as run,
+    ):
+        _read(run, history, reading, summary, history=True)
         if watched is not None:
             run.watch(watched)
         with progress("Learning"):
-            run.learn(eager=True)
+            run.learn()
             run.commit()
-        for source in feeds:
-            if _is_large(source):
-                _read_ahead(source, reading, run, summary)
-            else:
-                _read(source, reading, run.feed, run, summary)
-        with progress("Judging the last evidence"):
+        summary.note_feed_start(run)
+        _read(run, feeds, reading, summary, history=False)
+        with progress("Testing the last evidence"):
             run.finish()
             if ranking:
-                _write_ranking(ranking, run)
-        drifted = drift(run.detector, run.ledger) if run.detector else ()
-        for line in (
-            *readiness(run.ledger, run.detector),
-            *drifted,
-            *summary.lines(run.counts, run.skipped),
-        ):
-            tell(line)
+                ranked = sorted(run.ranking(), key=lambda pair: -pair[1].score)
+                lines = [{"account": n, "watched": m.watched, "score": m.score} for n, m in ranked]
+                ranking.write_bytes(encode(lines))
+        summary.conclude(run)
 
 
 def _read(
-    source: str,
-    reading: ReadOptions,
-    take: Callable[[Sequence[Record], str], None],
-    run: "Scan",
-    summary: "Summary",
+    run: "Scan", sources: Sequence[str], reading: ReadOptions, summary: "Summary", *, history: bool
 ) -> None:
-    with read_feed(source, reading) as feed, progress(feed.name, feed.size) as show:
-        read = 0
-        for chunk in _chunks(feed, run):
-            summary.note_skipped(chunk.skipped)
-            take(chunk.records, feed.platform)
-            read += len(chunk.records)
-            show(feed.position, counted(read, "post"))
-            if feed.pauses(0):
-                run.catch_up()
-                # A pipe cannot be read again, so a pause in it is the time to make its posts safe.
-                if feed.pauses(0.05):
-                    run.commit()
-
-
-def _is_large(source: str) -> bool:
-    """Whether a second process would repay its start."""
-    if source == "-" or Path(source).stat().st_size < _LARGE_BYTES:
-        return False
-    import joblib  # it knows the cores that this process may use
-
-    return bool(joblib.cpu_count() > 1)
-
-
-def _read_ahead(source: str, reading: ReadOptions, run: "Scan", summary: "Summary") -> None:
-    with progress(source, Path(source).stat().st_size) as show:
-        before = run.counts["posts"]
-        try:
-            for part in run.feed_file(source, reading):
+    for source in sources:
+        size = None if source == "-" else Path(source).stat().st_size or None
+        with progress(source, size) as show:
+            before = run.counts["posts"]
+            for part in run.read(source, reading, history=history):
                 summary.note_skipped(part.skipped)
-                show(part.position, counted(run.counts["posts"] - before, "post"))
-        except UserError:
-            run.commit()
-            raise
+                show(part.bytes_read, counted(run.counts["posts"] - before, "post"))
 
 
-def _chunks(feed: Feed, run: "Scan") -> Iterator[Chunk]:
-    """If the reading fails or is interrupted, what was read is kept."""
-    try:
-        yield from feed
-    except (UserError, KeyboardInterrupt):
-        run.commit()
-        raise
+def _check_history(feeds: Sequence[str], history: Sequence[str]) -> None:
+    for feed, earlier in product(feeds, history):
+        if (
+            "-" not in (feed, earlier)
+            and Path(feed).samefile(earlier)
+            and Path(feed).stat().st_size
+        ):
+            raise UserError(
+                f"{feed} is both feed and history, and history never alerts. Leave out --history:"
+                " watched authors are then learned from the feed."
+            )
 
 
-def _check_ranking(path: Path, inputs: Sequence[str]) -> None:
+def _check_output(option: str, path: Path, inputs: Sequence[str]) -> None:
     if path.exists() and any(path.samefile(name) for name in inputs if name != "-"):
-        raise UserError(f"--ranking would overwrite {path}, which is also an input.")
+        raise UserError(f"{option} would overwrite {path}, which is also an input.")
     try:
         path.open("ab").close()
     except OSError as error:
-        raise UserError(f"Cannot write the ranking to {path}: {error.strerror}.") from error
-
-
-def _write_ranking(path: Path, run: "Scan") -> None:
-    ranked = sorted(run.ranking(), key=lambda pair: -pair[1].score)
-    lines = [{"account": name, "watched": m.watched, "score": m.score} for name, m in ranked]
-    path.write_bytes(msgspec.json.Encoder().encode_lines(lines))
+        raise UserError(f"Cannot write {option} to {path}: {error.strerror}.") from error

@@ -175,7 +175,7 @@ def _add(folder, watchlist, posts):
         sketched = time.perf_counter()
         scan.teach(posts)
         scan.watch([*watchlist, name])
-        scan.learn(eager=True)
+        scan.learn()
         if name not in scan.detector.authors:
             raise click.ClickException("the new author was not learned")
         return sketched - began, time.perf_counter() - sketched

@@ -1,6 +1,5 @@
 """The interface through which a process reaches the ledger, the logs and the posts."""
 
-import asyncio
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -12,7 +11,10 @@ from samehand.models.schema.alerts import Notice
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
 from samehand.models.schema.pages import Page
+from samehand.models.schema.scores import ScoreNotice
 from samehand.models.schema.status import Report, Status
+from samehand.streams.backends.event_log import EventLog
+from samehand.streams.lookup import Answers, Query
 from samehand.streams.service.status import StatusRegistry, key_of
 from samehand.streams.settings import StreamSettings
 
@@ -31,21 +33,15 @@ class Backend(ABC):
         self.ledger = LedgerView(erasure_key)
         self.registry = StatusRegistry()
         self.ledger_position = 0
-        # Partitions take turns at long jobs. Side by side, they would starve the event loop.
-        self.long_job = asyncio.Lock()
-        # Held while a new author is learned. Chores wait, so as not to take the processor from it.
-        self.enrolling = asyncio.Lock()
+        self.event_log: EventLog | None = None  # if the logs are in this process's folder
         self.on_change: list[Callable[[Sequence[Change]], None]] = []
 
     def status(self) -> Status:
+        """Adds up the reports of all processes."""
         return self.registry.status(self.ledger, self.settings)
 
-    async def give_way(self) -> None:
-        """Returns once no new author is being learned."""
-        async with self.enrolling:
-            pass
-
     def report(self, report: Report) -> None:
+        """Replaces this process's last report of the same kind and name."""
         self.pin(key_of(report), report)
 
     def pin(self, key: str, report: Report | None) -> None:
@@ -53,6 +49,7 @@ class Backend(ABC):
         self.registry.pin(key, report)
 
     def apply(self, changes: Sequence[Change], position: int) -> None:
+        """Applies changes that the stored ledger has, up to a position in it."""
         self.ledger.apply(changes)
         self.ledger_position = position
         for listener in self.on_change:
@@ -75,6 +72,10 @@ class Backend(ABC):
         """Appends to the log of alerts, waiting out any outage."""
 
     @abstractmethod
+    async def announce_scores(self, notices: Sequence[ScoreNotice]) -> None:
+        """Appends to the log of scores, waiting out any outage."""
+
+    @abstractmethod
     async def submit(self, records: Sequence[Record]) -> None:
         """Sends records down the path that a source's take."""
 
@@ -87,12 +88,19 @@ class Backend(ABC):
         """Returns where a source is to resume."""
 
     @abstractmethod
+    async def ask(self, query: Query) -> Answers:
+        """Puts a question about accounts to every partition."""
+
     async def kept_posts(self, account: str) -> list[Post]:
-        """Returns an account's kept posts, if this process holds its partition."""
+        return (await self.ask(Query(posts_of=account))).posts
 
     @abstractmethod
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
         """Follows the log of alerts for ever, from a page's position or 0."""
+
+    @abstractmethod
+    def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
+        """Follows the log of scores for ever, from a page's position or 0."""
 
     @abstractmethod
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:

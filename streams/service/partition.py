@@ -1,209 +1,224 @@
-"""Runs one monitor live. Alerts go out at once; evidence is committed every second or so."""
+"""One partition in the service: publishes its runner's output, and checkpoints it every second."""
 
 import asyncio
+import math
 import random
 import time
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import Any, Protocol, cast
 
 import msgspec
 
-from samehand.connectors.kafka.envelopes import Envelope
-from samehand.models.detection.detector import Detector
+from samehand.models.records import Record
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
-from samehand.streams.monitor import Monitor
+from samehand.streams.runner import Output, Runner
 from samehand.streams.service import metrics
 from samehand.streams.service.daily_cap import NewAccounts
+from samehand.streams.service.engine_thread import EngineThread
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.settings import DAY
-from samehand.streams.state.store import Row, State
+from samehand.streams.stages.ingest import Ingested
+from samehand.streams.stages.maintenance import Steps
+from samehand.streams.state.store import Row
 
-COMMIT_SECONDS = 1.0
-_EXTRA_SECONDS = 5.0  # under a flood: fewer commits rewrite each account fewer times
-_FLOOD = 0.6  # the share of the time that is spent scoring
+_COMMIT_SECONDS = 1.0
+_BACKLOG_COMMIT_SECONDS = 5.0  # more: fewer commits rewrite each account fewer times
+_BACKLOG_RECORDS = 500  # at once: a source that has caught up gives fewer
+_BACKLOG_GAP_SECONDS = 0.5
+_BACKLOG_LAG = 2.0  # seconds
 _SWEEP_SECONDS = 3_600.0
+_NOTICES_READ = "notices read"  # alerts before this place in their log are in the checkpoint
 
-_WAIT, _SCORE, _PUBLISH, _COMMIT = map(metrics.STAGE.labels, ("wait", "score", "publish", "commit"))
+
+class Replica(Protocol):
+    """Where a backend keeps what a checkpoint adds to the ledger and the state."""
+
+    def prepare(self, samples: Sequence[Change], rows: Sequence[Row]) -> Any:
+        """Does the part that must be in the local commit. Returns what is left to do, if any."""
+
+    async def ship(self, transaction: Any) -> None:
+        """Does the rest, and returns once the ledger view shows the changes."""
 
 
-class Partition(ABC):
-    def __init__(self, number: int, backend: Backend, state: State, monitor: Monitor) -> None:
-        self.number = number
-        self.state = state
-        self.monitor = monitor
-        self.newcomers = msgspec.convert(state.get("newcomers", {}), NewAccounts, str_keys=True)
-        self.last_arrival = 0.0
-        self.lag_seconds = 0.0
+class Partition:
+    """Drives a runner from the event loop."""
+
+    def __init__(
+        self, number: int, runner: Runner, replica: Replica, backend: Backend, thread: EngineThread
+    ) -> None:
+        self.number, self.runner, self.thread = number, runner, thread
+        self._stored = {k: msgspec.json.decode(v) for k, v in runner.state.metadata().items()}
+        self.newcomers = msgspec.convert(self.get("newcomers", {}), NewAccounts, str_keys=True)
+        self.state_bytes = runner.state.size()
+        self.last_arrival = self.lag_seconds = 0.0
         self.waiting = 0  # batches
-        self._backend = backend
-        self._marks: dict[str, Any] = {}
-        self._unsent: list[Notice] = []
+        self.closed = False
+        self.pending = 0  # jobs that the agents have yet to finish
+        self.active_at = self.imported_at = -math.inf  # by the monotonic clock
+        self._last_size = 0
+        self.lock = asyncio.Lock()
+        self.skipped: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._replica, self._backend = replica, backend
+        self._unsaved: dict[str, Any] = {}
         self._to_repeat: list[Notice] = []
         self._when_committed: list[Callable[[], None]] = []
-        self._turn = asyncio.Lock()
-        self._hurry = asyncio.Event()
-        self._new_model = asyncio.Event()
-        self._half_changed = False
-        self._busy = 0.0  # seconds of scoring since the last commit
+        self._hurry, self._has_job = asyncio.Event(), asyncio.Event()
+        self._silent_since: float | None = None
 
     @property
     def rate(self) -> float:
-        return self.monitor.rate
+        """The false-alert rate in force."""
+        return self.runner.maintenance.rate
 
     @rate.setter
     def rate(self, rate: float) -> None:
-        self.monitor.rate = rate
+        self.runner.maintenance.rate = rate
 
     @property
-    def state_bytes(self) -> int:
-        return self.state.size()
+    def in_backlog(self) -> bool:
+        """Whether records are coming as fast as they can be taken."""
+        busy = self.pending > 0 or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
+        return busy and (self._last_size >= _BACKLOG_RECORDS or self.lag_seconds > _BACKLOG_LAG)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self.state.get(key, default)
+        """Returns a value that was `set`, in this run or an earlier one."""
+        return self._stored.get(key, default)
 
     def set(self, key: str, value: object) -> None:
-        self.state.set(key, value)
+        """Stores a value with the next checkpoint."""
+        self._stored[key] = self._unsaved[key] = value
+
+    def take_counts(self) -> tuple[Counter[str], Counter[str]]:
+        """Returns the records by kind, and the skipped posts by reason, since the last call."""
+        counts = self._counts, self.skipped
+        self._counts, self.skipped = Counter(), Counter()
+        return counts
+
+    def note_input(self, records: Sequence[Record]) -> None:
+        """Notes that records have been handed to the agents."""
+        self.pending += 1
+        self._last_size = len(records) or self._last_size
+
+    def count(self, ingested: Ingested, arrived: float) -> None:
+        """Adds a batch to the counts, and to the daily cap's."""
+        self._counts.update(ingested.counts)
+        self.skipped.update(ingested.skipped)
+        if ingested.counts:
+            self.last_arrival, self.active_at = arrived, time.monotonic()
+        if ingested.imported:
+            self.imported_at = time.monotonic()
+        if ingested.risk:
+            self.newcomers.add(ingested.risk, arrived)
+            self.set("newcomers", self.newcomers)
+
+    async def recover(self, holds: Callable[[str], bool]) -> None:
+        """Takes in the alerts that went out since the checkpoint, for the accounts it `holds`."""
+        published = [notice for notice in await self._read_notices() if holds(notice.account)]
+        await self.thread.call(self.runner.recover, published, time.time())
+
+    def close(self) -> None:
+        """Makes the agents drop this partition's jobs."""
+        self.closed = True
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with background(self._keep_committing(), self._keep_seeking(), self._keep_sweeping()):
+        """Commits and does maintenance beside the block."""
+        async with background(self._keep_committing(), self._keep_testing(), self._keep_sweeping()):
             yield
 
-    async def take(self, envelope: Envelope, marks: Mapping[str, Any]) -> None:
-        """`marks` say where the input stands, and are committed with the evidence."""
-        async with self._turn:
-            _WAIT.observe(max(time.time() - envelope.arrived, 0))
-            with self._changing(), _SCORE.time():
-                notices = self._observe(envelope)
-                self._marks.update(marks)
-            await self._send(notices)
-        latency = max(time.time() - envelope.arrived, 0)
-        metrics.LATENCY.observe(latency)
-        for notice in notices:
-            if isinstance(notice, Alert):
-                metrics.ALERT_LATENCY.observe(latency)
+    async def publish(self, output: Output, arrived: float | None = None) -> None:
+        """Sends alerts, redactions and scores. The caller holds the lock."""
+        await self._backend.announce(output.notices)
+        await self._backend.announce_scores(output.scores)
+        self.runner.published()
+        metrics.count_alerts(output.notices)
+        for notice in output.notices:
+            if isinstance(notice, Alert) and arrived:
+                metrics.ALERT_LATENCY.observe(max(time.time() - arrived, 0))
+            # Until its sample reaches them, other workers may still quote an author's removed post.
+            if isinstance(notice, Redaction) and notice.account in self._backend.ledger.author_of:
+                self._to_repeat.append(notice)
 
-    def use(self, detector: Detector | None) -> None:
-        self.monitor.use(detector)
-        self._new_model.set()
+    def finish(self, silent_since: float) -> None:
+        """Starts testing the accounts that have been silent since this time."""
+        self._silent_since = silent_since
+        self._has_job.set()
 
     def hurry(self) -> None:
+        """Brings the next checkpoint and any backfill forward."""
         self._hurry.set()
+        self._has_job.set()
 
     def when_committed(self, callback: Callable[[], None]) -> None:
+        """Calls back once all that was published so far is in a checkpoint."""
         self._when_committed.append(callback)
 
     async def commit(self) -> None:
-        """Waits until all that was taken so far is durable."""
+        """Waits until all that was published so far is in a checkpoint."""
         done = asyncio.Event()
         self.when_committed(done.set)
-        self.hurry()
+        self._hurry.set()
         await done.wait()
 
-    def take_counts(self) -> tuple[Counter[str], Counter[str]]:
-        """Records by kind and skipped posts by reason, since the last call."""
-        counts = self.monitor.counts.copy(), self.monitor.skipped.copy()
-        self.monitor.counts.clear()
-        self.monitor.skipped.clear()
-        return counts
-
-    @abstractmethod
-    async def _keep(self, samples: Sequence[Change], rows: Sequence[Row]) -> None:
-        """Makes the state and samples durable together, and returns once the roster shows them.
-
-        It must commit the local state before it first waits, since more posts then come in.
-        """
-
-    def _observe(self, envelope: Envelope) -> list[Notice]:
-        before, began = self.monitor.counts["new accounts"], time.monotonic()
-        notices = self.monitor.observe(envelope.records, envelope.arrived)
-        if new := self.monitor.counts["new accounts"] - before:
-            self.newcomers.add(new, envelope.arrived)
-            self._marks["newcomers"] = self.newcomers
-        self._busy += time.monotonic() - began
-        if envelope.records:
-            self.last_arrival = envelope.arrived
-        watched, samples = self._backend.ledger.author_of, self._backend.ledger.samples
-        if any(one.account in watched and one.account not in samples for one in envelope.records):
-            self.hurry()  # a new author is learned only from what is committed
-        # Until its sample is renewed, a new alert may still quote a watched author's removed post.
-        self._to_repeat += [n for n in notices if isinstance(n, Redaction) and n.account in watched]
-        return notices
-
-    async def _send(self, notices: Sequence[Notice] = ()) -> None:
-        """If it is cancelled, the notices wait for the next call."""
-        self._unsent += notices
-        if self._unsent:
-            with _PUBLISH.time():
-                await self._backend.announce(self._unsent)
-            metrics.count_alerts(self._unsent)
-            self._unsent = []
+    async def _keep_committing(self) -> None:
+        while True:
+            # At random, so that partitions do not all hold up scoring at the same moment.
+            hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
+            if not hurried and self.in_backlog:
+                await nap(self._hurry, _BACKLOG_COMMIT_SECONDS)
+            with metrics.STAGE.labels("commit").time():
+                await self._commit()
 
     async def _commit(self) -> None:
-        """The order that loses nothing: alerts; then samples, state and input position as one."""
-        async with self._turn:
-            await self._send()
-            waiting, self._when_committed = self._when_committed, []
-            repeats, self._to_repeat = self._to_repeat, []
-            with self._changing():
-                samples = self.monitor.share()
-                rows = self.monitor.flush()
-                while self._marks:
-                    self.state.set(*self._marks.popitem())
-        await self._keep(samples, rows)
+        async with self.lock:
+            waiting, repeats, values = self._when_committed, self._to_repeat, self._unsaved
+            self._when_committed, self._to_repeat, self._unsaved = [], [], {}
+            transaction = await self.thread.call(self._checkpoint, values)
+        if transaction:
+            await self._replica.ship(transaction)
         await self._backend.announce(repeats)
         for callback in waiting:
             callback()
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """After a failure midway, the state must be neither used nor committed."""
-        if self._half_changed:
-            raise RuntimeError(f"partition {self.number} was left half changed")
-        self._half_changed = True
-        yield
-        self._half_changed = False
+    def _checkpoint(self, values: Mapping[str, object]) -> Any:
+        transaction = self.runner.checkpoint(values, self._replica.prepare)
+        self.state_bytes = self.runner.state.size()
+        return transaction
 
-    async def _keep_committing(self) -> None:
+    async def _keep_testing(self) -> None:
         while True:
-            self._busy, began = 0.0, time.monotonic()
-            # At random, so that partitions do not all hold up scoring at the same moment.
-            hurried = await nap(self._hurry, COMMIT_SECONDS * random.uniform(0.7, 1.3))
-            flooded = self._busy > _FLOOD * (time.monotonic() - began)
-            if not hurried and (flooded or self.lag_seconds > COMMIT_SECONDS):
-                await nap(self._hurry, _EXTRA_SECONDS)
-            with _COMMIT.time():
-                await self._commit()
-
-    async def _keep_seeking(self) -> None:
-        while True:
-            await nap(self._new_model, None)
-            await self._in_steps(self.monitor.seek())
+            await nap(self._has_job, _COMMIT_SECONDS)  # the rate may have loosened
+            since, self._silent_since = self._silent_since, None
+            runner = self.runner
+            await self._run(runner.finish(since) if since else runner.maintenance.backfill())
 
     async def _keep_sweeping(self) -> None:
         retention = self._backend.settings.retention_days * DAY
         while True:
-            await self._in_steps(self.monitor.expire(time.time() - retention))
+            await self._run(self.runner.maintenance.expire(time.time() - retention))
             await asyncio.sleep(min(_SWEEP_SECONDS, retention / 10))
+            await self._read_notices()  # so that a restart has few to read
 
-    async def _in_steps(self, steps: Iterator[list[Notice] | None]) -> None:
-        """Rests as long as it works, which leaves half of the time for new posts."""
-        more = True
-        while more:
-            await self._backend.give_way()
-            async with self._backend.long_job:
-                async with self._turn:
-                    began = time.monotonic()
-                    with self._changing():
-                        try:
-                            notices = next(steps) or []
-                        except StopIteration:
-                            notices, more = [], False
-                    spent = time.monotonic() - began
-                    await self._send(notices)
-                await asyncio.sleep(spent)
+    async def _run(self, steps: Steps) -> None:
+        """Runs a job in steps, between which batches take their turns."""
+        while True:
+            async with self.lock:
+                output = await self.thread.call(self.runner.step, steps)
+                await self.publish(output or Output())
+            if output is None:
+                return
+
+    async def _read_notices(self) -> list[Notice]:
+        notices: list[Notice] = []
+        async with aclosing(cast(Any, self._backend.notices(self.get(_NOTICES_READ, 0)))) as pages:
+            async for page in pages:
+                notices += page.items
+                if page.caught_up:
+                    break
+        self.set(_NOTICES_READ, page.position)
+        return notices

@@ -1,4 +1,4 @@
-"""Two habits of every long-running part."""
+"""Background tasks and interruptible sleep."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine

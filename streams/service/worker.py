@@ -1,73 +1,143 @@
-"""One worker: its model, the partitions it holds, and its reports."""
+"""One worker: its engine, the partitions that it holds, and its background jobs."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from samehand.models.detection.detector import Detector
+from samehand.models.ledger_view import LedgerView
+from samehand.models.records import Record
 from samehand.models.schema.ledger import Change, Sample, key_of
 from samehand.streams.backends.base import Backend
-from samehand.streams.service.partition import Partition
+from samehand.streams.engine import Engine
+from samehand.streams.model_manager import ModelManager
+from samehand.streams.runner import Runner
+from samehand.streams.service.engine_thread import EngineThread
+from samehand.streams.service.job import Job
+from samehand.streams.service.learning import LearningLoop
+from samehand.streams.service.partition import Partition, Replica
 from samehand.streams.service.reporter import Reporter
 from samehand.streams.service.tasks import background
-from samehand.streams.service.teacher import Teacher
 from samehand.streams.service.watchlist_jobs import WatchlistJobs
 from samehand.streams.settings import DAY
+from samehand.streams.stages.featurise import Featuriser, MicroBatch
+from samehand.streams.state.store import State
 
 _SAMPLES = key_of(Sample, "")
+_Result = TypeVar("_Result")
 
 
 class Worker:
+    """Scores some partitions with one model."""
+
+    first_stage: Callable[[Any], Awaitable[None]]  # the agents' inlet, once they are added
+
     def __init__(self, name: str, backend: Backend, folder: Path) -> None:
         self.name = name
         self.assigned: set[int] | None = None  # None until it is told, and during a rebalance
         self.partitions: dict[int, Partition] = {}
+        self.thread = EngineThread()
         self._backend = backend
-        half_life = backend.settings.half_life_days * DAY
-        path = folder / "model.npz"
-        self._teacher = Teacher(backend.ledger, half_life, path, self._use, backend.enrolling)
+        models = ModelManager(backend.settings.half_life_days * DAY, folder / "model.npz")
+        # The engine has a view of its own, since the backend's changes on the event loop.
+        self.engine = Engine(LedgerView(backend.erasure_key), models)
+        self._featuriser = Featuriser()
+        self._learning = LearningLoop(self.engine, self.thread, self._featuriser, self.partitions)
         self._reporter = Reporter(self, backend)
 
     @property
+    def ready(self) -> bool:
+        """Whether it holds all the partitions that it was assigned."""
+        return self.assigned is not None and self.assigned <= self.partitions.keys()
+
+    @property
     def detector(self) -> Detector | None:
-        return self._teacher.detector
+        """The model in use."""
+        return self.engine.detector
 
     @property
     def learned_at(self) -> float | None:
-        return self._teacher.learned_at
-
-    @property
-    def ready(self) -> bool:
-        return self.assigned is not None and self.assigned <= self.partitions.keys()
+        """When the model last changed."""
+        return self._learning.learned_at
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Follows the ledger, learns and reports beside the block."""
         self._backend.on_change.append(self._note_changes)
-        await self._teacher.start()
-        async with background(self._teacher.run(), self._reporter.run()):
-            yield
+        try:
+            await self.thread.call(self.engine.receive, self._backend.ledger.changes())
+            async with background(self._learning.run(), self._reporter.run()):
+                yield
+            await self._learning.save()
+        finally:
+            self._backend.on_change.remove(self._note_changes)
+            self.thread.shutdown(wait=False)
         self._backend.pin(f"worker/{self.name}", None)
 
     @asynccontextmanager
-    async def holding(self, partition: Partition) -> AsyncIterator[None]:
+    async def holding(
+        self,
+        number: int,
+        state: State,
+        replica: Replica,
+        holds: Callable[[str], bool] = lambda account: True,
+        **options: Any,
+    ) -> AsyncIterator[Partition]:
+        """Runs a partition beside the block. The options are its runner's."""
+        settings, backend = self._backend.settings, self._backend
+        options["score_threshold"] = settings.score_threshold
+        opening = self.thread.submit(
+            Runner, state, self.engine, settings.false_alert_rate, **options
+        )
+        try:
+            runner = await asyncio.shield(asyncio.wrap_future(opening))
+            partition = await self.thread.call(
+                Partition, number, runner, replica, backend, self.thread
+            )
+            await partition.recover(holds)
+            async with self._listed(partition), partition.running():
+                yield partition
+        finally:
+            # The engine's thread must be done with the state before that is closed.
+            await asyncio.shield(self.thread.call(self._release, opening, backend.ledger.changes()))
+
+    async def submit(self, job: Job[Sequence[Record]]) -> None:
+        """Hands records to the agents, waiting while they have no room."""
+        job.partition.note_input(job.value)
+        await self.first_stage(job)
+
+    def featurise(self, records: Sequence[Record]) -> list[MicroBatch]:
+        """Featurises records, on the engine thread. All partitions count to its update points."""
+        return [*self._featuriser.add(records, self.detector), *self._featuriser.flush()]
+
+    async def query(self, read: Callable[[Runner], _Result]) -> dict[int, _Result]:
+        """Calls `read` on the engine thread for each partition held."""
+        calls = {n: self.thread.call(read, one.runner) for n, one in self.partitions.items()}
+        return dict(zip(calls, await asyncio.gather(*calls.values()), strict=True))
+
+    @asynccontextmanager
+    async def _listed(self, partition: Partition) -> AsyncIterator[None]:
         jobs = WatchlistJobs(self._backend, partition, self)
         duties = [jobs.keep_reviewing, jobs.keep_studying] if partition.number == 0 else []
-        partition.use(self._teacher.detector)
         self.partitions[partition.number] = partition
         try:
             self._reporter.report()
-            async with partition.running(), background(*(duty() for duty in duties)):
+            async with background(*(duty() for duty in duties)):
                 yield
         finally:
             self._reporter.count(self.partitions.pop(partition.number))
+            partition.close()
 
-    def _use(self, detector: Detector | None) -> None:
-        for partition in self.partitions.values():
-            partition.use(detector)
-        self._reporter.report()
+    def _release(self, opening: Future[Runner], stored: Sequence[Change]) -> None:
+        opening.result().close()
+        self.engine.resync(stored)
 
     def _note_changes(self, changes: Sequence[Change]) -> None:
-        self._teacher.wake.set()
+        received = self.thread.call(self.engine.receive, changes)
+        received.add_done_callback(lambda _: self._learning.wake.set())
         if not all(change.key.startswith(_SAMPLES) for change in changes):
             for partition in self.partitions.values():
-                partition.hurry()  # a commit shares the posts of accounts that are now watched
+                partition.hurry()  # a checkpoint removes erased accounts

@@ -1,124 +1,198 @@
-"""Decides which posts of a round are new, and lines them up by account."""
+"""Stage 2, ingest: keeps a batch's new posts, and applies its edits, deletes and erasures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from samehand.models.compiled import Bytes, Indices, kernel
-from samehand.models.text.copies import Hashes
-from samehand.streams.stages.featurise import Posts
-from samehand.streams.state.account import MARK_BYTES, Account, PackedPosts
+from samehand.models.compiled import Indices
+from samehand.models.detection.alpha_spending import WINDOW, share_spent
+from samehand.models.ledger_view import LedgerView
+from samehand.models.records import Delete, Edit, Erase, Post
+from samehand.models.schema.alerts import Notice, Redaction
+from samehand.streams.stages.featurise import (
+    KEPT_CHARS,
+    Amendment,
+    Featurised,
+    MicroBatch,
+    featurise,
+)
+from samehand.streams.stages.sample import COHORT_STEP, Sampler, last_milestone
+from samehand.streams.state import dedup
+from samehand.streams.state.account import Account
+from samehand.streams.state.account_batch import AccountBatch
 from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.columns import hash_ids
+from samehand.streams.state.tombstones import ANY_TIME
 
-_REASONS = ("", "no words of its own", "forgotten account", "seen before", "repeated text")
-_NEW, _NO_WORDS, _FORGOTTEN, _SEEN, _REPEATED = range(len(_REASONS))
-
-
-class Admission(NamedTuple):
-    places: Indices  # of the new posts, one account after another
-    bounds: Indices  # of each account's, in `places`
-    earliest: list[float]  # the time of each account's first dated one, or infinity
-    packed_posts: PackedPosts  # the new posts, in the same order
-    skipped: Counter[str]
+_MOST_ALIASES = 1000  # of one account
+# What the post at each count adds to its account's risk of a false alert.
+_RISK = np.diff([share_spent(count) for count in range(WINDOW + 2)], prepend=0)
 
 
-def admit(
-    posts: Posts, accounts: Sequence[Account], forgotten: list[int], store: Accounts, now: int
-) -> Admission:
-    """`accounts` go with the posts' names, and `forgotten` are places among them."""
-    owners, ids = posts.columns.owners, posts.columns.ids
-    reasons = np.where(posts.fingerprints == 0, _NO_WORDS, _NEW).astype(np.uint8)
-    if forgotten:
-        reasons[np.isin(owners, forgotten)] = _FORGOTTEN
-    order = np.argsort(owners.astype(np.min_scalar_type(len(accounts))), kind="stable")
-    for gone in _long_gone(posts, order, accounts, store):
-        reasons[gone] = np.where(reasons[gone] == _NEW, _SEEN, reasons[gone])
-    marks = _joined([account.marks for account in accounts])
-    dropped = _joined([account.dropped for account in accounts])
-    scratch = np.empty((2, len(order) + np.diff(marks[1]).max()), np.uint64)
-    _sift((order, owners, ids, posts.fingerprints), marks, dropped, scratch, reasons)
-    places = order[reasons[order] == _NEW]
-    bounds = owners[places].searchsorted(np.arange(len(accounts) + 1))
-    counts = np.bincount(reasons).tolist()
-    skipped = Counter({why: n for why, n in zip(_REASONS, counts, strict=False) if why and n})
-    times, earliest = posts.columns.times[places], np.full(len(accounts), np.inf)
-    np.minimum.at(earliest, owners[places], np.where(times > 0, times, np.inf))
-    return Admission(places, bounds, earliest.tolist(), _packed_posts(posts, places, now), skipped)
+class Arrivals(NamedTuple):
+    """The new posts that are evidence against their accounts, in the order of the input."""
+
+    posts: Featurised
+    accounts: AccountBatch
+    rows: Indices  # among the posts
+    owners: Indices  # among the accounts
+    counts: Indices  # each owner's, once it had the post
 
 
-def _long_gone(
-    posts: Posts, order: Indices, accounts: Sequence[Account], store: Accounts
-) -> Iterator[Indices]:
-    """The places of posts whose tombstones are not in their accounts' heads."""
-    owners, ids, times = posts.columns[:3]
-    if busy := [at for at, account in enumerate(accounts) if account.filed]:
-        runs = owners[order].searchsorted(np.add.outer(busy, (0, 1))).tolist()
-        for at, (start, stop) in zip(busy, runs, strict=True):
-            own = order[start:stop]
-            if len(
-                filed := store.tombstones.filed(accounts[at], times[own].min(), times[own].max())
-            ):
-                yield own[np.isin(ids[own], filed)]
-    if posts.indexed and (unclaimed := store.tombstones.unclaimed(store.nobody())):
-        yield np.array([at for at in posts.indexed if ids.item(at) in unclaimed], np.intp)
+@dataclass
+class Ingested:
+    """What a batch changed."""
+
+    arrivals: Arrivals | None = None
+    notices: list[Notice] = field(default_factory=list)
+    removed_scores: list[Redaction] = field(default_factory=list)
+    changed: set[str] = field(default_factory=set)  # accounts, other than by arrivals
+    imported: set[str] = field(default_factory=set)  # accounts that gained history
+    counts: Counter[str] = field(default_factory=Counter)  # records by kind, and new accounts
+    skipped: Counter[str] = field(default_factory=Counter)  # posts, by reason
+    risk: float = 0.0  # the false alerts risked, as a multiple of the rate
 
 
-def _joined(parts: Sequence[bytearray]) -> tuple[Hashes, Indices]:
-    sizes = np.fromiter(map(len, parts), np.intp, len(parts))
-    return np.frombuffer(b"".join(parts), np.uint64), np.append(0, sizes.cumsum() // 8)
+class Ingester:
+    """Applies batches to one partition's accounts. A record taken before changes nothing."""
 
+    def __init__(self, accounts: Accounts, ledger: LedgerView, sampler: Sampler) -> None:
+        self._accounts = accounts
+        self._ledger = ledger
+        self._sampler = sampler
 
-def _packed_posts(posts: Posts, places: Indices, now: int) -> PackedPosts:
-    columns = posts.columns
-    marks = np.empty((len(places), MARK_BYTES // 8), np.uint64)
-    marks[:, 0], marks[:, 1], marks[:, 2] = columns.ids[places], posts.fingerprints[places], now
-    bounds = np.append(0, columns.sizes[places].cumsum())
-    packed = bytearray(int(bounds[-1]))
-    source, target = np.frombuffer(posts.packed, np.uint8), np.frombuffer(packed, np.uint8)
-    _gather(source, posts.bounds[places], bounds, target)
-    indexed = [posts.indexed.get(at, "") for at in places.tolist()] if posts.indexed else []
-    return PackedPosts(
-        marks.tobytes(), packed, bounds.tolist(), columns.times[places].tolist(), indexed
-    )
+    def ingest(self, batch: MicroBatch, now: int) -> Ingested:
+        """Applies a batch that arrived at `now`."""
+        result, posts = Ingested(), batch.posts
+        if posts:
+            result.counts["posts"] = len(posts.columns.owners)
+        elif edited := self._amend(batch.amendments, now, result):
+            posts = featurise(edited, None)
+        if posts:
+            self._admit(posts, now, result)
+        for name in result.changed:
+            self._sampler.note_change(name)
+        return result
 
+    def _admit(self, posts: Featurised, now: int, result: Ingested) -> None:
+        columns = posts.columns
+        accounts = AccountBatch.open(self._accounts, columns.names, now)
+        rows = self._new_rows(posts, accounts, result)
+        counts = np.zeros(len(columns.owners), np.intp)
+        counts[rows] = accounts.append(columns, rows, now)
 
-@kernel
-def _gather(source: Bytes, starts: Indices, bounds: Indices, target: Bytes) -> None:
-    for run in range(len(starts)):
-        given, taken = source[starts[run] :], target[bounds[run] : bounds[run + 1]]
-        for at in range(len(taken)):
-            taken[at] = given[at]
+        for owner in np.unique(columns.owners[rows[columns.history[rows]]]).tolist():
+            result.imported.add(name := columns.names[owner])
+            self._sampler.note_history(self._accounts.load(())[name])
+        counts[columns.history] = 0
+        # Watched and exempt accounts never alert, so their posts count as tested.
+        spared = {*self._ledger.author_of.keys() & columns.names}
+        if spared := spared | (self._ledger.exemptions.keys() & columns.names):
+            is_spared = np.array([name in spared for name in columns.names])[columns.owners]
+            posted = accounts.select(np.unique(columns.owners[is_spared & (counts > 0)]))
+            posted.note_tests(posted.counts(), np.zeros(len(posted), np.bool_), "")
+            result.changed.update(posted.names)
+            counts[is_spared] = 0
 
+        if len(rows := np.flatnonzero(counts)):
+            result.arrivals = Arrivals(posts, accounts, rows, columns.owners[rows], counts[rows])
+            self._note_arrivals(result.arrivals, result)
 
-@kernel
-def _sift(
-    posts: tuple[Indices, Indices, Hashes, Hashes],
-    marked: tuple[Hashes, Indices],
-    dropped: tuple[Hashes, Indices],
-    scratch: Hashes,
-    reasons: Bytes,
-) -> None:
-    (order, owners, ids, prints), known_ids, known_prints = posts, scratch[0], scratch[1]
-    owner, size = -1, 0
-    for post in order:
-        if owners[post] != owner:
-            owner = owners[post]
-            marks = marked[0][marked[1][owner] : marked[1][owner + 1]]
-            size = len(marks) // 3
-            for at in range(size):
-                known_ids[at], known_prints[at] = marks[3 * at], marks[3 * at + 1]
-        if reasons[post] != _NEW:
-            continue
-        id_, print_, seen, repeated = ids[post], prints[post], False, False
-        for gone in dropped[0][dropped[1][owner] : dropped[1][owner + 1]]:
-            seen |= gone == id_
-        for known in range(size):
-            seen |= known_ids[known] == id_
-            repeated |= known_prints[known] == print_
-        if seen or repeated:
-            reasons[post] = _SEEN if seen else _REPEATED
-        else:
-            known_ids[size], known_prints[size] = id_, print_
-            size += 1
+    def _new_rows(self, posts: Featurised, accounts: AccountBatch, result: Ingested) -> Indices:
+        columns = posts.columns
+        reasons = np.where(columns.fingerprints == 0, dedup.NO_WORDS, dedup.NEW).astype(np.uint8)
+        if self._ledger.erasures:
+            erased = accounts.where(lambda one: not one.kept and self._ledger.is_erased(one.name))
+            reasons[erased[columns.owners]] = dedup.FORGOTTEN
+        rows = accounts.find_new(columns, reasons)
+        counts = zip(dedup.REASONS, np.bincount(reasons).tolist(), strict=False)
+        result.skipped.update({reason: count for reason, count in counts if reason and count})
+        return rows
+
+    def _note_arrivals(self, arrivals: Arrivals, result: Ingested) -> None:
+        names, counts = arrivals.posts.columns.names, arrivals.counts
+        result.counts["new accounts"] = int(np.count_nonzero(counts == 1))
+        result.risk = float(_RISK.take(counts, mode="clip").sum())
+        due = counts % COHORT_STEP == 0
+        columns = (
+            arrivals.owners[due],
+            counts[due],
+            arrivals.posts.columns.times[arrivals.rows[due]],
+        )
+        for owner, count, _ in zip(*(column.tolist() for column in columns), strict=True):
+            if count == last_milestone(count):
+                self._sampler.note_milestone(names[owner], count)  # TIME
+
+    def _amend(self, amendments: Sequence[Amendment], now: int, result: Ingested) -> list[Post]:
+        """Returns the new texts of edited posts, which are then admitted like any post."""
+        self._accounts.load([one.account for one in amendments])
+        edited: list[Post] = []
+        for amendment in amendments:
+            match amendment:
+                case Edit(post):
+                    result.counts["edits"] += 1
+                    edited += self._edit(post, result)
+                    self._note_aliases(amendment, now)
+                case Delete():
+                    result.counts["deletes"] += 1
+                    self._delete(amendment, now, result)
+                case Erase(name):
+                    result.counts["erasures"] += 1
+                    self._erase(name, result)
+        return edited
+
+    def _edit(self, post: Post, result: Ingested) -> list[Post]:
+        account = self._accounts.get(post.account)
+        if account is None or (at := account.position_of(post.id)) is None:
+            return [post]
+        old = self._accounts.kept_posts(account)[at]
+        if old.text == post.text[:KEPT_CHARS]:
+            return []
+        self._accounts.remove_posts(account, at, at + 1)
+        result.changed.add(account.name)
+        if account.scored:
+            result.removed_scores.append(Redaction(account.name, post.id))
+        return [replace(post, history=old.history)]
+
+    def _note_aliases(self, edit: Edit, now: int) -> None:
+        if edit.aliases and (account := self._open(edit.account, now)):
+            aliases = account.aliases | dict.fromkeys(edit.aliases, edit.post.id)
+            account.aliases = dict([*aliases.items()][-_MOST_ALIASES:])
+            self._accounts.touch(account)
+
+    def _delete(self, delete: Delete, now: int, result: Ingested) -> None:
+        accounts, name = self._accounts, delete.account
+        # An account is opened even for this, since a delete may overtake its post.
+        if not (owners := [self._open(name, now)] if name else accounts.owners(delete.id)):
+            accounts.tombstones.add_unclaimed(nobody := accounts.nobody(), delete.id)
+            accounts.touch(nobody)
+        for account in filter(None, owners):
+            post_id, times = account.aliases.get(delete.id, delete.id), list(ANY_TIME)
+            if (at := account.position_of(post_id)) is not None:
+                times = [post.time for post in accounts.remove_posts(account, at, at + 1)]
+            accounts.tombstones.add(account, hash_ids([post_id]).tobytes(), times)
+            accounts.touch(account)
+            self._note_loss(account, "its posts were deleted", post_id, result)
+
+    def _open(self, name: str, now: int) -> Account | None:
+        if self._ledger.is_erased(name):
+            return None
+        return self._accounts.get(name) or self._accounts.add(Account(name, now))
+
+    def _erase(self, name: str, result: Ingested) -> None:
+        if account := self._accounts.get(name):
+            self._accounts.remove(account)
+            self._note_loss(account, "its owner deleted the account", None, result)
+
+    def _note_loss(self, account: Account, why: str, post_id: str | None, result: Ingested) -> None:
+        self._sampler.note_loss(account.name, why)
+        result.changed.add(account.name)
+        watched = account.name in self._ledger.author_of
+        if account.quotable or watched:
+            result.notices.append(Redaction(account.name, post_id))
+        if account.scored or (watched and post_id is None):
+            result.removed_scores.append(Redaction(account.name, post_id))

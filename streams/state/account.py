@@ -1,35 +1,20 @@
-"""What is remembered of one account."""
+"""The stored form of one account. Fields are stored by position, so their order is fixed."""
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-import mmh3
 import msgspec
 import numpy as np
 from msgspec import Struct, field
-from numpy.typing import NDArray
 
 from samehand.models.records import Post
+from samehand.streams.state.columns import hash_ids, pack_post
 
-# For each kept post: a hash of its id, a hash of its normalised text, and its time of arrival.
-MARK_BYTES = 3 * 8
-_HASH_BYTES = 8
+# A kept post's dedup key: a hash of its id, a hash of its normalised text, and its arrival time.
+KEY_BYTES = 3 * 8
 _MAX_QUOTED = 2000
 
-pack_post = msgspec.msgpack.Encoder().encode
-unpack_post = msgspec.msgpack.Decoder(Post).decode
 _unpack_posts = msgspec.msgpack.Decoder(list[Post]).decode
-
-
-class PackedPosts(NamedTuple):
-    """New posts in the form in which they are kept, each account's in a row."""
-
-    marks: bytes
-    packed: bytearray
-    bounds: list[int]  # of each post in `packed`
-    times: list[float]
-    indexed: list[str]  # each post's id if it is indexed; or empty, if none is
 
 
 class PostPage(Struct, array_like=True, gc=False):
@@ -42,16 +27,18 @@ class PostPage(Struct, array_like=True, gc=False):
 
     @staticmethod
     def of(posts: Sequence[Post]) -> "PostPage":
+        """Packs posts into a page."""
         newest = max((post.time for post in posts), default=0.0)
         indexed = tuple(post.id for post in posts if post.indexed)
         return PostPage(len(posts), newest, bytearray().join(map(pack_post, posts)), indexed)
 
     def posts(self) -> list[Post]:
+        """Unpacks the page."""
         return _unpack_posts(b"\xdc" + self.size.to_bytes(2) + self.packed)  # a MessagePack array
 
 
 class PageRef(Struct, array_like=True, gc=False):
-    """Where some of an account's older posts are stored."""
+    """Where a page of older posts is stored."""
 
     number: int
     size: int
@@ -59,78 +46,85 @@ class PageRef(Struct, array_like=True, gc=False):
 
 
 class TombstonePage(Struct, array_like=True, gc=False):
-    """Where some ids that must not come back are stored, and when their posts were written."""
+    """Where a page of tombstones is stored, and when their posts were written."""
 
     number: int
     oldest: float
     newest: float
 
 
-class Raised(Struct, array_like=True, gc=False):
+class LastAlert(Struct, array_like=True, gc=False):
     """The last alert of one kind for one watched author."""
 
     revision: int
-    level: float  # the false-alert rate of a style alert; the number of posts in a copy alert
+    measure: float  # the false-alert rate of a style alert; the number of posts in a copy alert
 
 
 class Account(Struct, array_like=True, gc=False):
-    """Its kept posts are those in `pages`, then those in `latest`, in order of arrival."""
+    """One account. Its kept posts are those in `pages`, then `latest`, in order of arrival."""
 
     name: str
     opened: int  # when its first record arrived
     first_seen: float = 0.0  # the earliest time on its posts
     count: int = 0  # posts that were evidence, kept or not
-    looked: int = 0  # `count` at the last look
+    tested: int = 0  # `count` at the last test
     latest: PostPage = field(default_factory=PostPage)
     pages: list[PageRef] = []
-    marks: bytearray = field(default_factory=bytearray)
-    dropped: bytearray = field(default_factory=bytearray)  # ids that must not come back
-    dropped_span: tuple[float, ...] = ()  # the least and greatest of their posts' times
-    filed: list[TombstonePage] = []  # earlier such ids
-    ranked: bool = False
-    candidate_of: str = ""  # the model whose last look found it promising
-    raised: dict[str, Raised] = {}
+    dedup_keys: bytearray = field(default_factory=bytearray)
+    tombstones: bytearray = field(default_factory=bytearray)  # ids that must not come back
+    tombstone_times: tuple[float, ...] = ()  # the least and greatest of their posts' times
+    tombstone_pages: list[TombstonePage] = []
+    ranked: bool = False  # it has been a candidate
+    candidate_of: str = ""  # the model whose prefilter passed it at its last test
+    raised: dict[str, LastAlert] = {}
     copies: dict[str, int] = {}
     quotable: bool = False  # alerts may quote it, so they must hear of its deletes
     quotable_ids: list[str] = []  # indexed posts that are no longer kept
+    aliases: dict[str, str] = {}  # from the ids that edits gave a post to its own
+    scored: bool = False  # a post's score was published, so its readers must hear of deletes
 
     @property
     def kept(self) -> int:
-        return len(self.marks) // MARK_BYTES
+        """How many posts are kept."""
+        return len(self.dedup_keys) // KEY_BYTES
 
     @property
     def judged_by(self) -> str | None:
-        """The model that has it as a candidate, if any; "" with posts since its last look."""
-        return (self.candidate_of or None) if self.looked == self.count else ""
+        """The model that has it as a candidate, if any; "" with posts since its last test."""
+        return (self.candidate_of or None) if self.tested == self.count else ""
 
     @property
     def oldest_arrival(self) -> int | None:
-        """What retention counts from. An account that alerts may quote outlasts its posts."""
-        if self.marks:
-            return int.from_bytes(self.marks[2 * _HASH_BYTES : MARK_BYTES], sys.byteorder)
+        """The time that retention counts from. An account that alerts quote outlasts its posts."""
+        if self.dedup_keys:
+            return int.from_bytes(self.dedup_keys[KEY_BYTES - 8 : KEY_BYTES], sys.byteorder)
         return None if self.quotable else self.opened
 
+    @property
+    def last_arrival(self) -> int:
+        """When its latest kept post arrived, or 0."""
+        return int.from_bytes(self.dedup_keys[-8:], sys.byteorder)
+
     def position_of(self, post_id: str) -> int | None:
-        at = self.marks.find(hash_ids([post_id]).tobytes())
-        return None if at < 0 else at // MARK_BYTES
+        """Finds a post among those kept."""
+        at = self.dedup_keys.find(hash_ids([post_id]).tobytes())
+        return None if at < 0 else at // KEY_BYTES
 
     def arrived_before(self, cutoff: float) -> int:
-        return int(np.count_nonzero(np.frombuffer(bytes(self.marks), np.uint64)[2::3] < cutoff))
+        """Counts the kept posts that arrived before a time."""
+        arrivals = np.frombuffer(bytes(self.dedup_keys), np.uint64)[2::3]
+        return int(np.count_nonzero(arrivals < cutoff))
 
-    def unmark(self, start: int, size: int, indexed: Iterable[str]) -> None:
-        """Notes that a run of posts, of which these were indexed, is no longer kept."""
-        del self.marks[start * MARK_BYTES : (start + size) * MARK_BYTES]
-        if self.quotable:
+    def drop_keys(self, start: int, size: int, indexed: Iterable[str]) -> bytes:
+        """Notes that a run of posts is no longer kept, and returns the hashes of their ids."""
+        run = slice(start * KEY_BYTES, (start + size) * KEY_BYTES)
+        ids = np.frombuffer(self.dedup_keys[run], np.uint64)[::3].tobytes()
+        del self.dedup_keys[run]
+        self.note_quotable(indexed)
+        return ids
+
+    def note_quotable(self, indexed: Iterable[str]) -> None:
+        """Remembers ids of posts that are not kept, so that their deletes still reach alerts."""
+        if self.quotable or self.scored:
             self.quotable_ids += indexed
             del self.quotable_ids[:-_MAX_QUOTED]
-
-    def drop_page(self, index: int, indexed: Iterable[str]) -> bytes:
-        """Lets its posts go to make room, and returns the hashes of their ids."""
-        start, size = sum(page.size for page in self.pages[:index]), self.pages.pop(index).size
-        marks = self.marks[start * MARK_BYTES : (start + size) * MARK_BYTES]
-        self.unmark(start, size, indexed)
-        return np.frombuffer(marks, np.uint64)[::3].tobytes()
-
-
-def hash_ids(ids: Iterable[str]) -> NDArray[np.uint64]:
-    return np.frombuffer(b"".join(map(mmh3.hash_bytes, ids)), np.uint64)[::2]

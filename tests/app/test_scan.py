@@ -1,8 +1,10 @@
+import asyncio
 import gzip
 import json
 import math
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +14,10 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from samehand.cli import main
+from samehand.connectors.files import ReadOptions
 from samehand.models.records import MAX_TEXT_CHARS, Post
-from tests import invented
+from samehand.scanning import Scan
+from tests import exports, invented
 from tests.invented import DAY, START, Writer, as_line, write_posts
 
 ALIASES = {(f"alias-{n}", f"watched-{n}") for n in range(3)}
@@ -73,7 +77,7 @@ def test_alerts_do_not_depend_on_how_the_feed_is_stored(tmp_path):
 @pytest.fixture
 def ahead(monkeypatch):
     """Calling it makes every file count as large."""
-    return lambda: monkeypatch.setattr("samehand.commands.scan._is_large", lambda source: True)
+    return lambda: monkeypatch.setattr("samehand.scanning._is_large", lambda source: True)
 
 
 def test_a_second_process_reads_to_the_same_alerts_while_the_model_is_refitted(tmp_path, ahead):
@@ -164,7 +168,7 @@ def test_an_author_who_posts_only_a_template_is_named(tmp_path):
     spam = [Post(str(n), "spammer", START + n, text + "abcdefghijklmnopqrst"[n]) for n in range(20)]
     write_posts(tmp_path / "history.jsonl", invented.history() + spam)
     (tmp_path / "watchlist.txt").write_text("spammer")
-    assert "Cannot look for spammer" in scan("feed.jsonl", *TAUGHT).stderr
+    assert "Cannot look for spammer" in scan("feed.jsonl", *TAUGHT, status=1).stderr
 
 
 def test_an_author_with_few_posts_is_still_learning(tmp_path):
@@ -212,15 +216,84 @@ def test_mistakes_are_named(tmp_path, args, status, message):
 
 
 def test_the_same_name_on_two_platforms_is_two_accounts(tmp_path):
-    from samehand.scanning import Scan
-
+    tweets = map(exports.tweet_v1, Writer(1).posts("name", 12))
+    comments = map(exports.reddit_comment, Writer(2).posts("name", 15, START + DAY))
+    for name, values in (("tweets", tweets), ("comments", comments)):
+        (tmp_path / name).write_text("".join(json.dumps(value) + "\n" for value in values))
     with Scan(print) as run:
-        run.watch(["name"])
-        run.feed(Writer(1).posts("name", 12), "twitter")
-        run.feed(Writer(2).posts("name", 15, START + DAY), "reddit")
-        run.commit()
-        assert len(run.ledger.posts_of("name")) == 12
-        assert "reddit:name" in run.ledger.samples
+        for name in ("tweets", "comments"):
+            list(run.read(name, ReadOptions()))
+        counts = [run.runner.accounts.get(name).count for name in ("name", "reddit:name")]
+    assert counts == [12, 15]
+
+
+def test_a_scan_that_could_find_nothing_fails_and_says_what_to_do(tmp_path):
+    shutil.copy("feed.jsonl", "copy.jsonl")
+    for history in ("feed.jsonl", "copy.jsonl"):
+        result = scan("feed.jsonl", *TAUGHT, "--history", history, status=1)
+        assert "Leave out --history" in result.stderr
+    assert "--watchlist" in scan("feed.jsonl", status=1).stderr
+    assert "kept in the state" in scan("feed.jsonl", "--state", "state", status=1).stderr
+    assert pairs(scan("empty.jsonl", *TAUGHT, "--state", "state")) == ALIASES
+    assert (
+        "Too little background" in scan("history.jsonl", *few_strangers(tmp_path), status=1).stderr
+    )
+
+
+def few_strangers(folder):
+    write_posts(folder / "history.jsonl", invented.history(background=3))
+    return "--watchlist", "watchlist.txt"
+
+
+def test_a_looser_rate_on_saved_state_tests_the_held_evidence_again():
+    assert scan("feed.jsonl", *TAUGHT, "--state", "s", "--false-alert-rate", "1e-30").stdout == ""
+    assert pairs(scan("empty.jsonl", "--state", "s")) == ALIASES
+
+
+def test_each_posts_score_can_be_written(tmp_path):
+    plain = scan("feed.jsonl", *TAUGHT)
+    assert scan("feed.jsonl", *TAUGHT, "--scores", "scores.jsonl").stdout == plain.stdout
+    scores = alerts((tmp_path / "scores.jsonl").read_text())
+    assert {(one["account"], one["watched"]) for one in scores} >= ALIASES
+    assert all(one["score"] >= 2 and one["stranger_rate"] <= 0.01 for one in scores)
+
+
+def test_a_scan_works_inside_a_running_event_loop_and_leaves_its_posts_alone():
+    history, found = invented.history(), []
+
+    async def run():
+        with Scan(found.append) as scan:
+            scan.teach(history)
+            scan.watch(invented.watchlist())
+            scan.feed(invented.feed())
+            scan.finish()
+
+    asyncio.run(run())
+    assert {(alert.account, alert.watched) for alert in found} == ALIASES
+    assert history == invented.history()
+
+
+def test_a_resumed_scan_gives_the_alerts_of_one_that_was_not_cut_short(tmp_path, monkeypatch):
+    monkeypatch.setattr("samehand.streams.backends.batch._CHECKPOINT_POSTS", 500)
+    authors = [Writer(n).posts(f"watched-{n}", 30, START + 30 * DAY) for n in range(8)]
+    feed = invented.in_time_order([invented.feed(aliases=8, strangers=150), *authors])
+
+    def run(folder, posts):
+        found = []
+        with Scan(found.append, rate=0.02, folder=tmp_path / folder) as scan:
+            scan.teach(invented.history(8))
+            scan.watch(invented.watchlist(8))
+            scan.learn()
+            scan.commit()
+            scan.feed(posts)
+            scan.finish() if posts is feed else scan.catch_up()
+        return {(one.id, one.revision): (one.post_count, one.score) for one in found}
+
+    whole, before = run("whole", feed), run("resumed", feed[:2000])
+    resumed = before | run("resumed", feed)
+    assert len(before) < len(whole)
+    assert resumed.keys() == whole.keys()
+    assert all(resumed[key] == pytest.approx(whole[key], abs=0.02) for key in whole)
 
 
 def test_state_survives_a_kill_in_mid_feed(tmp_path):

@@ -1,4 +1,4 @@
-"""`samehand`, with a monitor that fails once the file named by $TRIPWIRE exists.
+"""`samehand`, with a score stage that fails once the file named by $TRIPWIRE exists.
 
 It fails after taking a batch in, so the state is left changed and the batch's alerts unsent.
 """
@@ -7,18 +7,18 @@ import os
 from pathlib import Path
 
 from samehand.cli import main
-from samehand.streams.monitor import Monitor
+from samehand.streams.runner import Runner
 
-_observe = Monitor.observe
+_score = Runner.score
 
 
-def _observe_then_fail(self, records, now):
-    notices = _observe(self, records, now)
+def _score_then_fail(self, ingested):
+    scored = _score(self, ingested)
     if Path(os.environ["TRIPWIRE"]).exists():
         raise RuntimeError("tripped")
-    return notices
+    return scored
 
 
 if __name__ == "__main__":
-    Monitor.observe = _observe_then_fail
+    Runner.score = _score_then_fail
     main()

@@ -1,5 +1,6 @@
-"""A monitor with its own state and ledger, and no service around it."""
+"""A runner with its own state and ledger, and no service around it."""
 
+from collections import Counter
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -7,8 +8,10 @@ from msgspec.structs import replace
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.ledger import WatchEntry, put
+from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
-from samehand.streams.monitor import Monitor
+from samehand.streams.runner import Runner
+from samehand.streams.stages.featurise import Featuriser
 from samehand.streams.state.store import State
 from tests import invented
 from tests.invented import DAY, START
@@ -23,33 +26,61 @@ def entry(name, **terms):
 
 
 class Partition:
+    """It has no update points: its model changes only at `learn` and `finish`."""
+
     def __init__(self, folder=None, **options):
         self.state = State(folder)
         self.ledger = LedgerView(b"key")
-        self.monitor = Monitor(self.state, self.ledger, 0.001, **options)
+        self.engine = Engine(self.ledger, ModelManager(DEFAULT_HALF_LIFE, None))
+        self.engine.update_due = False
+        self.runner = Runner(self.state, self.engine, 0.001, **options)
+        self.accounts = self.runner.accounts
+        self.skipped, self.scores = Counter(), []
+
+    def take(self, records, now=NOW):
+        runner, featuriser, notices = self.runner, Featuriser(), []
+        for batch in (*featuriser.add(records, self.engine.detector), *featuriser.flush()):
+            batch.at_update_point = False
+            ingested = runner.ingest(batch, now)
+            output = runner.alert(runner.score(ingested))
+            runner.published()
+            notices += output.notices
+            self.scores += output.scores
+            self.skipped += ingested.skipped
+        return notices
 
     def observe(self, records, now=NOW):
-        notices = self.monitor.observe(records, now)
+        notices = self.take(records, now)
         self.change()
         return notices
 
     def change(self, *changes):
-        self.ledger.apply(changes)
-        self.ledger.apply(self.monitor.share())
+        """Changes the ledger, and checkpoints. Returns the rows written, with a journal."""
+        self.runner.record(changes)
+        return self.runner.checkpoint({}, lambda changes, rows: rows)
 
     def learn(self):
-        self.monitor.use(ModelManager(DEFAULT_HALF_LIFE, None).learn(self.ledger.corpus(), True))
+        self.engine.update_model()
 
     def kept(self, name):
-        account = self.monitor.accounts.get(name)
-        return self.monitor.accounts.kept_posts(account) if account else None
+        account = self.accounts.get(name)
+        return self.accounts.kept_posts(account) if account else None
 
-    def seek(self):
-        return [notice for step in self.monitor.seek() for notice in step]
+    def backfill(self):
+        return [notice for step in self.runner.maintenance.backfill() for notice in step]
+
+    def finish(self, *silent_since):
+        return [notice for step in self.runner.finish(*silent_since) for notice in step]
 
 
 def enrolled(**options):
     partition = Partition(**options)
     partition.change(*map(entry, invented.watchlist()))
     partition.observe([replace(post, history=True) for post in invented.history()])
+    return partition
+
+
+def trained(**options):
+    partition = enrolled(**options)
+    assert partition.finish() == []
     return partition

@@ -1,1 +1,1 @@
-"""The service on Kafka: a hub over topics, and workers that share the partitions."""
+"""The service on Kafka: a backend over topics, and workers that share the partitions."""

@@ -1,4 +1,4 @@
-"""A worker as a member of the Faust app: Kafka's group gives it partitions, and takes them away."""
+"""A worker on Kafka: the consumer group assigns it partitions, and takes them away."""
 
 import asyncio
 import shutil
@@ -10,17 +10,20 @@ from typing import Any
 
 import faust
 import structlog
-from faust.app import base
-from faust.transport.consumer import ConsumerThread
+from faust.transport.drivers import aiokafka
 from faust.types import TP, EventT
 from mode.threads import WorkerThread
 
 from samehand.connectors.kafka.settings import KafkaSettings
-from samehand.streams.agents import BareApp, running_agent
+from samehand.streams.agents import add_agents
 from samehand.streams.backends.kafka.backend import KafkaBackend
+from samehand.streams.backends.kafka.changelog import republish_folders
 from samehand.streams.backends.kafka.folders import keep_clearing, own_folder
 from samehand.streams.backends.kafka.ownership import PartitionOwnership
+from samehand.streams.backends.kafka.queries import keep_answering
+from samehand.streams.faust_app import FaustApp
 from samehand.streams.service import metrics
+from samehand.streams.service.respelling import keep_respelling
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.service.worker import Worker
 
@@ -39,21 +42,22 @@ class _RebalanceListener:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._reassigned = asyncio.Event()
 
-    async def offer(self, event: EventT[Any]) -> None:
-        """A parcel for a partition that is still being restored is read again once it is."""
+    async def receive(self, event: EventT[Any]) -> None:
+        """Passes a record of the posts topic on to the first stage, through its sequencer."""
         message = event.message
-        if (ownership := self._ownerships.get(message.partition)) and ownership.partition:
+        ownership = self._ownerships.get(message.partition)
+        if ownership and (sequencer := await ownership.restored()):
             end = event.app.monitor.tp_end_offsets.get(message.tp) or 0
-            await ownership.partition.offer(message.offset, message.value, end)
+            await sequencer.offer(message.offset, message.value, end)
         event.ack()
 
     def note_ends(self, ends: Sequence[int]) -> None:
         for number, ownership in self._ownerships.items():
-            if ownership.partition:
-                ownership.partition.note_end(ends[number])
+            if ownership.sequencer:
+                ownership.sequencer.note_end(ends[number])
 
     async def on_revoked(self, app: faust.App, revoked: set[TP], **_: Any) -> None:
-        """Every rebalance begins by revoking all. Most come back, so they are kept open."""
+        """Commits all. A rebalance revokes every partition, but most come back and stay open."""
         self._worker.assigned = None
         for ownership in self._ownerships.values():
             ownership.confirmed.clear()
@@ -66,12 +70,12 @@ class _RebalanceListener:
         self._reassigned.set()
 
     async def commit(self) -> None:
-        """It only saves the next owner work, so it may fail."""
+        """Tries to commit every partition, which only saves the next owner work."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_HANDOVER_SECONDS):
                 await asyncio.gather(*(one.commit() for one in self._worker.partitions.values()))
 
-    async def keep_in_step(self) -> None:
+    async def follow_assignment(self) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
                 await nap(self._reassigned, None)
@@ -89,9 +93,11 @@ class _RebalanceListener:
             self._ownerships[number] = ownership
             self._tasks[number] = group.create_task(ownership.run())
         self._ownerships[number].confirmed.set()
+        if sequencer := self._ownerships[number].sequencer:
+            sequencer.note_rebalance()
 
     async def _release_all_but(self, assigned: set[int]) -> None:
-        """A lost partition's folder goes too, since deletes and erasures no longer reach it."""
+        """Gives up the other partitions, and their folders, which deletes no longer reach."""
         ending = []
         for number in self._ownerships.keys() - assigned:
             del self._ownerships[number]
@@ -107,21 +113,26 @@ class _RebalanceListener:
 
 @asynccontextmanager
 async def working(backend: KafkaBackend) -> AsyncIterator[Worker]:
+    """Runs a worker beside the block."""
     with own_folder(backend.settings.folder) as folder:
+        await republish_folders(backend, folder)
         worker = Worker(f"{backend.host}-{zlib.crc32(bytes(folder)):08x}", backend, folder)
-        member = _RebalanceListener(backend, worker, folder)
-        backend.on_ends.append(member.note_ends)
+        listener = _RebalanceListener(backend, worker, folder)
+        backend.on_ends.append(listener.note_ends)
         app = _app(backend.settings.kafka)
-        app.on_partitions_revoked.connect(member.on_revoked)  # type: ignore[arg-type]
-        app.on_partitions_assigned.connect(member.on_assigned)  # type: ignore[arg-type]
+        app.on_partitions_revoked.connect(listener.on_revoked)  # type: ignore[arg-type]
+        app.on_partitions_assigned.connect(listener.on_assigned)  # type: ignore[arg-type]
         posts = app.topic(backend.topics.posts, key_serializer="raw", value_serializer="raw")
+        app.add_agent(posts, listener.receive, lambda stream: stream.noack().events())
+        add_agents(app, worker)
         async with (
             worker.running(),
-            running_agent(app, posts, member.offer),
-            background(member.keep_in_step(), keep_clearing(folder.parent)),
+            app.running(),
+            background(listener.follow_assignment(), keep_clearing(folder.parent)),
+            background(keep_respelling(backend, worker), keep_answering(backend, worker)),
         ):
             yield worker
-            await member.commit()
+            await listener.commit()
 
 
 class _DaemonThread(WorkerThread):
@@ -132,15 +143,16 @@ class _DaemonThread(WorkerThread):
         super().start()
 
 
-ConsumerThread.Worker = _DaemonThread
+class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
+    Worker = _DaemonThread
 
 
-class _ConsumingApp(BareApp):
-    class BootStrategy(base.BootStrategy):
-        enable_kafka_producer = False
+class _Consumer(aiokafka.Consumer):
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
 
-def _app(kafka: KafkaSettings) -> faust.App:
+def _app(kafka: KafkaSettings) -> FaustApp:
     context = kafka.ssl_context()
     credentials: Any = context and faust.SSLCredentials(context)
     if kafka.sasl:
@@ -150,9 +162,8 @@ def _app(kafka: KafkaSettings) -> faust.App:
             ssl_context=context,
             mechanism=kafka.sasl,
         )
-    return _ConsumingApp(
+    app = FaustApp(
         f"{kafka.prefix}.workers",
-        asyncio.get_running_loop(),
         broker=[f"kafka://{server}" for server in kafka.servers],
         broker_credentials=credentials,
         broker_client_id="samehand",
@@ -166,3 +177,5 @@ def _app(kafka: KafkaSettings) -> faust.App:
         topic_allow_declare=False,
         topic_disable_leader=True,
     )
+    app.transport.Consumer = _Consumer  # type: ignore[misc]
+    return app

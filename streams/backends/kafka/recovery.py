@@ -26,7 +26,9 @@ from samehand.streams.backends.kafka.state_records import (
     TOKEN_OFFSET,
     CommitToken,
 )
-from samehand.streams.monitor import Monitor
+from samehand.streams.stages.featurise import MicroBatch, featurise
+from samehand.streams.stages.ingest import Ingester
+from samehand.streams.stages.sample import Sampler
 from samehand.streams.state.accounts import Accounts
 from samehand.streams.state.store import Row, State, has_state
 
@@ -188,10 +190,11 @@ async def reseed(survey: Survey, state: State) -> list[Row]:
     if not (posts := _missing_posts(survey, state)):
         return []
     _log.warning("taking posts back from the ledger", partition=survey.number, posts=len(posts))
-    backend = survey.backend
-    monitor = Monitor(state, backend.ledger, backend.settings.false_alert_rate, journal=True)
-    monitor.observe(posts, time.time())
-    return monitor.flush()
+    ledger, accounts = survey.backend.ledger, Accounts(state, journal=True)
+    ingester = Ingester(accounts, ledger, Sampler(accounts, ledger))
+    ingester.ingest(MicroBatch(featurise(posts, None)), int(time.time()))
+    accounts.flush()
+    return accounts.take_journal()
 
 
 def _missing_posts(survey: Survey, state: State) -> list[Post]:

@@ -1,7 +1,6 @@
 """What the service does, checked both embedded and on two Kafka workers."""
 
 import asyncio
-import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -11,7 +10,7 @@ from samehand.models.schema.alerts import Alert, Redaction
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.service import open_backend
 from samehand.settings import load
-from samehand.streams.model_manager import ModelManager
+from samehand.streams.lookup import Query
 from samehand.streams.settings import DAY
 from tests.disk import on_disk
 from tests.invented import START, Writer, feed, history, watchlist
@@ -67,50 +66,9 @@ def test_the_embedded_service_takes_posts_from_the_moment_it_opens(tmp_path):
     async def kept():
         async with open_backend(load(None, {"state": str(tmp_path)})) as backend:
             await backend.submit(posts)
-            return await backend.kept_posts("early")
+            return (await backend.ask(Query(posts_of="early"))).posts
 
     assert asyncio.run(asyncio.wait_for(kept(), 60)) == posts
-
-
-def test_scoring_goes_on_while_a_model_is_learned(start, monkeypatch):
-    learning, finish, learn = threading.Event(), threading.Event(), ModelManager.learn
-
-    def slowly(*arguments):
-        learning.set()
-        finish.wait()
-        return learn(*arguments)
-
-    with start() as service:
-        taught(service)
-        monkeypatch.setattr(ModelManager, "learn", slowly)
-        try:
-            service.watch("background-0")
-            until(learning.is_set, "learning")
-            service.submit(feed())
-            until(lambda: service.pairs() >= ALIASES, "alerts")
-        finally:
-            finish.set()
-        until(lambda: service.is_scoring("background-0"), "the new model")
-
-
-def test_chores_wait_for_a_new_author_and_for_no_other_learning(tmp_path, monkeypatch):
-    waiting, learn = [], ModelManager.learn
-
-    def noting(*arguments):
-        waiting.append(service.backend.enrolling.locked())
-        return learn(*arguments)
-
-    with client(load(None, {"state": str(tmp_path)})) as service:
-        taught(service)
-        monkeypatch.setattr(ModelManager, "learn", noting)
-        before = service.status().workers[0].model
-        service.write(remove(WatchEntry, "watched-1"))
-        until(lambda: service.status().workers[0].model != before, "a refit")
-        assert set(waiting) == {False}
-        service.watch("background-0")
-        until(lambda: service.is_scoring("background-0"), "the new model")
-        assert waiting.count(True) == 1
-        service.call(service.backend.give_way)
 
 
 def test_removed_text_leaves_the_disk_and_a_forgotten_account_stays_out(start, tmp_path):
@@ -140,7 +98,7 @@ def test_owners_are_told_once_and_entries_expire(start):
         until(lambda: service.ledger.posts_of("gone"), "its sample")
         service.submit([Erase("gone")])
         until(lambda: len(actions(service)) >= 3, "three events")
-        assert set(service.ledger.entries) == {"soon", "gone"}
+        assert set(service.ledger.active) == {"soon", "gone"}
         assert service.status().authors["gone"].emptied == "its owner deleted the account"
         told = {event.action: event.subjects for event in service.audit()}
         assert told["expiring"] == (service.ledger.digest("soon"),)
@@ -152,18 +110,18 @@ def test_owners_are_told_once_and_entries_expire(start):
 
 def test_the_daily_cap_counts_every_workers_new_accounts_across_a_restart(start):
     def rate(service):
-        return round(service.status().false_alert_rate * 200 * 24, 3)
+        return round(service.status().false_alert_rate * 2, 6)
 
-    with start(false_alerts_per_day=0.2) as service:
+    with start(false_alerts_per_day=0.0002) as service:
         service.submit([post for n in range(200) for post in Writer(n).posts(f"new-{n}", 1)])
-        until(lambda: rate(service) == 0.2, "a tighter rate")
-    with start(false_alerts_per_day=0.1) as service:
-        until(lambda: rate(service) == 0.1, "the count to be restored")
-        assert service.status().expected_false_alerts_per_day == pytest.approx(0.1)
+        until(lambda: rate(service) == 0.0002, "a tighter rate")
+    with start(false_alerts_per_day=0.0001) as service:
+        until(lambda: rate(service) == 0.0001, "the count to be restored")
+        assert service.status().expected_false_alerts_per_day == pytest.approx(0.0001)
 
 
 def test_a_tightened_rate_is_the_one_that_alerts_must_meet(tmp_path):
-    with client(load(None, {"state": str(tmp_path), "false_alerts_per_day": 0.05})) as service:
+    with client(load(None, {"state": str(tmp_path), "false_alerts_per_day": 0.002})) as service:
         taught(service)
         service.submit(feed(aliases=0))
         until(lambda: service.status().false_alert_rate < 6e-5, "a tighter rate")

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from samehand.models.corpus import DEFAULT_HALF_LIFE, MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS
+from samehand.models.corpus import MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
-from samehand.streams.model_manager import ModelManager
+from samehand.streams.stages.featurise import MicroBatch, featurise
 from samehand.streams.state.accounts import NEWEST_POSTS
 from tests import invented
 from tests.invented import DAY, START, Writer
-from tests.streams.partition import LATER, NOW, TODAY, Partition, enrolled, entry
+from tests.streams.partition import LATER, NOW, TODAY, Partition, enrolled, entry, trained
 
 
 def verdict(account, decision):
@@ -48,8 +48,8 @@ def test_a_pair_alerts_again_only_on_much_stronger_evidence(ready):
 def test_a_replay_changes_nothing(ready):
     ready.observe(feed := invented.feed())
     assert ready.observe(feed) == []
-    assert ready.monitor.skipped["seen before"] == len(feed)
-    assert ready.monitor.accounts.get("alias-0").count == 20
+    assert ready.skipped["seen before"] == len(feed)
+    assert ready.accounts.get("alias-0").count == 20
 
 
 @pytest.mark.parametrize("dated", [True, False])
@@ -60,7 +60,7 @@ def test_a_busy_account_replayed_counts_each_post_once(dated, step):
     posts = [Post(text, "busy", dated * (START + n), text) for n, text in enumerate(texts)]
     for start in range(0, 2 * len(posts), step):
         partition.observe((posts + posts)[start : start + step])
-    assert partition.monitor.accounts.get("busy").count == len(posts)
+    assert partition.accounts.get("busy").count == len(posts)
     partition.observe([Erase("busy")])
     assert partition.state.read("busy", -2) is None
 
@@ -69,30 +69,25 @@ def test_a_delete_with_no_account_may_come_long_before_its_post(tmp_path):
     first, second = (replace(post, indexed=True) for post in alias(2))
     partition = Partition(tmp_path)
     partition.observe([Delete(first.id), *(Delete(f"other-{n}") for n in range(600))])
-    partition.monitor.flush()
-    partition.state.commit()
     partition.state.close()
     partition = Partition(tmp_path)
     partition.observe([first, second])
     assert partition.kept("alias-0") == [second]
 
 
-def test_alerts_do_not_depend_on_batches_or_the_cache(ready, detector):
+def test_alerts_do_not_depend_on_batches_or_the_cache(ready):
     feed = invented.feed(strangers=5, posts=45)
-    cramped = enrolled(cache_bytes=0)
-    cramped.monitor.use(detector)
+    cramped = trained(cache_bytes=0)  # with no room, accumulators are lost and rebuilt
     found = []
     for start in range(0, len(feed), 7):
-        found += cramped.monitor.observe(feed[start : start + 7], NOW)
-        cramped.monitor.use(None)  # which loses every tally
-        cramped.monitor.use(detector)
+        found += cramped.take(feed[start : start + 7], NOW)
     assert found
-    assert found == ready.monitor.observe(feed, NOW)
+    assert found == ready.take(feed, NOW)
 
 
 def test_a_text_repeated_counts_once(ready):
     ready.observe([replace(alias(1)[0], id=str(n)) for n in range(50)])
-    assert ready.monitor.accounts.get("alias-0").count == 1
+    assert ready.accounts.get("alias-0").count == 1
 
 
 def test_history_reposts_and_quotes_are_not_evidence(ready):
@@ -101,7 +96,7 @@ def test_history_reposts_and_quotes_are_not_evidence(ready):
     records += [replace(post, text=f"RT @someone: {post.text}") for post in posts[20:40]]
     records += [replace(post, text=f"> {post.text}") for post in posts[40:]]
     assert ready.observe(records) == []
-    assert ready.monitor.accounts.get("alias-0").count == 0
+    assert ready.accounts.get("alias-0").count == 0
 
 
 def test_copied_text_is_a_copy_and_no_evidence_of_style(ready):
@@ -112,33 +107,19 @@ def test_copied_text_is_a_copy_and_no_evidence_of_style(ready):
     assert pairs(notices) == set()
 
 
-def test_a_new_author_is_learned_from_posts_seen_and_sought_among_accounts_seen(ready):
+def test_a_new_author_is_learned_from_posts_seen_and_backfilled_among_accounts_seen(ready):
     ready.observe(Writer(9).posts("banned", 60, LATER) + Writer(9).posts("return", 20, LATER + DAY))
     ready.change(entry("banned"))
     ready.learn()
-    assert pairs(ready.seek()) == {("return", "banned")}
-    assert ready.seek() == []
+    assert pairs(ready.backfill()) == {("return", "banned")}
+    assert ready.backfill() == []
 
 
-def test_a_sketched_author_is_scored_at_once_and_sought_after_the_full_fit(ready, detector):
-    banned = Writer(9).posts("banned", 60, LATER)
-    ready.observe(banned + Writer(9).posts("earlier", 9, LATER + DAY))
-    ready.change(entry("banned"))
-    ready.monitor.use(ModelManager(DEFAULT_HALF_LIFE, None).sketch(ready.ledger.corpus(), detector))
-    assert ready.seek() == []
-    copies = [replace(post, account="copier", time=LATER + DAY) for post in banned]
-    notices = ready.observe(Writer(9).posts("later", 20, LATER + DAY) + copies + invented.feed())
-    assert pairs(notices) == ALIASES | {("later", "banned")}
-    assert pairs(notices, "copy") == {("copier", "banned")}
-    ready.learn()
-    assert ("earlier", "banned") in pairs(ready.seek())
-
-
-def test_evidence_is_held_until_there_is_a_model(detector):
+def test_evidence_is_held_until_there_is_a_model():
     partition = enrolled()
     assert partition.observe(invented.feed()) == []
-    partition.monitor.use(detector)
-    assert pairs(partition.seek()) == ALIASES
+    partition.learn()
+    assert pairs(partition.backfill()) == ALIASES
 
 
 @pytest.mark.parametrize(
@@ -194,13 +175,11 @@ def test_an_erased_watched_account_says_why_it_is_empty(ready):
 def test_a_forgotten_account_leaves_the_disk_and_stays_out(tmp_path):
     partition = Partition(tmp_path)
     partition.observe(posts := Writer(1).posts("unmistakable-name", 50))
-    partition.monitor.flush()
-    partition.state.commit()
     partition.change(put(Erasure(partition.ledger.digest("unmistakable-name"), TODAY)))
     partition.observe(posts)
     partition.state.commit()
     assert partition.ledger.samples == {}
-    assert partition.monitor.skipped == {"forgotten account": 50}
+    assert partition.skipped == {"forgotten account": 50}
     assert not any(b"unmistakable-name" in path.read_bytes() for path in tmp_path.iterdir())
 
 
@@ -208,7 +187,7 @@ def test_retention_counts_from_arrival_and_spares_watched_accounts(ready):
     posts = Writer(77).posts("someone", 50)
     ready.observe(posts[:30])
     ready.observe(posts[30:], NOW + DAY)
-    list(ready.monitor.expire(NOW + 1))
+    list(ready.runner.maintenance.expire(NOW + 1))
     ready.change()
     assert ready.kept("someone") == posts[30:]
     assert ready.kept("background-0") is None
@@ -233,7 +212,7 @@ def test_the_sample_is_bounded():
         for n in range(MAX_COHORT_ACCOUNTS + 200):
             name = f"{history}-{n}"
             posts = [Post(str(k), name, START, "x" * k + "y", "", history) for k in range(count)]
-            partition.monitor.observe(posts, NOW)
+            partition.take(posts, NOW)
         partition.change()
     corpus = partition.ledger.corpus()
     assert len(corpus.background) == MAX_BACKGROUND_ACCOUNTS
@@ -244,8 +223,8 @@ def test_the_journal_rebuilds_the_partition():
     source, copy = Partition(journal=True), Partition()
     posts = Writer(1).posts("someone", 400)
     for batch in (posts[:30], posts[30:], [Delete(posts[350].id, "someone")]):
-        source.observe(batch)
-        copy.state.write(source.monitor.flush())
+        source.take(batch)
+        copy.state.write(source.change())
     assert copy.kept("someone") == source.kept("someone")
 
 
@@ -270,3 +249,73 @@ def test_kept_posts_match_a_plain_list(steps):
             old = expected.pop(ids[n * 7 % len(ids)])
             partition.observe([Delete(old.id, "someone"), old])
     assert (partition.kept("someone") or []) == list(expected.values())
+
+
+def test_a_delete_of_an_edits_later_id_removes_the_post():
+    partition, post = Partition(), replace(alias(1)[0], indexed=True)
+    partition.observe([post, Edit(replace(post, text="Other words"), aliases=("later",))])
+    assert [one.text for one in partition.kept("alias-0")] == ["Other words"]
+    partition.observe([Delete("later")])
+    assert partition.kept("alias-0") == []
+
+
+def test_an_account_that_falls_silent_between_two_tests_is_judged_on_all_it_wrote(ready):
+    ready.runner.maintenance.rate = 1e-30
+    assert ready.observe(alias(19)) == []
+    ready.runner.maintenance.rate = 0.001
+    finalise = ready.runner.maintenance.finalise
+    assert not any(finalise(silent_since=NOW))
+    (alert,) = (alert for step in finalise(silent_since=NOW + 1) for alert in step)
+    assert (alert.watched, alert.post_count) == ("watched-0", 19)
+    assert ready.accounts.get("alias-0").judged_by is None
+
+
+def test_held_evidence_is_tested_again_when_the_rate_loosens(ready):
+    ready.runner.maintenance.rate = 1e-30
+    assert ready.backfill() + ready.observe(invented.feed()) + ready.finish() == []
+    ready.runner.maintenance.rate = 0.001
+    assert pairs(ready.backfill()) == ALIASES
+
+
+def test_an_entrys_own_rate_gets_past_a_stricter_prefilter():
+    partition = enrolled()
+    partition.runner.maintenance.rate = 1e-30
+    partition.change(entry("watched-0", false_alert_rate=0.001))
+    partition.learn()
+    assert pairs(partition.observe(invented.feed())) == {("alias-0", "watched-0")}
+
+
+def test_a_delete_reaches_an_alert_that_went_out_just_before_a_crash(ready):
+    posts = [replace(post, indexed=True) for post in alias()]
+    alerts = ready.take(posts)
+    quoted = alerts[0].posts[0].id
+    restarted = Partition()  # with no model, so the replay raises nothing
+    restarted.runner.recover(alerts, NOW)
+    restarted.observe(posts)
+    assert restarted.observe([Delete(quoted)]) == [Redaction("alias-0", quoted)]
+
+    erased = Partition()
+    erased.runner.recover([*alerts, Redaction("alias-0")], NOW)
+    assert erased.kept("alias-0") is None
+
+
+def test_no_checkpoint_follows_a_batch_whose_output_was_not_published(ready):
+    ready.runner.ingest(MicroBatch(featurise(alias(), None)), NOW)
+    with pytest.raises(RuntimeError, match="not published"):
+        ready.change()
+
+
+def test_posts_are_scored_alone_above_the_threshold_and_their_scores_redacted():
+    partition = trained(score_threshold=1.5)
+    partition.observe(invented.feed())
+    scores = partition.scores.copy()
+    assert min(one.score for one in scores) >= 1.5
+    right = [one for one in scores if (one.account, one.watched) in ALIASES]
+    assert len(right) > len(scores) / 4  # aliases write a fourteenth of the posts
+    last = max(right, key=lambda one: one.account_posts)
+    assert last.account_score > last.score
+    assert set(last.opinions) == {"linear", "naive_bayes"}
+
+    stranger = next(one for one in scores if one.account.startswith("stranger"))
+    assert partition.observe([Delete(stranger.id, stranger.account)]) == []
+    assert partition.scores[len(scores) :] == [Redaction(stranger.account, stranger.id)]

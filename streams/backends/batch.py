@@ -1,0 +1,120 @@
+"""The backend of a scan: one partition, run to the end of its input in the caller's thread."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from samehand.models.ledger_view import LedgerView
+from samehand.models.records import Record
+from samehand.streams.engine import Engine
+from samehand.streams.model_manager import ModelManager
+from samehand.streams.runner import Output, Runner, Scored
+from samehand.streams.stages.featurise import Featuriser, MicroBatch
+from samehand.streams.stages.maintenance import Steps
+from samehand.streams.state.store import State
+
+_THREADS = 2  # they hash and verify, which touches no state, so results do not depend on them
+_CHECKPOINT_POSTS = 200_000  # at least
+
+
+class BatchBackend:
+    """Runs the stages on the records that it is given, and passes their output to `publish`."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        publish: Callable[[Output], None],
+        rate: float,
+        half_life: float,
+        score_threshold: float | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.counts: Counter[str] = Counter()  # records by kind
+        self.skipped: Counter[str] = Counter()  # posts, by reason
+        self.state = state = State(folder)
+        self.ledger = LedgerView(state.erasure_key())
+        self.ledger.apply(state.ledger())
+        self._threads = threads = ThreadPoolExecutor(_THREADS)
+        models = ModelManager(half_life, folder and folder / "model.npz", threads)
+        self.engine = Engine(self.ledger, models)
+        self.engine.update_due = False  # history waits for the first update point
+        self.runner = Runner(
+            state, self.engine, rate, score_threshold=score_threshold, executor=threads
+        )
+        self.featuriser = Featuriser(threads)
+        self._publish, self._clock = publish, clock
+        self._verifying: Scored | None = None
+        self._checkpointed = 0
+
+    def close(self) -> None:
+        """Drops whatever came after the last checkpoint."""
+        self._threads.shutdown()
+        self.state.close()
+
+    def feed(self, records: Sequence[Record]) -> None:
+        """Takes records. Their output comes some thousands of records later, or at `catch_up`."""
+        self.take(self.featuriser.add(records, self.engine.detector))
+
+    def take(self, batches: Iterable[MicroBatch]) -> None:
+        """Takes featurised batches. Each is verified while the caller reads the next."""
+        for batch in batches:
+            self._publish_last()
+            if batch.at_update_point:
+                self._before_update()
+                # Only here, so that a resumed scan has the model that this one would.
+                if self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS:
+                    self._checkpoint()
+            ingested = self.runner.ingest(batch, self._clock())
+            self.counts += ingested.counts
+            self.skipped += ingested.skipped
+            self._verifying = self.runner.score(ingested)
+
+    def catch_up(self) -> None:
+        """Publishes the output of all the records given so far."""
+        self.take(self.featuriser.flush())
+        self._publish_last()
+
+    def run(self, steps: Steps) -> None:
+        """Catches up, and then runs a maintenance job to its end."""
+        self.catch_up()
+        while (output := self.runner.step(steps)) is not None:
+            self._publish(output)
+            self.runner.published()
+        self.runner.published()
+
+    def learn(self) -> None:
+        """Catches up, updates the model, and searches the stored accounts for new authors."""
+        self.catch_up()
+        self._before_update()
+        self.engine.update_model()
+        self.run(self.runner.maintenance.backfill())
+
+    def finish(self) -> None:
+        """Ends the input: learns from all of it, tests all that is untested, and commits."""
+        self.catch_up()
+        self._before_update()
+        self.run(self.runner.finish())
+        self.featuriser.position = 0
+        self.commit()
+
+    def commit(self) -> None:
+        """Catches up, checkpoints, and saves the model."""
+        self.catch_up()
+        self._checkpoint()
+        self.engine.models.save()
+
+    def _before_update(self) -> None:
+        """Lets a subclass change the ledger before the model learns."""
+
+    def _checkpoint(self) -> None:
+        self._checkpointed = self.counts["posts"]
+        if self.state.folder is not None:
+            self.runner.checkpoint({}, lambda changes, rows: self.state.record(changes))
+
+    def _publish_last(self) -> None:
+        scored, self._verifying = self._verifying, None
+        if scored:
+            self._publish(self.runner.alert(scored))
+            self.runner.published()

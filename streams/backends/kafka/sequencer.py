@@ -1,0 +1,131 @@
+"""Hands one partition's Kafka records to the agents, each once and in order.
+
+Faust's consumer brings them. Around a rebalance it skips some, and after a crash its offsets are
+ahead of the checkpoint, so a direct reader recovers what lies between.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
+from itertools import groupby
+
+import msgspec
+import structlog
+from prometheus_client import Counter
+
+from samehand.connectors.kafka import clients
+from samehand.connectors.kafka.envelopes import Envelope, joined, unpack
+from samehand.models.records import Skipped
+from samehand.streams.backends.kafka.backend import KafkaBackend
+from samehand.streams.service import metrics
+from samehand.streams.service.connector import DEAD_LETTERS
+from samehand.streams.service.job import Job
+from samehand.streams.service.partition import Partition
+from samehand.streams.service.tasks import nap
+from samehand.streams.service.worker import Worker
+
+_JOINED_BYTES = 1_000_000
+# Seconds for which an idle worker waits for the consumer to bring records that are there.
+_PATIENCE_AFTER_REBALANCE, _PATIENCE = 2.0, 60.0
+
+_Run = Sequence[tuple[int, bytes]]  # offsets and values
+_BATCHES = Counter("samehand_batches", "Kafka records of posts, by who read them.", ["path"])
+_BY_AGENT, _BY_RECOVERY = _BATCHES.labels("agent"), _BATCHES.labels("recovery")
+_log = structlog.get_logger()
+
+
+class Sequencer:
+    """Keeps a partition's place in the posts topic, and takes only the very next record."""
+
+    def __init__(self, partition: Partition, worker: Worker, backend: KafkaBackend) -> None:
+        self._partition, self._worker, self._backend = partition, worker, backend
+        self._position: int = partition.get("position", 0)
+        self._held: list[tuple[int, bytes]] = []  # in a row
+        self._in_order = asyncio.Lock()
+        self._stalled = asyncio.Event()
+        self._end = 0
+        self._end_at_rebalance: int | None = None
+        self._caught_up_at = self._moved_at = time.time()
+
+    async def offer(self, offset: int, value: bytes | None, end: int) -> None:
+        """Takes a record from the agent. `end` is where the topic was last seen to end."""
+        if self._held and offset != self._held[-1][0] + 1:
+            self._held = []
+        self._held.append((offset, value or b""))
+        # A batch has a fixed cost, so records that are known to follow are awaited.
+        if offset + 1 >= end or sum(len(data) for _, data in self._held) >= _JOINED_BYTES:
+            run, self._held = self._held, []
+            await self._recover(until=run[0][0])
+            await self._submit(run, _BY_AGENT)
+
+    def note_rebalance(self) -> None:
+        """Notes that the consumer may have skipped records, up to where the topic now ends."""
+        self._end_at_rebalance = None
+
+    def note_end(self, end: int) -> None:
+        """Takes the topic's end, once a second. Measures lag, and notices skipped records."""
+        now, partition = time.time(), self._partition
+        if self._position >= self._end:
+            self._caught_up_at = self._moved_at = now
+        elif any(one.pending for one in self._worker.partitions.values()):
+            self._moved_at = now
+        if self._end_at_rebalance is None:
+            self._end_at_rebalance = end
+        expected = self._position < self._end_at_rebalance
+        if now - self._moved_at >= (_PATIENCE_AFTER_REBALANCE if expected else _PATIENCE):
+            self._stalled.set()
+        partition.lag_seconds = max(now - max(partition.last_arrival, self._caught_up_at), 0)
+        partition.waiting = max(end - self._position, 0)
+        self._end = end
+
+    async def keep_recovering(self) -> None:
+        """Recovers skipped records that no later one has shown to be missing."""
+        while True:
+            await nap(self._stalled, None)
+            if self._position >= (until := self._end_at_rebalance or 0):
+                _log.error("the consumer has skipped posts", partition=self._partition.number)
+                until = self._end
+            await self._recover(until)
+            self._stalled.clear()
+
+    async def _recover(self, until: int) -> None:
+        if self._position >= until:
+            return
+        kafka, topic = self._backend.settings.kafka, self._backend.topics.posts
+        pages = clients.follow(kafka, topic, self._position, self._partition.number)
+        async with aclosing(pages):
+            async for page in pages:
+                run = [(one.offset, one.value or b"") for one in page.items if one.offset < until]
+                # With none left, an empty record stands for those that expired.
+                await self._submit(run or [(min(page.position, until) - 1, b"")], _BY_RECOVERY)
+                if self._position >= until or page.caught_up or self._partition.closed:
+                    return
+
+    async def _submit(self, run: _Run, path: Counter) -> None:
+        async with self._in_order:
+            new = [(at, await self._unpack(at, data)) for at, data in run if at >= self._position]
+            path.inc(len(new))
+            # Retention counts in whole seconds from arrival, which joining must not blur.
+            for _, together in groupby(new, lambda pair: int(pair[1].arrived)):
+                offsets, envelopes = zip(*together, strict=True)
+                if lost := (end := offsets[-1] + 1) - self._position - len(envelopes):
+                    metrics.LOST.inc(lost)
+                    number = self._partition.number
+                    _log.error("posts expired in Kafka unread", partition=number, batches=lost)
+                envelope = joined(envelopes)
+                job = Job(self._partition, envelope.records, envelope.arrived, {"position": end})
+                await self._worker.submit(job)
+                self._position, self._moved_at = end, time.time()
+
+    async def _unpack(self, offset: int, value: bytes) -> Envelope:
+        try:
+            return unpack(value) if value else Envelope(time.time(), ())
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            topic = self._backend.topics.posts
+            where = f"{topic}:{self._partition.number}:{offset}"
+            fault = Skipped("not written by a connector", where, str(error))
+            self._partition.skipped[fault.reason] += 1
+            DEAD_LETTERS.labels(topic).inc()
+            await self._backend.reject(topic, fault, value)
+            return Envelope(time.time(), ())

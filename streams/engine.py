@@ -1,0 +1,143 @@
+"""What the partition runners of one process share: a view of the ledger, and one model."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from samehand.models.detection.detector import Detector
+from samehand.models.ledger_view import LedgerView
+from samehand.models.schema.ledger import Change, Sample, key_of
+from samehand.streams.model_manager import ModelManager
+from samehand.streams.stages.sample import Sampler
+
+_BULK_HISTORY = 20  # unwatched accounts: with fewer, an import is an update like any other
+_SAMPLES = key_of(Sample, "")
+
+
+class Profile(NamedTuple):
+    """A watched author who is in the model."""
+
+    name: str
+    posts: int
+    own_rate: float | None
+
+
+class Engine:
+    """Keeps the model in step with the ledger. One thread uses it and all its runners.
+
+    The runners' samples reach this view at once, and the stored ledger at their checkpoints.
+    """
+
+    def __init__(self, ledger: LedgerView, models: ModelManager) -> None:
+        self.ledger = ledger
+        self.models = models
+        self.update_due = True  # the next batch must wait for an update
+        self.authors_changed = False  # a watched author has posts that the model lacks
+        self.on_update: Callable[[float], None] = lambda seconds: None
+        self.generation = 0  # rises whenever `profiles` is made anew
+        self.profiles: dict[str, Profile] = {}  # by the keyed hash of the name
+        self.loosest_own_rate = 0.0
+        self._unsaved: dict[Sampler, dict[str, Change]] = {}
+        self._imported: set[str] = set()  # unwatched accounts, in history since the last live post
+        self._import_pending = False
+
+    @property
+    def detector(self) -> Detector | None:
+        """The model in use, if there is enough to make one."""
+        return self.models.detector
+
+    def join(self, sampler: Sampler) -> None:
+        """Adds a partition, which its sampler stands for."""
+        self._unsaved[sampler] = {}
+
+    def leave(self, sampler: Sampler) -> None:
+        """Removes a partition. If it had unsaved changes, `resync` must follow."""
+        del self._unsaved[sampler]
+
+    def receive(self, changes: Iterable[Change]) -> None:
+        """Applies changes from the stored ledger, unless newer ones from here are on their way."""
+        samples, others = [], []
+        for change in changes:
+            if any(change.key in unsaved for unsaved in self._unsaved.values()):
+                continue
+            if not change.key.startswith(_SAMPLES):
+                others.append(change)
+            elif change.entry != self.ledger.samples.get(name := change.key[len(_SAMPLES) :]):
+                samples.append(change)
+                self.note_changed([name])
+        self.ledger.apply(samples)
+        if others:
+            before = self._model_inputs()
+            self.ledger.apply(others)
+            self.update_due |= self._model_inputs() != before
+            self._list_profiles()
+
+    def resync(self, stored: Sequence[Change]) -> None:
+        """Makes the view equal to the whole stored ledger, but for unsaved changes."""
+        gone = {change.key for change in self.ledger.changes()} - {one.key for one in stored}
+        self.receive([*map(Change, sorted(gone)), *stored])
+
+    def record(self, sampler: Sampler, changes: Sequence[Change]) -> None:
+        """Applies changes that are to be stored at this partition's next checkpoint."""
+        self.ledger.apply(changes)
+        for unsaved in self._unsaved.values():
+            for change in changes:
+                unsaved.pop(change.key, None)
+        self._unsaved[sampler].update((change.key, change) for change in changes)
+
+    def take_unsaved(self, sampler: Sampler) -> list[Change]:
+        """Returns a partition's changes since the last call, its newest samples included."""
+        self.record(sampler, sampler.share())
+        unsaved, self._unsaved[sampler] = self._unsaved[sampler], {}
+        return list(unsaved.values())
+
+    def note_changed(self, accounts: Collection[str]) -> None:
+        """Notes that these accounts have gained or lost posts."""
+        self.authors_changed |= not self.ledger.author_of.keys().isdisjoint(accounts)
+
+    def note_history(self, accounts: Collection[str]) -> None:
+        """Notes that these accounts have gained history."""
+        self._import_pending = True
+        if len(self._imported) < _BULK_HISTORY:
+            self._imported.update(name for name in accounts if name not in self.ledger.author_of)
+
+    def end_import(self) -> None:
+        """Makes the next batch wait until any imported history is learned."""
+        self.update_due |= self._import_pending
+
+    def note_live_posts(self) -> None:
+        """Notes that an import has ended, once all of it is learned."""
+        if not self._import_pending:
+            self._imported.clear()
+
+    def update_model(self) -> None:
+        """Takes every partition's new samples, and brings the model up to date."""
+        if not self._unsaved:
+            return
+        began, before = time.monotonic(), self.detector
+        for sampler in self._unsaved:
+            self.record(sampler, sampler.share())
+        # An import starts an epoch for each part of it, so the last is the same however it is cut.
+        new_epoch = self._import_pending and len(self._imported) >= _BULK_HISTORY
+        self.record(sampler, self.models.update(self.ledger, new_epoch=new_epoch))
+        if self.detector is not before or not self.generation:
+            self._list_profiles()
+        self.update_due = self.authors_changed = self._import_pending = False
+        if self.detector is not before:
+            self.on_update(time.monotonic() - began)
+
+    def _model_inputs(self) -> tuple[object, ...]:
+        ledger = self.ledger
+        people = set(ledger.active), ledger.author_of, ledger.negatives, set(ledger.exemptions)
+        return *people, len(ledger.erasures), dict(ledger.epochs)
+
+    def _list_profiles(self) -> None:
+        ledger, authors = self.ledger, self.detector.authors if self.detector else ()
+        self.profiles = {
+            ledger.digest(name): Profile(name, len(ledger.posts_of(name)), entry.false_alert_rate)
+            for name in authors
+            if (entry := ledger.active.get(name))
+        }
+        own_rates = (profile.own_rate or 0.0 for profile in self.profiles.values())
+        self.loosest_own_rate = max(own_rates, default=0.0)
+        self.generation += 1

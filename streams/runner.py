@@ -1,0 +1,187 @@
+"""The partition runner: takes one partition's batches through the stages, and checkpoints it.
+
+It is synchronous and does no network I/O. A scan calls it directly; in the service, the agents do.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
+
+from samehand.models.schema.alerts import Alert, Notice, Redaction
+from samehand.models.schema.ledger import Change
+from samehand.models.schema.scores import ScoreNotice
+from samehand.streams.engine import Engine
+from samehand.streams.executor import INLINE
+from samehand.streams.stages.alert import Alerter
+from samehand.streams.stages.featurise import MicroBatch
+from samehand.streams.stages.ingest import Ingested, Ingester
+from samehand.streams.stages.maintenance import Maintenance, Steps
+from samehand.streams.stages.post_scores import score_posts
+from samehand.streams.stages.sample import Sampler
+from samehand.streams.stages.score import Candidates, Cascade
+from samehand.streams.state.accounts import CACHE_BYTES, Accounts
+from samehand.streams.state.alert_state import AlertState
+from samehand.streams.state.store import Row, State
+
+_BACKFILL_STEPS = 200  # at an update point, of 256 accounts each; the rest waits for a lull
+_Prepared = TypeVar("_Prepared")
+
+
+class Scored(NamedTuple):
+    """A batch that awaits its alerts."""
+
+    ingested: Ingested
+    candidates: Candidates | None
+
+
+class Output(NamedTuple):
+    """What must be published before the next checkpoint."""
+
+    notices: Sequence[Notice] = ()
+    scores: Sequence[ScoreNotice] = ()
+
+
+class Runner:
+    """Runs one partition. Each batch goes through `ingest`, `score`, `alert` and `published`."""
+
+    def __init__(
+        self,
+        state: State,
+        engine: Engine,
+        rate: float,
+        *,
+        score_threshold: float | None = None,
+        journal: bool = False,
+        cache_bytes: int = CACHE_BYTES,
+        executor: Executor = INLINE,
+    ) -> None:
+        self.state, self.engine = state, engine
+        self.accounts = Accounts(state, journal=journal, cache_bytes=cache_bytes, executor=executor)
+        self._score_threshold = score_threshold
+        self._sampler = Sampler(self.accounts, engine.ledger)
+        self._ingester = Ingester(self.accounts, engine.ledger, self._sampler)
+        self._cascade = Cascade(cache_bytes, executor)
+        self._alert_state = AlertState(self.accounts)
+        self._alerter = Alerter(self._alert_state, engine.ledger)
+        stages = self._sampler, self._cascade, self._alerter
+        self.maintenance = Maintenance(state, self.accounts, engine, stages, rate)
+        self._unpublished = False
+        self._may_widen = True
+        engine.join(self._sampler)
+
+    def close(self) -> None:
+        """Leaves the engine. Whatever came after the last checkpoint is dropped."""
+        self.engine.leave(self._sampler)
+
+    def ingest(self, batch: MicroBatch, now: float) -> Ingested:
+        """Learns, if an update is due, and then stores a batch that arrived at `now`."""
+        self._begin()
+        engine, earlier = self.engine, list[Alert]()
+        if batch.at_update_point or engine.update_due:
+            engine.update_model()
+            earlier += chain.from_iterable(islice(self.maintenance.backfill(), _BACKFILL_STEPS))
+        result = self._ingester.ingest(batch, int(now))
+        result.notices[:0] = earlier
+
+        self._cascade.discard(result.changed | result.imported)
+        engine.note_changed(result.changed)
+        if result.imported:
+            engine.note_history(result.imported)
+        elif batch.posts:
+            engine.note_live_posts()
+        if batch.amendments and engine.authors_changed:
+            self.record(self._sampler.share())  # so that no later alert quotes a removed post
+        return result
+
+    def score(self, ingested: Ingested) -> Scored:
+        """Scores the batch's new posts, and starts verifying the candidates."""
+        if ingested.arrivals is None:
+            return Scored(ingested, None)
+        if (detector := self.engine.detector) is None:
+            self.maintenance.note_unscored()
+            self._may_widen = True
+            return Scored(ingested, None)
+        rate = max(self.maintenance.rate, self.engine.loosest_own_rate)
+        return Scored(ingested, self._cascade.score(detector, ingested.arrivals, rate))
+
+    def alert(self, scored: Scored) -> Output:
+        """Waits for the candidates to be verified, and returns all that the batch gives."""
+        ingested, candidates = scored
+        notices, scores = ingested.notices, list[ScoreNotice](ingested.removed_scores)
+        if candidates and ingested.arrivals:
+            notices += self._alerter.alerts(candidates, self.maintenance.rate)
+            if (threshold := self._score_threshold) is not None:
+                scores += score_posts(
+                    candidates.detector, ingested.arrivals, self._alerter, threshold
+                )
+        self.accounts.trim()
+        return Output(notices, scores)
+
+    def step(self, steps: Steps) -> Output | None:
+        """Runs one step of a maintenance job, or returns None at its end. `published` follows."""
+        self._begin()
+        return None if (alerts := next(steps, None)) is None else Output(alerts)
+
+    def published(self) -> None:
+        """Notes that the last output is durable."""
+        self._unpublished = False
+
+    def finish(self, silent_since: float = math.inf) -> Steps:
+        """The job for an end of input, or a lull: learns, then tests all that is untested."""
+        engine = self.engine
+        engine.update_model()
+        if engine.detector is None and engine.ledger.active and self._may_widen:
+            self._may_widen = False
+            yield from self.maintenance.widen_cohort()
+            engine.update_model()
+        yield from self.maintenance.backfill()
+        yield from self.maintenance.finalise(silent_since)
+
+    def record(self, changes: Sequence[Change]) -> None:
+        """Changes the ledger, for good from the next checkpoint."""
+        self.engine.record(self._sampler, changes)
+
+    def recover(self, published: Iterable[Notice], now: float) -> None:
+        """Takes this partition's notices from since its checkpoint, which a crash has undone."""
+        alerts: dict[str, list[Alert]] = {}
+        for notice in published:
+            if isinstance(notice, Alert):
+                alerts.setdefault(notice.account, []).append(notice)
+            elif isinstance(notice, Redaction) and notice.post_id is None:
+                alerts.pop(notice.account, None)
+        for alert in chain.from_iterable(alerts.values()):
+            if not self.engine.ledger.is_erased(alert.account):
+                self._alert_state.note_published(alert, int(now))
+
+    def checkpoint(
+        self,
+        offsets: Mapping[str, object],
+        prepare: Callable[[Sequence[Change], Sequence[Row]], _Prepared],
+    ) -> _Prepared:
+        """Commits the partition, in the order that loses nothing. Returns what `prepare` gave.
+
+        A crash before the commit repeats the input since the last one, and so perhaps an alert.
+        """
+        # 1. Every alert is out, and no stage failed midway. Otherwise this raises.
+        self._begin()
+        # 2. Samples go to the ledger, and accounts to the state.
+        changes = self.engine.take_unsaved(self._sampler)
+        self.accounts.flush()
+        # 3. The input's offsets join them, so that all three stand or fall together.
+        for key, value in offsets.items():
+            self.state.set(key, value)
+        # 4. The backend stores the ledger's changes here, or prepares its changelog.
+        prepared = prepare(changes, self.accounts.take_journal())
+        # 5. One local transaction.
+        self.state.commit()
+        self.accounts.trim()
+        self.published()
+        return prepared
+
+    def _begin(self) -> None:
+        if self._unpublished:
+            raise RuntimeError("the partition's last output was not published")
+        self._unpublished = True
+        self.maintenance.remove_forgotten()

@@ -1,0 +1,49 @@
+"""What each account has alerted for, so that a pair alerts again only on much more evidence."""
+
+from samehand.models.schema.alerts import Alert
+from samehand.streams.state.account import Account, LastAlert
+from samehand.streams.state.accounts import Accounts
+
+
+class AlertState:
+    """Reads and writes the alert state of one partition's accounts."""
+
+    def __init__(self, store: Accounts) -> None:
+        self._store = store
+
+    def first_seen(self, name: str) -> float:
+        """Returns the earliest time on an account's posts, or 0."""
+        return self._account(name).first_seen
+
+    def last(self, name: str, alert_id: str) -> LastAlert | None:
+        """Returns the last revision of an alert."""
+        return self._account(name).raised.get(alert_id)
+
+    def has_copied(self, name: str, watched: str) -> bool:
+        """Says whether any copy of this author's text has been counted."""
+        return watched in self._account(name).copies
+
+    def count_copy(self, name: str, watched: str) -> int:
+        """Counts one more copied post, and returns the total."""
+        self._store.touch(account := self._account(name))
+        account.copies[watched] = account.copies.get(watched, 0) + 1
+        return account.copies[watched]
+
+    def revise(self, name: str, alert_id: str, measure: float) -> int:
+        """Records a new revision of an alert, and returns its number."""
+        self._store.touch(account := self._account(name))
+        revision = last.revision + 1 if (last := account.raised.get(alert_id)) else 1
+        account.raised[alert_id] = LastAlert(revision, measure)
+        account.quotable = True
+        return revision
+
+    def note_published(self, alert: Alert, now: int) -> None:
+        """Makes deletes reach an alert that went out, though a crash has undone its record."""
+        account = self._store.get(alert.account) or self._store.add(Account(alert.account, now))
+        if alert.id not in account.raised:
+            account.quotable = True
+            account.note_quotable(q.id for q in alert.posts if q.id not in account.quotable_ids)
+            self._store.touch(account)
+
+    def _account(self, name: str) -> Account:
+        return self._store.load([name])[name]

@@ -1,0 +1,55 @@
+"""A batch of posts as columns, with each post packed as it will be stored."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import mmh3
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from samehand.models.compiled import Bytes, Flags, Indices, kernel
+from samehand.models.records import Post
+from samehand.models.text.copies import Hashes
+
+pack_post = msgspec.msgpack.Encoder().encode
+_unpack_post = msgspec.msgpack.Decoder(Post).decode
+
+
+class PostColumns(NamedTuple):
+    """One row for each post. Going back to a Python object costs more than scoring it."""
+
+    names: list[str]  # of the accounts, once each
+    owners: Indices  # places in `names`
+    ids: Hashes
+    times: NDArray[np.float64]
+    history: Flags
+    fingerprints: Hashes  # of the normalised text; 0 if it has no words of its own
+    packed: bytes
+    bounds: Indices  # of each post in `packed`
+    indexed: dict[int, str]  # the ids of those that may be deleted without naming the account
+
+    def post(self, row: int) -> Post:
+        """Unpacks one post."""
+        return _unpack_post(self.packed[self.bounds[row] : self.bounds[row + 1]])
+
+    def repacked(self, rows: Indices) -> tuple[bytearray, list[int]]:
+        """Returns these posts packed in a row, and the bounds of each."""
+        bounds = np.append(0, np.diff(self.bounds)[rows].cumsum())
+        packed = bytearray(int(bounds[-1]))
+        source, target = np.frombuffer(self.packed, np.uint8), np.frombuffer(packed, np.uint8)
+        _gather(source, self.bounds[rows], bounds, target)
+        return packed, bounds.tolist()
+
+
+def hash_ids(ids: Iterable[str]) -> Hashes:
+    """Hashes post ids to 64 bits."""
+    return np.frombuffer(b"".join(map(mmh3.hash_bytes, ids)), np.uint64)[::2]
+
+
+@kernel
+def _gather(source: Bytes, starts: Indices, bounds: Indices, target: Bytes) -> None:
+    for run in range(len(starts)):
+        given, taken = source[starts[run] :], target[bounds[run] : bounds[run + 1]]
+        for at in range(len(taken)):
+            taken[at] = given[at]

@@ -1,0 +1,78 @@
+"""Deduplication: finds the posts of a batch that their accounts have had before."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from samehand.models.compiled import Bytes, Indices, kernel
+from samehand.models.text.copies import Hashes
+from samehand.streams.state.account import Account
+from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.columns import PostColumns
+
+REASONS = ("", "no words of its own", "forgotten account", "seen before", "repeated text")
+NEW, NO_WORDS, FORGOTTEN, SEEN, REPEATED = range(len(REASONS))
+
+
+def mark_duplicates(
+    posts: PostColumns, order: Indices, records: Sequence[Account], store: Accounts, reasons: Bytes
+) -> None:
+    """Changes NEW to SEEN or REPEATED in `reasons`. `order` sorts the posts by account."""
+    for gone in _tombstoned_long_ago(posts, order, records, store):
+        reasons[gone] = np.where(reasons[gone] == NEW, SEEN, reasons[gone])
+    keys = _joined([account.dedup_keys for account in records])
+    tombstones = _joined([account.tombstones for account in records])
+    scratch = np.empty((2, len(order) + np.diff(keys[1]).max()), np.uint64)
+    _mark((order, posts.owners, posts.ids, posts.fingerprints), keys, tombstones, scratch, reasons)
+
+
+def _tombstoned_long_ago(
+    posts: PostColumns, order: Indices, records: Sequence[Account], store: Accounts
+) -> Iterator[Indices]:
+    """Yields the rows of posts whose tombstones are not in their accounts' heads."""
+    if busy := [at for at, account in enumerate(records) if account.tombstone_pages]:
+        runs = posts.owners[order].searchsorted(np.add.outer(busy, (0, 1))).tolist()
+        for at, (start, stop) in zip(busy, runs, strict=True):
+            own = order[start:stop]
+            span = posts.times[own].min(), posts.times[own].max()
+            if len(paged := store.tombstones.paged(records[at], *span)):
+                yield own[np.isin(posts.ids[own], paged)]
+    if posts.indexed and (unclaimed := store.tombstones.unclaimed(store.nobody())):
+        yield np.array([at for at in posts.indexed if posts.ids.item(at) in unclaimed], np.intp)
+
+
+def _joined(parts: Sequence[bytearray]) -> tuple[Hashes, Indices]:
+    sizes = np.fromiter(map(len, parts), np.intp, len(parts))
+    return np.frombuffer(b"".join(parts), np.uint64), np.append(0, sizes.cumsum() // 8)
+
+
+@kernel
+def _mark(
+    posts: tuple[Indices, Indices, Hashes, Hashes],
+    keys: tuple[Hashes, Indices],
+    tombstones: tuple[Hashes, Indices],
+    scratch: Hashes,
+    reasons: Bytes,
+) -> None:
+    (order, owners, ids, prints), known_ids, known_prints = posts, scratch[0], scratch[1]
+    owner, size = -1, 0
+    for post in order:
+        if owners[post] != owner:
+            owner = owners[post]
+            own = keys[0][keys[1][owner] : keys[1][owner + 1]]
+            size = len(own) // 3
+            for at in range(size):
+                known_ids[at], known_prints[at] = own[3 * at], own[3 * at + 1]
+        if reasons[post] != NEW:
+            continue
+        id_, print_, seen, repeated = ids[post], prints[post], False, False
+        for gone in tombstones[0][tombstones[1][owner] : tombstones[1][owner + 1]]:
+            seen |= gone == id_
+        for known in range(size):
+            seen |= known_ids[known] == id_
+            repeated |= known_prints[known] == print_
+        if seen or repeated:
+            reasons[post] = SEEN if seen else REPEATED
+        else:
+            known_ids[size], known_prints[size] = id_, print_
+            size += 1

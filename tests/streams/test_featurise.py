@@ -1,0 +1,78 @@
+"""However records are gathered into batches and threads, the outcome is that of one at a time."""
+
+from itertools import accumulate
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samehand.models.records import Delete, Edit, Erase, Post
+from samehand.scanning import Scan
+from samehand.streams.stages import featurise
+from samehand.streams.stages.featurise import Featuriser
+from tests import invented
+from tests.invented import START
+from tests.streams.partition import Partition
+
+NAMES = ["a", "b", "c"]
+names, ids = st.sampled_from(NAMES), st.sampled_from("0123456")
+posts = st.builds(
+    Post, ids, names, st.just(START), st.text("xy ", max_size=3), history=st.booleans()
+)
+records = st.one_of(
+    posts, posts, st.builds(Edit, posts), st.builds(Delete, ids, names), st.builds(Erase, names)
+)
+
+
+def outcome(partition):
+    accounts = [partition.accounts.get(name) for name in NAMES]
+    counts = [account and (account.count, account.first_seen) for account in accounts]
+    return [*map(partition.kept, NAMES)], counts, partition.skipped
+
+
+@given(st.lists(records, max_size=30))
+def test_a_batch_keeps_what_its_records_would_one_by_one(records):
+    together, apart = Partition(), Partition()
+    together.observe(records)
+    for record in records:
+        apart.observe([record])
+    assert outcome(together) == outcome(apart)
+
+
+def test_deletes_of_other_accounts_do_not_cut_a_batch_short():
+    mixed = []
+    for number, post in enumerate(invented.feed()):
+        mixed += [post, Delete("1", f"other-{number}"), Delete("2")]
+    featuriser = Featuriser(position=100_000)
+    assert len([*featuriser.add(mixed[:2000], None), *featuriser.flush()]) == 2
+
+
+@given(st.lists(st.integers(0, 900), max_size=6))
+def test_update_points_do_not_depend_on_how_the_records_come(sizes):
+    featuriser, batches = Featuriser(), []
+    for size in sizes:
+        batches += [*featuriser.add([Post("", "a", 0, "x")] * size, None), *featuriser.flush()]
+    starts = accumulate((len(batch.posts.columns.ids) for batch in batches), initial=0)
+    points = [start for start, batch in zip(starts, batches, strict=False) if batch.at_update_point]
+    assert points == [at for at in (0, 512, 1024, 1536, 2304, 3456, 5184) if at < sum(sizes)]
+
+
+def test_small_batches_in_threads_raise_the_same_alerts(monkeypatch):
+    feed = invented.feed(strangers=19, posts=45)
+
+    def alerts(step):
+        found = []
+        with Scan(found.append) as scan:
+            scan.teach(invented.history())
+            scan.watch(invented.watchlist())
+            for start in range(0, len(feed), step):
+                scan.feed(feed[start : start + step])
+            scan.finish()
+        return found
+
+    expected = alerts(len(feed))
+    monkeypatch.setattr(featurise, "_LEAST_RECORDS", 50)
+    monkeypatch.setattr(featurise, "_MOST_RECORDS", 50)
+    monkeypatch.setattr(featurise, "_POSTS_AT_ONCE", 7)
+    monkeypatch.setattr(featurise, "_CHARS_AT_ONCE", 1000)
+    assert expected
+    assert alerts(33) == expected
