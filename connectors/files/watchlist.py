@@ -14,6 +14,7 @@ from samehand.connectors.files.opening import (
 from samehand.connectors.formats.columns import ROUNDED, USUAL_NAMES, bare_number, plain
 from samehand.connectors.formats.common import quoted
 from samehand.models.errors import UserError
+from samehand.models.names import PROFILE_LINK
 from samehand.models.records import MAX_NAME_CHARS
 
 MAX_WATCHLIST_BYTES = 8 << 20
@@ -29,9 +30,6 @@ _SPACES = " \xa0\u3000\u200b\u200e\u200f\ufeff\x1a"
 _PADDING = _SPACES + "\t"
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")
 _BULLET = re.compile(r"^[-*•] +")
-_PROFILE = re.compile(
-    r"(?:https?://(?:\w+\.)?(?:x\.com|twitter\.com|reddit\.com/u(?:ser)?)/|/?u/)([\w-]+)/?(?:\?.*)?"
-)
 _TITLE_LINES = 10
 
 _Line = tuple[int, str]
@@ -59,7 +57,7 @@ def respell(watchlist: Sequence[str], accounts: Iterable[str]) -> list[str]:
 
 
 def _loose(name: str) -> str:
-    linked = _PROFILE.fullmatch(name)
+    linked = PROFILE_LINK.fullmatch(name)
     return (linked[1] if linked else name.removeprefix("@")).casefold()
 
 

@@ -1,4 +1,4 @@
-"""What the Bluesky and Mastodon sources share: reconnection, the stall check and warnings."""
+"""What the Bluesky and Mastodon sources share: reconnection and the stall check."""
 
 import time
 from abc import abstractmethod
@@ -19,7 +19,6 @@ _REMEMBERED = 50_000
 # In units of the `stall_seconds` setting, which is 30 unless set.
 _FIRST_RETRY, _LAST_RETRY = 1 / 30, 2
 _FIRST_CHECK, _LAST_CHECK = 2, 30
-_NO_POSTS = 10
 
 
 class Versions(OrderedDict[str, str]):
@@ -77,7 +76,6 @@ class StreamSource(Source):
 
     def _saw_post(self) -> None:
         self._silence, self._check_at = 0.0, _FIRST_CHECK
-        self._health.clear("posts")
 
     async def _step(self) -> Batch | None:
         if self._socket is None:
@@ -95,12 +93,6 @@ class StreamSource(Source):
         self._silence += (time.monotonic() - started) / self._stall
         if started - self._connected_at > _LAST_RETRY * self._stall:  # quiet, but it has lasted
             self._backoff.reset()
-        if self._silence >= _NO_POSTS:
-            self._health.warn(
-                "posts",
-                f"no post for over {_NO_POSTS * self._stall:g} s, though the server answers:"
-                " its feed is very quiet, or switched off",
-            )
         return batch
 
     async def _check_for_stall(self) -> None:

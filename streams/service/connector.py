@@ -2,26 +2,25 @@
 
 import asyncio
 import collections
+import math
 import os
-import statistics
 import time
 
 import structlog
 from prometheus_client import Counter, Gauge
 
-from samehand.connectors.sources.base import Batch, Source, SourceSettings, Status
+from samehand.connectors.sources.base import Batch, Source, SourceSettings
 from samehand.connectors.sources.registry import open_source
-from samehand.models.records import Skipped
+from samehand.models.records import Edit, Post
 from samehand.models.schema.status import SourceStatus
 from samehand.streams.backends.base import Backend
-from samehand.streams.service.meter import Meter
+from samehand.streams.service.meter import Meter, ShareMeter
 from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.service.tasks import background
 
 LINGER_SECONDS = 0.025  # lets a trickle gather, since each batch has a fixed cost downstream
 _FULL_BATCH = 500
 _COMPLAINT_SECONDS = 10.0
-_RECENT = 100  # a source is failing when most of this many inputs were unreadable
 
 _RECORDS = Counter("samehand_source_records", "Posts, edits and deletes read.", ["source"])
 _SKIPPED = Counter("samehand_source_skipped", "Input that gave no record.", ["source", "reason"])
@@ -44,9 +43,11 @@ class Connector:
         self._process = f"{backend.host}:{os.getpid()}"
         self._records = Meter()
         self._skipped: collections.Counter[str] = collections.Counter()
-        self._next_complaint = 0.0
-        self._faults: collections.deque[str] = collections.deque(maxlen=_RECENT)  # "" if readable
+        self._unreadable = ShareMeter()
         self._ended = False
+        self._last_post = time.monotonic()
+        self._behind_since = self._asked_at = math.inf  # infinite while not behind, or not asking
+        self._next_complaint = 0.0
         _RECORDS.labels(self._name)
         DEAD_LETTERS.labels(self._name)
 
@@ -57,6 +58,7 @@ class Connector:
         try:
             async with background(self._keep_reporting(source)):
                 await self._pump(source)
+            self._ended = True
         finally:
             await source.close()
             self._report(source)
@@ -65,11 +67,15 @@ class Connector:
     async def _pump(self, source: Source) -> None:
         while (batch := await source.next_batch()) is not None:
             began = time.monotonic()
+            waited, self._asked_at = began - self._asked_at, math.inf
+            if waited > REPORT_SECONDS or self._behind_since == math.inf:
+                self._behind_since = began
             await self._backend.accept(self._name, batch, getattr(batch, "confirm", lambda: None))
             self._count(batch)
             if len(batch.records) + len(batch.skipped) < _FULL_BATCH:
+                self._behind_since = math.inf
                 await asyncio.sleep(began + LINGER_SECONDS - time.monotonic())
-        self._ended = True
+            self._asked_at = time.monotonic()
         safe = asyncio.Event()
         await self._backend.accept(self._name, Batch(), safe.set)
         await safe.wait()
@@ -81,8 +87,11 @@ class Connector:
         self._skipped.update(reasons)
         for reason, count in reasons.items():
             _SKIPPED.labels(self._name, reason).inc(count)
+        # A server whose feed is switched off may still send deletes.
+        if any(isinstance(record, Post | Edit) for record in batch.records):
+            self._last_post = time.monotonic()
         faults = [skipped for skipped in batch.skipped if skipped.faulty]
-        self._note_faults(faults, len(batch.records) + len(batch.skipped))
+        self._unreadable.add(len(faults), len(faults) + len(batch.records))
         if faults:
             DEAD_LETTERS.labels(self._name).inc(len(faults))
             if time.monotonic() >= self._next_complaint:
@@ -92,40 +101,30 @@ class Connector:
                     "unreadable input", count=len(faults), reason=first.reason, at=first.where
                 )
 
-    def _note_faults(self, faults: list[Skipped], total: int) -> None:
-        """A batch longer than the window fills it in proportion."""
-        size = min(total, _RECENT)
-        faulty = round(size * len(faults) / total) if faults else 0
-        self._faults.extend([""] * (size - faulty) + [fault.reason for fault in faults[:faulty]])
-
-    def _warning(self, status: Status) -> str:
-        """Add what holds for any kind of source to its own warning."""
-        warnings = [status.warning, "its input has ended" if self._ended else ""]
-        if 2 * self._faults.count("") < len(self._faults):
-            reason = statistics.mode(filter(None, self._faults))
-            warnings.append(f"most of its latest input is unreadable ({reason})")
-        return "; ".join(filter(None, warnings))
-
     async def _keep_reporting(self, source: Source) -> None:
         while True:
             self._report(source)
             await asyncio.sleep(REPORT_SECONDS)
 
     def _report(self, source: Source) -> None:
-        status = source.status
-        connected = status.connected and not self._ended
-        _CONNECTED.labels(self._name).set(connected)
+        status, now = source.status, time.monotonic()
+        has_run_dry = now - self._asked_at > REPORT_SECONDS
+        _CONNECTED.labels(self._name).set(status.connected)
         _LAST_EVENT.labels(self._name).set(status.last_event or 0)
         self._backend.report(
             SourceStatus(
                 name=self._name,
                 process=self._process,
                 time=time.time(),
-                connected=connected,
+                connected=status.connected,
                 last_event=status.last_event,
-                warning=self._warning(status),
+                warning=status.warning,
                 records=self._records.total,
                 records_per_second=self._records.per_second(),
                 skipped=dict(self._skipped),
+                ended=self._ended,
+                idle_seconds=now - self._last_post,
+                backlog_seconds=0.0 if has_run_dry else max(now - self._behind_since, 0.0),
+                unreadable_share=self._unreadable.share(),
             )
         )

@@ -37,6 +37,14 @@ def account(did, status):
     return _event(did, "account", state | ({"status": status} if status else {}), None)
 
 
+def resync(*posts):
+    """What v2 sends when an account's chain of commits breaks: #sync, then all its posts again."""
+    did, rev, now = posts[0]["did"], f"3r{next(_serial):011}", time.time()
+    sync = _event(did, "sync", {"did": did, "rev": rev, "seq": 1, "time": iso(now)}, now)
+    again = (_event(did, "commit", one["commit"] | {"rev": rev}, now) for one in posts)
+    return [event | {"resync": True} for event in (sync, *again)]
+
+
 def uri_of(event):
     return f"at://{event['did']}/{POSTS}/{event['commit']['rkey']}"
 
@@ -63,6 +71,7 @@ class Bluesky(LoopbackServer):
         self.first_seq = first_seq
         self.events = []
         self.forgotten = 0  # how many of the first events are past replay
+        self.sealed = 0  # how many of the first events are in sealed segments, on v2
         self.handles = {}  # by DID
         self.suspended = set()
 
@@ -90,7 +99,12 @@ class Bluesky(LoopbackServer):
 
     async def _subscribe_v1(self, request):
         collections = request.query.getall("wantedCollections", [])
-        return await self._stream(request, collections, [], lambda index: self.events[index])
+
+        def spell(index):
+            seq = {"cursor": self.first_seq + index} if self.version == 2 else {}
+            return None if "resync" in self.events[index] else self.events[index] | seq
+
+        return await self._stream(request, collections, [], spell)
 
     async def _subscribe_v2(self, request):
         query = request.query
@@ -116,7 +130,9 @@ class Bluesky(LoopbackServer):
 
         def greet(peer):
             def offer(index):
-                event, frame = self.events[index], json.dumps(spell(index)).encode()
+                if (spelled := spell(index)) is None:
+                    return
+                event, frame = self.events[index], json.dumps(spelled).encode()
                 collection = event.get("commit", {}).get("collection")
                 wanted = not (collection and collections) or collection in collections
                 if wanted and (not kinds or event["kind"] in kinds) and len(frame) <= largest:
@@ -131,9 +147,11 @@ class Bluesky(LoopbackServer):
         return await self.accept(request, greet)
 
     def _first_from(self, cursor):
+        """v2 starts a time that is past its sealed segments at the open one's first event."""
+        is_early = self.version == 2 and 1e15 <= cursor <= time.time() * 1e6
         for index in range(self.forgotten, len(self.events)):
             place = self.events[index]["time_us"] if cursor >= 1e15 else self.first_seq + index
-            if place >= cursor:
+            if place >= cursor or (is_early and index >= self.sealed):
                 return index
         return len(self.events)
 

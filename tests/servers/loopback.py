@@ -1,6 +1,7 @@
 """A server on loopback in its own thread, so that any test or subprocess can be its client."""
 
 import asyncio
+import math
 import threading
 import time
 from collections import deque
@@ -16,7 +17,9 @@ def iso(seconds):
 class Peer:
     """One client's WebSocket. It is sent what it is given, in order."""
 
-    def __init__(self, request, socket):
+    def __init__(self, request, socket, ping_seconds, cut_after):
+        self._ping_seconds = ping_seconds
+        self._frames_left = cut_after
         self.outbox = asyncio.Queue()
         self.state = "well"  # or "mute": answers pings alone; or "dead": answers nothing
         self.pongs = 0
@@ -28,21 +31,34 @@ class Peer:
             self._request.transport.abort()
 
     async def serve(self):
-        sender = asyncio.create_task(self._send())
+        jobs = asyncio.gather(self._send(), self._ping(), return_exceptions=True)
         try:
             async for message in self._socket:
                 self.pongs += message.type is WSMsgType.PONG
                 if message.type is WSMsgType.PING and self.state != "dead":
                     await self._socket.pong(message.data)
         finally:
-            sender.cancel()
-            await asyncio.gather(sender, return_exceptions=True)
+            jobs.cancel()
+            await asyncio.gather(jobs, return_exceptions=True)
+
+    async def _ping(self):
+        """Drops a client that has not answered one ping by the time of the next."""
+        await asyncio.sleep(self._ping_seconds or 0)
+        while self._ping_seconds:
+            pongs = self.pongs
+            if self.state != "dead":
+                await self._socket.ping()
+            await asyncio.sleep(self._ping_seconds)
+            if self.pongs == pongs and self.state != "dead":
+                self.cut()
 
     async def _send(self):
-        while True:
+        while self._frames_left > 0:
+            self._frames_left -= 1
             kind, data = await self.outbox.get()
             if self.state == "well":
                 await self._socket.send_frame(data, kind)
+        self._request.transport.close()
 
 
 class LoopbackServer:
@@ -53,6 +69,8 @@ class LoopbackServer:
         self.peers = []
         self.connections = 0
         self.new_peers_are = "well"
+        self.ping_seconds = None
+        self.cut_after = math.inf  # frames on each connection
         self._refusals = deque()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -102,7 +120,7 @@ class LoopbackServer:
 
     async def accept(self, request, greet):
         socket = web.WebSocketResponse(autoping=False)
-        peer = Peer(request, socket)
+        peer = Peer(request, socket, self.ping_seconds, self.cut_after)
         peer.state = self.new_peers_are
         # Listed before the handshake, so that it misses nothing sent once the client is in.
         greet(peer)

@@ -26,6 +26,7 @@ def status(acct, text="", written=None, **more):
         "edited_at": None,
         "in_reply_to_id": None,
         "visibility": "public",
+        "in_reply_to_account_id": None,
         "reblog": None,
         "content": "<p>" + html.escape(text).replace("\n", "<br />") + "</p>",
         "account": {"id": acct.encode().hex(), "username": user, "acct": acct, "url": profile},
@@ -42,6 +43,10 @@ def frame(event, payload):
     return {"stream": ["public"], "event": event, "payload": payload}
 
 
+def _feed_of(one):
+    return "remote" if "@" in one["account"]["acct"] else "local"
+
+
 def _order(number):
     return len(number), number
 
@@ -54,7 +59,11 @@ class Mastodon(LoopbackServer):
         self.streaming = self  # the server that it names as its streaming host
         self.streaming_url = None  # or any address to name in its place
         self.statuses = {}
-        self.feed_off = False
+        self.feeds_off = set()  # of "local" and "remote"
+        self.may_view_feeds = False  # the token's role sees them even so
+        self.ping_seconds = 30
+        self.paging_limit, self.paging_seconds = 300, 900
+        self._paged, self._paging_reset = 0, 0
         self.suspended = set()
 
     def table(self, **more):
@@ -63,7 +72,7 @@ class Mastodon(LoopbackServer):
     def publish(self, *statuses):
         for one in statuses:
             self.call(lambda one=one: self.statuses.update({one["id"]: one}))
-            if not self.feed_off:
+            if self._is_listed(one):
                 self.emit("status.update" if one["edited_at"] else "update", one)
 
     def delete(self, one):
@@ -82,6 +91,12 @@ class Mastodon(LoopbackServer):
             "/api/v1/accounts/{id}/statuses": self._history,
         } | ({"/api/v2/instance": self._instance_v2} if self.version >= 4 else {})
 
+    def _is_listed(self, one):
+        """The public timeline has no boosts, and no replies to other people."""
+        is_open = self.may_view_feeds or _feed_of(one) not in self.feeds_off
+        is_own_thread = one["in_reply_to_account_id"] in (None, one["account"]["id"])
+        return is_open and is_own_thread and one["visibility"] == "public" and not one["reblog"]
+
     def _named_streaming(self):
         return self.streaming_url or f"ws://{self.streaming.host}"
 
@@ -90,10 +105,10 @@ class Mastodon(LoopbackServer):
         return web.json_response({"uri": self.domain, "urls": urls})
 
     async def _instance_v2(self, request):
-        access = "disabled" if self.feed_off else "public"
+        feeds = {f: "disabled" if f in self.feeds_off else "public" for f in ("local", "remote")}
         configuration = {
             "urls": {"streaming": self._named_streaming(), "status": None},
-            "timelines_access": {"live_feeds": {"local": access, "remote": access}},
+            "timelines_access": {"live_feeds": feeds},
         }
         return web.json_response({"domain": self.domain, "configuration": configuration})
 
@@ -103,10 +118,9 @@ class Mastodon(LoopbackServer):
         return await self.accept(request, lambda peer: None)
 
     async def _timeline(self, request):
-        shown = [one for one in self.statuses.values() if one["visibility"] == "public"]
-        if request.query.get("local"):
-            shown = [one for one in shown if "@" not in one["account"]["acct"]]
-        return self._page([] if self.feed_off else shown, request.query)
+        feeds = {"local", "remote"} & set(request.query) or {"local", "remote"}
+        shown = [s for s in self.statuses.values() if self._is_listed(s) and _feed_of(s) in feeds]
+        return self._page(shown, request.query)
 
     async def _lookup(self, request):
         acct = request.query["acct"].removesuffix(f"@{self.domain}").lower()
@@ -123,11 +137,24 @@ class Mastodon(LoopbackServer):
 
     def _page(self, statuses, query):
         """`min_id` gives the page just after that id. Every page is newest first."""
+        headers = self._count_paging() if {"min_id", "max_id"} & set(query) else {}
+        if headers and self._paged > self.paging_limit:
+            return web.json_response({"error": "Too many requests"}, status=429, headers=headers)
         limit = min(int(query.get("limit", 20)), 40)
         statuses = sorted(statuses, key=lambda one: _order(one["id"]), reverse=True)
         if "max_id" in query:
             statuses = [one for one in statuses if _order(one["id"]) < _order(query["max_id"])]
         if "min_id" in query:
             statuses = [one for one in statuses if _order(one["id"]) > _order(query["min_id"])]
-            return web.json_response(statuses[-limit:])
-        return web.json_response(statuses[:limit])
+            return web.json_response(statuses[-limit:], headers=headers)
+        return web.json_response(statuses[:limit], headers=headers)
+
+    def _count_paging(self):
+        if time.time() >= self._paging_reset:
+            self._paged, self._paging_reset = 0, time.time() + self.paging_seconds
+        self._paged += 1
+        return {
+            "X-RateLimit-Limit": str(self.paging_limit),
+            "X-RateLimit-Remaining": str(max(self.paging_limit - self._paged, 0)),
+            "X-RateLimit-Reset": iso(self._paging_reset),
+        }

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from samehand.connectors.files import LineDecoder, ReadOptions
 from samehand.models.records import Delete, Erase, Post
 from samehand.models.text.normalising import prepare
-from tests.servers.bluesky import account, as_v2, commit, delete, post, uri_of
+from tests.servers.bluesky import account, as_v2, commit, delete, post, resync, uri_of
 from tests.servers.loopback import iso
 
 WREN = "did:plc:inventedwren"
@@ -109,3 +109,10 @@ def test_no_facets_cost_the_post_or_the_text_outside_them(text, ranges):
         ranged(start, min(end, len(text.encode())), k, uri="http://a") for start, end, k in ranges
     ]
     assert text_of(f"{text}, kept", *facets).endswith(", kept")
+
+
+def test_a_recorded_resync_gives_no_posts():
+    events = [*resync(post(WREN, "old", seen=SEEN)), post(WREN, "new")]
+    chunk = decode(*(as_v2(event, seq) for seq, event in enumerate(events, 1)))
+    assert [one.text for one in chunk.records] == ["new"]
+    assert [one.reason for one in chunk.skipped] == ["not a post", "resynced history"]

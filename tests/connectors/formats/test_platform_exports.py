@@ -36,10 +36,11 @@ def test_retweets_and_notices_are_no_fault_and_quoted_tweets_are_left_out():
 
 def test_an_edited_tweet_replaces_its_first_version():
     page = exports.tweet_v2(POST)
-    page["data"]["edit_history_tweet_ids"] = ["1000", "1001"]
+    page["data"]["edit_history_tweet_ids"] = ["999", "1000", "1001"]
     (edit,) = read(lines([page])).records
     assert isinstance(edit, Edit)
-    assert (edit.post.id, edit.account, edit.post.indexed) == ("1000", "heron9", True)
+    assert (edit.post.id, edit.account, edit.post.indexed) == ("999", "heron9", True)
+    assert edit.aliases == ("1000", "1001")
 
 
 def test_twitter_deletes_are_honoured_but_a_suspension_is_not_one():

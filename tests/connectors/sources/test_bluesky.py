@@ -1,12 +1,16 @@
+import asyncio
 import json
 import time
+from contextlib import ExitStack
 
 import pytest
 from aiohttp import WSMsgType
 
+from samehand.connectors.backoff import Backoff
+from samehand.connectors.sources import websocket
 from samehand.connectors.sources.client import MAX_FRAME_BYTES
 from samehand.models.records import Delete, Edit, Erase, Post
-from tests.servers.bluesky import Bluesky, account, as_v2, commit, delete, post, uri_of
+from tests.servers.bluesky import Bluesky, account, as_v2, commit, delete, post, resync, uri_of
 from tests.servers.reading import Reader
 
 WREN, FINCH = "did:plc:inventedwren", "did:plc:inventedfinch"
@@ -228,3 +232,97 @@ def test_an_event_from_the_future_does_not_move_the_cursor_past_real_posts():
         with Reader(server.table()) as reader:
             reader.until(lambda: reader.position)
     assert reader.position["time"] <= time.time()
+
+
+def earlier(count):
+    """Posts from the last hour, but before the last minute."""
+    start = time.time() - 3_000
+    return [post(FINCH, "early", seen=start + number / 100) for number in range(count)]
+
+
+@pytest.mark.parametrize("path", ["", "/subscribe"])
+@pytest.mark.parametrize("resumes", [False, True])
+def test_what_v2_sends_before_a_time_cursor_is_dropped(bluesky, path, resumes):
+    position = {"time": time.time()} if resumes else None
+    bluesky.publish(*earlier(5), *posts("new"), post(WREN, "overtaken", seen=time.time() - 90))
+    with Reader(bluesky.table(hosts=[bluesky.url + path]), position) as reader:
+        reader.take(2)
+    assert reader.texts == ["new", "overtaken"]
+
+
+def test_the_stall_check_reads_through_an_early_start_however_slow(bluesky, monkeypatch):
+    frames = websocket.Socket.frames
+
+    async def slowly(socket, wait):
+        await asyncio.sleep(0.05)
+        return await frames(socket, wait)
+
+    monkeypatch.setattr(websocket.Socket, "frames", slowly)
+    monkeypatch.setattr(websocket, "MAX_BATCH", 10)
+    bluesky.new_peers_are = "mute"
+    with Bluesky() as other:
+        other.publish(*earlier(200), *posts("missed"))
+        with Reader(bluesky.table(hosts=[bluesky.url, other.url], stall_seconds=0.9)) as reader:
+            reader.take(1)
+    assert reader.texts == ["missed"]
+
+
+def test_the_stall_check_passes_over_a_host_that_is_down(bluesky, no_default_hosts):
+    bluesky.new_peers_are = "mute"
+    with Bluesky() as other:
+        other.publish(*posts("missed"))
+        hosts = [bluesky.url, no_default_hosts, other.url]
+        with Reader(bluesky.table(hosts=hosts, stall_seconds=0.6)) as reader:
+            reader.take(1)
+
+
+@pytest.mark.parametrize(
+    ("versions", "path"), [([1], ""), ([2], ""), ([2], "/subscribe"), ([1, 1, 2], "")], ids=str
+)
+def test_hosts_that_cut_every_connection_are_caught_up_with(versions, path, monkeypatch):
+    failures = []
+
+    async def wait(backoff):
+        backoff.next_delay()
+        failures.append(backoff.failures)
+
+    monkeypatch.setattr(Backoff, "wait", wait)
+    start, texts = time.time() - 600, list(map(str, range(600)))
+    events = earlier(200) + [post(WREN, text, seen=start + int(text) / 45) for text in texts]
+    with ExitStack() as stack:
+        servers = [stack.enter_context(Bluesky(version)) for version in versions]
+        for server in servers:
+            server.cut_after = 50
+            server.publish(*events)
+        table = servers[0].table(hosts=[server.url + path for server in servers])
+        with Reader(table, {"time": start}) as reader:
+            reader.take(600)
+    assert reader.texts == texts
+    assert set(failures) == {1}  # the delay never grew
+
+
+@both_versions
+def test_a_host_that_cuts_connections_and_gives_nothing_new_is_asked_ever_less(version):
+    with Bluesky(version) as server:
+        server.cut_after = 1
+        server.publish(*posts("only"))
+        with Reader(server.table(stall_seconds=0.6)) as reader:
+            reader.take(1)
+            reader.idle(0.6)
+    assert server.connections <= 8
+
+
+def test_resynced_history_is_not_new_even_across_a_restart(bluesky):
+    old = earlier(4)
+    sync, *again = resync(*old)
+    bluesky.publish(sync, *again[:2], *posts("another's"))
+    with Reader(bluesky.table()) as before:
+        before.take(1)
+    assert FINCH not in json.dumps(before.position)
+    bluesky.publish(*again[2:], post(FINCH, "new"), delete(old[0]))
+    with Reader(bluesky.table(), before.position) as after:
+        after.take(3)
+    assert {*before.texts, *after.texts} == {"another's", "new"}
+    assert after.records[-1] == Delete(uri_of(old[0]), FINCH)
+    reasons = [skipped.reason for skipped in before.skipped + after.skipped]
+    assert reasons.count("resynced history") == 4

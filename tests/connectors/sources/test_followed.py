@@ -86,6 +86,25 @@ def test_rotation_loses_no_line_that_the_writer_adds_to_the_old_file(path):
     assert [skipped.reason for skipped in reader.skipped] == ["malformed JSON"]
 
 
+@pytest.mark.parametrize("how", ["deleted", "moved", "folder moved"])
+def test_a_file_that_goes_away_is_not_connected_until_it_is_back(tmp_path, how):
+    path = tmp_path / "logs" / "posts.jsonl"
+    path.parent.mkdir()
+    append(path, lines("a"))
+    with follow(path) as reader:
+        reader.take(1)
+        if how == "deleted":
+            path.unlink()
+        else:
+            (path if how == "moved" else path.parent).rename(tmp_path / "elsewhere")
+        reader.until(lambda: not reader.status.connected and reader.status.warning)
+        assert "posts.jsonl was deleted or moved" in reader.status.warning
+        path.parent.mkdir(exist_ok=True)
+        append(path, lines("b"))
+        reader.take(2)
+        assert (reader.status.connected, reader.status.warning) == (True, "")
+
+
 def test_resumes_through_rotations_made_while_it_was_stopped(path):
     append(path, lines("x"))
     rotate(path, ".3", age=30)

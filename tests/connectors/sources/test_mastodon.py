@@ -3,9 +3,10 @@ import time
 import pytest
 from structlog.testing import capture_logs
 
-from samehand.connectors.sources import stream
+from samehand.connectors.sources.client import _rate_wait
 from samehand.models.errors import UserError
 from samehand.models.records import Delete, Edit, Post
+from tests.servers.loopback import iso
 from tests.servers.mastodon import TOKEN, Mastodon, edited, status
 from tests.servers.reading import Reader
 
@@ -26,8 +27,9 @@ def test_gives_posts_edits_and_deletes(version):
     local, remote = status("wren", "hello"), status("finch@far.example", "hi")
     with Mastodon("short.example", version) as server, Reader(server.table()) as reader:
         start(reader, server)
-        server.publish(local, remote, status("wren", reblog=remote), edited(local, "hullo"))
-        server.publish(status("wren", "secret", visibility="private"))
+        server.publish(local, remote, edited(local, "hullo"))
+        server.emit("update", status("wren", reblog=remote))
+        server.emit("update", status("wren", "secret", visibility="private"))
         server.delete(remote)
         reader.take(4)
     first, second, edit, delete = reader.records
@@ -157,29 +159,105 @@ def test_a_silent_stream_is_opened_anew_and_loses_nothing(mastodon, state):
     assert reader.texts == ["a", "b", "c"]
 
 
-def test_a_server_that_sends_only_deletes_is_warned_of_but_not_reconnected(mastodon, monkeypatch):
-    monkeypatch.setattr(stream, "_NO_POSTS", 2.5)
-    with capture_logs() as logs, Reader(mastodon.table(stall_seconds=0.8)) as reader:
+def test_a_server_that_sends_only_deletes_is_not_reconnected(mastodon):
+    with Reader(mastodon.table(stall_seconds=0.8)) as reader:
         start(reader, mastodon)
-        for _ in range(100):
+        while len(mastodon.asked("timelines")) < 2:  # until it has looked for missed posts
             mastodon.delete(status("wren"))
             reader.idle(QUICK / 2)
-            if reader.status.warning:
-                break
-        assert "no post for over 2 s" in reader.status.warning
-        assert reader.status.connected
         mastodon.publish(*statuses("at last"))
         reader.until(lambda: reader.texts)
-        assert reader.status.warning == ""
     assert mastodon.connections == 1
-    assert len(logs) == 1
 
 
-def test_a_feed_that_is_switched_off_is_warned_of_at_once(mastodon):
-    mastodon.feed_off = True
+@pytest.mark.parametrize(
+    ("off", "named"), [({"local", "remote"}, "local and remote"), ({"remote"}, "remote")]
+)
+def test_a_feed_that_is_switched_off_is_warned_of_at_once_and_for_good(mastodon, off, named):
+    mastodon.feeds_off = off
+    mastodon.publish(status("wren", "near"), status("finch@far.example", "far"))
     with Reader(mastodon.table()) as reader:
-        reader.until(lambda: reader.status.connected)
-        assert "switched off its feed of local and remote posts" in reader.status.warning
+        reader.until(lambda: reader.status.connected and len(reader.texts) == 2 - len(off))
+        assert f"switched off its feed of {named} posts" in reader.status.warning
+
+
+def test_a_token_that_may_view_a_restricted_feed_is_not_told_that_it_is_off(mastodon):
+    mastodon.feeds_off, mastodon.may_view_feeds = {"local", "remote"}, True
+    mastodon.publish(
+        status("wren", "near"), *(status("finch@far.example", "far") for _ in range(50))
+    )
+    with capture_logs() as logs, Reader(mastodon.table()) as reader:
+        reader.take(40)
+        assert (reader.status.warning, logs) == ("", [])
+
+
+def test_a_restricted_feed_that_was_empty_is_known_to_be_on_by_its_first_post(mastodon):
+    mastodon.feeds_off, mastodon.may_view_feeds = {"local"}, True
+    with Reader(mastodon.table()) as reader:
+        start(reader, mastodon)
+        mastodon.publish(*statuses("first"))
+        reader.take(1)
+        assert reader.status.warning == ""
+
+
+def gap_of(server, count):
+    """Publishes so many posts, and returns a position just before them."""
+    before, *missed = statuses("before", *range(count))
+    server.publish(before, *missed)
+    return before["id"]
+
+
+def test_the_socket_is_read_while_the_gap_waits_for_the_paging_limit(mastodon):
+    mastodon.paging_limit, mastodon.ping_seconds = 10, 0.3
+    position, live = gap_of(mastodon, 500), status("wren", "live")
+    with Reader(mastodon.table(), position) as reader:
+        reader.until(lambda: "rate limit" in reader.status.warning)
+        reader.until(lambda: mastodon.peers[0].pongs >= 3)
+        mastodon.publish(live, *statuses(*["more"] * 100))
+        mastodon.delete(live)
+        reader.until(lambda: isinstance(reader.records[-1], Delete))
+        assert "live" in reader.texts
+        assert mastodon.connections == 1
+        assert len(mastodon.asked("timelines")) == 9  # a tenth is left for fetching histories
+        mastodon.cut()
+        reader.until(lambda: mastodon.connections == 2)  # that limit holds up no connection
+    mastodon.paging_limit = 300
+    with Reader(mastodon.table(), reader.position) as after:
+        after.until(lambda: "499" in after.texts)
+    assert set(map(str, range(500))) <= {*reader.texts, *after.texts}
+
+
+def test_pings_are_answered_while_the_service_is_busy(mastodon):
+    mastodon.ping_seconds = 0.3
+    mastodon.publish(doomed := status("wren", "doomed"))
+    with Reader(mastodon.table()) as reader:
+        reader.take(1)
+        reader.pause(1.2)
+        mastodon.delete(doomed)
+        reader.take(2)
+    assert mastodon.connections == 1
+
+
+def test_a_gap_is_filled_across_rate_limits_and_ends_where_the_stream_began(mastodon):
+    mastodon.paging_limit, mastodon.paging_seconds = 2, 0.5
+    with Reader(mastodon.table(), gap_of(mastodon, 150)) as reader:
+        reader.until(lambda: "rate limit" in reader.status.warning)
+        mastodon.publish(*statuses(*range(150, 1000)))
+        reader.until(lambda: len(reader.texts) == 1000 and not reader.status.warning)
+    assert sorted(map(int, reader.texts)) == list(range(1000))
+    assert len(mastodon.asked("timelines")) < 10  # paging to the newest post would take 26
+
+
+def test_the_whole_of_the_paging_period_is_waited_out():
+    assert _rate_wait({"X-RateLimit-Reset": iso(time.time() + 880)}) > 870
+
+
+def test_a_timeline_that_fails_for_a_while_does_not_cost_the_socket(mastodon):
+    mastodon.refuse("timelines", 502, times=3)
+    with Reader(mastodon.table(stall_seconds=1), gap_of(mastodon, 50)) as reader:
+        reader.until(lambda: "cannot be fetched yet" in reader.status.warning)
+        reader.until(lambda: len(reader.texts) == 50 and not reader.status.warning)
+    assert mastodon.connections == 1
 
 
 def test_no_bad_event_stops_the_reader(mastodon):

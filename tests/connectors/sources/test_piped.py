@@ -47,10 +47,11 @@ def test_unreadable_input_is_an_error(writer):
 def test_a_named_pipe_is_read_as_a_pipe(tmp_path):
     os.mkfifo(path := tmp_path / "pipe")
     with Reader({"type": "file", "path": str(path)}) as reader:
-        reader.idle(0.01)
+        reader.until(lambda: "waiting for a program" in reader.status.warning)
+        assert not reader.status.connected
         path.write_bytes(LINE)
         reader.until(lambda: reader.ended)
-    assert reader.texts == ["hello"]
+    assert (reader.texts, reader.status.warning) == (["hello"], "")
 
 
 def test_the_process_can_stop_while_its_input_stays_open(request):
