@@ -312,7 +312,7 @@ def pipeline() -> list[Panel]:
         ),
         chart(
             "Batches by path",
-            "Agents take the posts. Recovery reads what they skipped, as after a rebalance.",
+            "On Kafka, recovery reads what the agents skipped, as after a rebalance.",
             "cps",
             {"{{path}}": per_second("batches_total", "path")},
         ),

@@ -17,7 +17,7 @@ _LEAST_SHARE = 0.1  # of the capped rate, which entries' own rates must leave to
 class NewAccounts(Struct):
     """One partition's new accounts, each counted as the share of the rate that it has risked.
 
-    It is committed with the evidence. One thread may add while another reads.
+    It is committed with the evidence.
     """
 
     since: float = 0.0

@@ -10,7 +10,6 @@ from samehand.models.schema.status import Detection, Problem, SourceStatus, Stat
 from samehand.streams.settings import StreamSettings
 
 _BACKLOG_SECONDS = 60.0
-_SILENCE_MINUTES = 10.0
 _MOST = 0.5
 _THIN_SAMPLE = 100  # fewer strangers cannot show what even one in a hundred scores
 _FAR_TIGHTER = 10
@@ -26,7 +25,7 @@ def find_problems(
     """
     problems = [
         *_of_workers(status, partitions),
-        *_of_sources(status.sources, stopped, _SILENCE_MINUTES),
+        *_of_sources(status.sources, stopped, settings.silence_minutes),
         *_of_watchlist(status),
         *_of_background(status),
         *_of_cap(status, settings.false_alerts_per_day),

@@ -4,12 +4,14 @@ import json
 import math
 import re
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import yaml
+from prometheus_client import REGISTRY
 
 from deploy.grafana import generate
 from samehand.scanning import Scan
@@ -19,6 +21,7 @@ from tests.servers.service import Process, settings_file
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 KEPT_BACK = 1_000
+ON_KAFKA_ONLY = "samehand_batches_total"
 RULES = (DEPLOY / "prometheus" / "rules.yml").read_text()
 VARIABLES = {"$__rate_interval": "1h", "$__range": "1h", "$deployment": "demo"}
 
@@ -88,7 +91,10 @@ def test_every_panel_and_rule_has_data(watched):
     bare = [query.removesuffix(" or on () vector(0)") for query in queries]
     names = set(re.findall(r"samehand_\w+", RULES + " ".join(queries)))
     for query in [*bare, *names]:
-        wait_for(partial(values, url, query))
+        if ON_KAFKA_ONLY not in query:
+            wait_for(partial(values, url, query))
+    import_module("samehand.streams.backends.kafka.sequencer")
+    assert REGISTRY.get_sample_value(ON_KAFKA_ONLY, {"path": "recovery"}) is not None
 
 
 def test_a_stopped_feed_raises_its_alert_until_it_goes_on(watched):
