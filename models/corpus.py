@@ -1,9 +1,17 @@
-"""The sample of posts from which the models are derived."""
+"""Chooses, from the ledger's samples, the posts that the models learn from."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from operator import attrgetter
+
+import numpy as np
 
 from samehand.models.records import Post
+from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Role, Sample
 
 MIN_AUTHOR_POSTS = 10
@@ -11,61 +19,77 @@ MIN_BACKGROUND_ACCOUNTS = 40
 MIN_BACKGROUND_POSTS = 5
 MAX_BACKGROUND_ACCOUNTS = 400
 MAX_BACKGROUND_POSTS = 160
-MAX_COHORT_ACCOUNTS = 3000
+MAX_COHORT_ACCOUNTS = 2000
 DEFAULT_HALF_LIFE = 90 * 86_400.0
+SAMPLE_SIZES = (10, 20, 40, 80)  # the counts of posts at which a live account's sample grows
+
+_WINDOW = SAMPLE_SIZES[1]
+_COHORT_CHARS = 2_000_000  # in first windows: about a quarter of a second of scoring
+_HEAD_START = 14 * 86_400  # of live accounts, before they replace history: half its retention
+_SMALL_COHORT = 100  # so few accounts are cheap to learn again, and each is needed at once
+_CUTOFF_RANGE = (0.7, 0.98)  # the cutoff moves about twice a week, or as the cohort grows by 20%
 
 Accounts = Mapping[str, Sequence[Post]]
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Posts by writer, in time order and without repeats.
+    """Posts by account, in time order and without repeats.
 
-    The background teaches the models what other people write like. The cohort is the first posts
-    of live accounts: it shows how strangers score today, and fills out a thin background.
+    `background` is imported history and hard negatives. `cohort` is the first posts of live
+    accounts, of which any number of the first are a fair sample. It calibrates the scores, and
+    takes the place of history that is scarce, or `outdated` by the live feed.
     """
 
     authors: Accounts
     background: Accounts
     cohort: Accounts = field(default_factory=dict)
     hard_negatives: frozenset[str] = frozenset()
+    outdated: bool = False
 
     @staticmethod
     def of(authors: Accounts, samples: Sequence[Sample]) -> "Corpus":
         """Builds the corpus from the watched authors' posts and the ledger's samples."""
-
-        def posts_in(*roles: Role) -> dict[str, tuple[Post, ...]]:
-            return {one.account: one.posts for one in samples if one.role in roles}
-
-        negatives = frozenset(posts_in("negative"))
-        return Corpus(authors, posts_in("background", "negative"), posts_in("cohort"), negatives)
+        negatives, history, live = (
+            [one for one in samples if one.role == role]
+            for role in ("negative", "background", "cohort")
+        )
+        background = {one.account: one.posts for one in (*_distinct(history), *negatives)}
+        live = _distinct(live)
+        cutoff = _cutoff(live)
+        settled = {one.account: one for one in live if one.joined <= cutoff}
+        names = Reservoir({name: one.joined for name, one in settled.items()}).ranked()
+        cohort = _affordable({name: _as_of(settled[name].posts, cutoff) for name in names})
+        joined = [one.joined for one in settled.values() if one.joined > 0] or [0]
+        outdated = joined[-1] - joined[len(joined) // 20] >= _HEAD_START
+        cleared = frozenset(one.account for one in negatives)
+        return Corpus(authors, background, cohort, cleared, outdated)
 
     @property
     def ready_authors(self) -> Accounts:
+        """The watched authors who have enough posts to be looked for."""
         return _having(MIN_AUTHOR_POSTS, self.authors)
 
     @property
     def ready(self) -> bool:
         """Whether there is an author to look for, and enough strangers to set a threshold."""
-        strangers = _having(MIN_BACKGROUND_POSTS, {**self.cohort, **self.background})
-        return bool(self.ready_authors) and len(strangers) >= MIN_BACKGROUND_ACCOUNTS
+        return bool(self.ready_authors) and len(self.strangers) >= MIN_BACKGROUND_ACCOUNTS
 
-    @property
-    def borrows_cohort(self) -> bool:
-        """Whether a grown cohort calls for a new fit, and not just recalibration."""
-        return len(_having(MIN_BACKGROUND_POSTS, self.background)) < MIN_BACKGROUND_ACCOUNTS
-
-    @property
+    @cached_property
     def strangers(self) -> Accounts:
-        """The accounts that a fit uses as background, each cut to the same number of posts."""
-        chosen = _having(MIN_BACKGROUND_POSTS, self.background)
-        if self.borrows_cohort:
-            spare = _having(MIN_BACKGROUND_POSTS, self.cohort)
-            longest = sorted(spare.keys() - chosen.keys(), key=lambda a: (-len(spare[a]), a))
-            chosen |= {a: spare[a] for a in longest[: MAX_BACKGROUND_ACCOUNTS - len(chosen)]}
-        return {account: posts[-MAX_BACKGROUND_POSTS:] for account, posts in chosen.items()}
+        """The unwatched accounts that the models learn from, hard negatives among them."""
+        chosen = known = _having(MIN_BACKGROUND_POSTS, self.background)
+        if self.outdated or len(known) < MIN_BACKGROUND_ACCOUNTS:
+            live = _having(MIN_BACKGROUND_POSTS, self.cohort)
+            everyone = live | known if self.outdated else known | live
+            others = [name for name in everyone if name not in self.hard_negatives]
+            others.sort(key=lambda name: len(everyone[name]) < _WINDOW)
+            names = *sorted(self.hard_negatives & known.keys()), *others[:MAX_BACKGROUND_ACCOUNTS]
+            chosen = {name: everyone[name] for name in names}
+        return {name: posts[-MAX_BACKGROUND_POSTS:] for name, posts in chosen.items()}
 
     def role_of(self, stranger: str) -> Role:
+        """Returns the role of a stranger's sample."""
         if stranger in self.hard_negatives:
             return "negative"
         return "background" if stranger in self.background else "cohort"
@@ -73,3 +97,42 @@ class Corpus:
 
 def _having(least: int, accounts: Accounts) -> dict[str, Sequence[Post]]:
     return {name: posts for name, posts in accounts.items() if len(posts) >= least}
+
+
+def _distinct(samples: Sequence[Sample]) -> list[Sample]:
+    """Sorts by time of joining, and drops accounts that mostly wrote what earlier ones did."""
+    samples = sorted(samples, key=attrgetter("joined", "account"))
+    hashes = np.frombuffer(b"".join(one.sketch for one in samples), "<u4").astype(np.uint64)
+    sizes = np.array([len(one.sketch) // 4 for one in samples], np.intp)
+    pairs = np.sort(hashes << 32 | np.arange(len(samples), dtype=np.uint64).repeat(sizes))
+    repeaters = pairs[1:][pairs[1:] >> 32 == pairs[:-1] >> 32] & 0xFFFFFFFF
+    repeats = np.bincount(repeaters.astype(np.intp), minlength=len(samples))
+    return [samples[at] for at in np.flatnonzero(2 * repeats <= sizes).tolist()]
+
+
+def _cutoff(live: Sequence[Sample]) -> float:
+    """Returns the time up to which live posts are used: the roundest that is recent, in binary.
+
+    It stands still and then jumps, so the models learn new accounts in chunks.
+    """
+    if len(live) <= _SMALL_COHORT:
+        return math.inf
+    times = sorted(max(one.joined, one.posts[-1].time if one.posts else 0) for one in live)
+    early, late = (math.ceil(times[int(share * len(times))]) for share in _CUTOFF_RANGE)
+    step = 1 << (early ^ late).bit_length() >> 1
+    return late - late % step if step else late
+
+
+def _as_of(posts: Sequence[Post], cutoff: float) -> Sequence[Post]:
+    """Returns a sample as it was before it grew past the cutoff."""
+    if not posts or posts[-1].time <= cutoff:
+        return posts
+    written = bisect_right(posts, cutoff, key=attrgetter("time"))
+    return posts[: max((size for size in SAMPLE_SIZES if size <= written), default=len(posts))]
+
+
+def _affordable(cohort: Accounts) -> Accounts:
+    """Returns as many of the first accounts as there is time to score, or a background needs."""
+    sizes = [len(post.text) for posts in islice(cohort.values(), 50) for post in posts[:_WINDOW]]
+    room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
+    return dict(islice(cohort.items(), np.clip(room, MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS)))

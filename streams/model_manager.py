@@ -139,7 +139,7 @@ class ModelManager:
             return found
 
         cohort = prints_of(corpus.cohort)
-        others = prints_of(corpus.background) | (cohort if corpus.borrows_cohort else {})
+        others = prints_of(corpus.strangers)
         authors = prints_of(corpus.authors, MIN_AUTHOR_POSTS)
         self._prints = prints
         return msgspec.structs.replace(self._blank, authors=authors, others=others, cohort=cohort)

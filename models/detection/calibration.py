@@ -1,4 +1,4 @@
-"""From standard scores to the share of strangers who score as high, and to a likelihood ratio."""
+"""Turns normalised scores into p-values, as shares of strangers, and into likelihood ratios."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,51 +7,56 @@ from typing import NamedTuple
 import numpy as np
 
 from samehand.models.compiled import Flags, Floats, Indices
-from samehand.models.detection.contamination import suspicion
+from samehand.models.detection.contamination import (
+    false_discovery_rates,
+    stranger_probabilities,
+    weighted_quantiles,
+)
 from samehand.models.detection.held_out import (
     CALIBRATION_LENGTHS,
     WINDOW_INDEX,
     HeldOutScores,
     interpolate,
 )
-from samehand.models.detection.score_norm import Layout, across
+from samehand.models.detection.score_norm import Layout
 
-MIN_STRANGERS = 20  # accounts of one language and size, without which nothing can be said
-_SEED_ROWS = 500  # what the background counts for, against the cohort
-_TRUSTED_STRANGERS = 30  # with fewer, thresholds must rest on the cohort as well
+# Set on the development cases (models/params.py) and on random splits of the corpora, by the
+# catches and false alerts of `benchmarks.quality`.
+MIN_STRANGERS = 20  # accounts of one language and length, without which there is no calibration
+_KNOWN_ROWS = 500  # the most that held-out rows weigh in the moments, against the cohort
 _FEW_AUTHORS = 20  # with fewer, one author's aliases can be a large part of the cohort
-_TWINS = 0.5  # strangers just like each author that a sample is taken to have missed
-_OVERRUN = 0.3  # strangers' levels grow about as this power of the size of evidence
-_TRIMMED = 1.5  # lengthens the cohort's tail, which lost its look-alikes along with its aliases
-_TAIL_SIZE = 80
-_CHANCE_NEG_LOG_P = 1 / np.log(10)  # the mean level of strangers
-_LEAST_ALIAS_NEG_LOG_P = 1.2  # keeps the likelihood ratio rising with the level
-_KNOT_PLACES = np.linspace(0, 1, 9)  # knots, from a share of one to where the fitted tail begins
+_ALIAS_FDR = 0.25  # at which those aliases are left out of the moments
+_MISSED_TWINS = 0.5  # strangers just like each author that a sample is taken to have missed
+_OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of evidence
+_TAIL_SIZE = 160  # strangers; 80 to 200 caught within 0.03 of each other
+_FIRST_MIXTURE = WINDOW_INDEX - 1  # in shorter evidence, aliases score much as strangers do
+_CHANCE_NEG_LOG_P = 1 / np.log(10)  # the mean for strangers
+_LEAST_ALIAS_NEG_LOG_P = 1.2  # keeps the likelihood ratio rising with the score
+_KNOT_PLACES = np.linspace(0, 1, 9)  # in -log10 p, from 0 to where the fitted tail begins
 
 
 class Measures(NamedTuple):
-    """Accounts by watched authors."""
+    """Calibrated scores, as accounts by watched authors."""
 
     normalised: Floats
     neg_log_p: Floats  # -log10 of the share of strangers whose best match is as good
     extrapolated: Flags
     likelihood_ratios: Floats
-    naive_bayes: Floats  # in standard deviations
-    linear: Floats
+    opinions: dict[str, Floats]  # by scorer, in standard deviations
 
 
 class _Tail(NamedTuple):
-    """The distribution of strangers' best heights: quantiles, and beyond them an exponential."""
+    """The exponential that continues the quantiles of strangers' best normalised scores."""
 
-    start: float  # the level at which the exponential begins
-    scale: float  # the height that makes a match ten times rarer
-    sampled: float  # the level of the rarest match that the sample can vouch for
-    alias_neg_log_p: float  # the mean level of true aliases
+    start: float  # the -log10 p at which it begins
+    scale: float  # the rise in score that makes a match ten times rarer
+    sampled: float  # the -log10 p of the rarest match that the sample can show
+    alias_neg_log_p: float  # the mean for true aliases
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """How strangers who write one language score, at a few sizes of evidence."""
+    """The null distribution: how strangers of one language score, at a few lengths of evidence."""
 
     layout: Layout
     sizes: Floats
@@ -67,12 +72,12 @@ class Calibration:
         cohort: HeldOutScores,
         aliases: HeldOutScores,
     ) -> "Calibration | None":
-        """`strangers` and `aliases` are known accounts, scored as if they were new.
+        """Fits to raw scores, or returns None if there are too few strangers.
 
-        `classes` gives each learned writer's class.
+        `strangers` and `aliases` are known accounts, scored as if they were new. `cohort` is live
+        accounts, of which some may be aliases. `classes` gives each learned writer's class.
         """
-        if strangers.writer_count < _TRUSTED_STRANGERS or layout.watched < _FEW_AUTHORS:
-            cohort = _without_aliases(layout, cohort, 0.25)
+        suspects = _likely_aliases(layout, cohort if layout.watched < _FEW_AUTHORS else cohort[:0])
         fitted = []
         for length_index in range(len(CALIBRATION_LENGTHS)):
             known, live, own = (
@@ -80,7 +85,7 @@ class Calibration:
             )
             if known.writer_count + live.writer_count < MIN_STRANGERS:
                 break
-            fitted.append(_fit_length(layout, classes, known, live, own))
+            fitted.append(_fit_length(layout, classes, known, live, own, suspects))
         if not fitted:
             return None
         return Calibration(
@@ -88,10 +93,11 @@ class Calibration:
         )
 
     def moments_at(self, sizes: Indices) -> Floats:
+        """Returns strangers' means and spreads for evidence of these lengths."""
         return interpolate(self.moments, self.sizes, sizes)
 
     def measure(self, scores: Floats, sizes: Indices, authors: int) -> Measures:
-        """`authors` is the size of the whole watchlist, any of whom a stranger might match."""
+        """Calibrates raw scores, allowing for a stranger to match any of so many `authors`."""
         layout = self.layout
         opinions = layout.opinions(scores, self.moments_at(sizes))
         normalised = opinions.fused[:, : layout.watched]
@@ -105,18 +111,18 @@ class Calibration:
         tries = authors / layout.references
         neg_log_p = _best_of(tries, neg_log_p)
         ratios = _likelihood_ratios(neg_log_p, tail.alias_neg_log_p - np.log10(tries))
-        each = opinions.naive_bayes, across(opinions.linear)
-        return Measures(normalised, neg_log_p.astype(np.float32), extrapolated, ratios, *each)
+        neg_log_p = neg_log_p.astype(np.float32)
+        return Measures(normalised, neg_log_p, extrapolated, ratios, opinions.by_scorer)
 
 
-def _without_aliases(layout: Layout, live: HeldOutScores, mistakes: float) -> HeldOutScores:
-    """Drops the accounts that seem to be watched authors, in either of their longer stretches."""
+def _likely_aliases(layout: Layout, live: HeldOutScores) -> Indices:
+    """Returns the writers who seem to be watched authors, at either of two lengths."""
     aliases = [np.empty(0, np.intp)]
     for length_index in (WINDOW_INDEX - 1, WINDOW_INDEX):
         if len(rows := live[live.length_indices == length_index]) >= MIN_STRANGERS:
-            doubt = suspicion(rows.scores[:, : layout.naive_bayes], layout.watched)
-            aliases.append(rows.writers[doubt < mistakes])
-    return live[~np.isin(live.writers, np.concatenate(aliases))]
+            rates = false_discovery_rates(rows.scores[:, : layout.narrow], layout.watched)
+            aliases.append(rows.writers[rates < _ALIAS_FDR])
+    return np.concatenate(aliases)
 
 
 def _fit_length(
@@ -125,33 +131,37 @@ def _fit_length(
     known: HeldOutScores,
     live: HeldOutScores,
     aliases: HeldOutScores,
+    suspects: Indices,
 ) -> tuple[float, Floats, Floats, _Tail]:
-    both = HeldOutScores.joined([known, live])
+    both, rows = HeldOutScores.joined([known, live]), max(len(known), 1)
     weights = np.ones(len(both), np.float32)
-    weights[: len(known)] = min(_SEED_ROWS / max(len(known), 1), 1)
+    weights[np.isin(both.writers, suspects)] = 0
+    weights[: len(known)] = min(_KNOWN_ROWS / rows, 1)
     moments = layout.moments_of(both.scores, weights)
     if len(aliases):
         authors = np.array([classes[writer] for writer in aliases.writers.tolist()])
-        moments = layout.widened(moments, aliases.scores, authors, _TWINS / both.writer_count)
-    null = known if known.writer_count >= _TRUSTED_STRANGERS else both
-    shares = weights[: len(null)] / weights.sum()
-    unseen = layout.normalised_if_unseen(null.scores, moments, shares, null.writers)
-    knots, tail = _fit_tail(unseen[:, : layout.references].max(1), null.writer_count)
-    if null is both:
-        tail = tail._replace(scale=_TRIMMED * tail.scale)
+        share = _MISSED_TWINS / both.writer_count
+        moments = layout.widened(moments, aliases.scores, authors, share)
     own = layout.opinions(aliases.scores, moments).fused[:, : layout.watched].max(1)
+    shares = weights / weights.sum()
+    unseen = layout.normalised_if_unseen(both.scores, moments, shares, both.writers)
+    best, weights = unseen[:, : layout.references].max(1), np.ones(len(both), np.float32)
+    weights[: len(known)] = np.sqrt(known.writer_count / rows)  # a writer's rows share quirks
+    if len(live) >= MIN_STRANGERS and live.length_indices[0] >= _FIRST_MIXTURE:
+        weights[len(known) :] = stranger_probabilities(best[len(known) :], own)
+    knots, tail = _fit_tail(best, weights)
     neg_log_p = _neg_log_p(own, knots, tail)
     alias_neg_log_p = (neg_log_p.clip(max=4.5).sum() + 2) / (len(neg_log_p) + 1)
     return float(both.sizes.mean()), moments, knots, tail._replace(alias_neg_log_p=alias_neg_log_p)
 
 
-def _fit_tail(normalised: Floats, writers: int) -> tuple[Floats, _Tail]:
-    share = min(_TAIL_SIZE / len(normalised), 0.25)
-    start = -np.log10(share)
-    knots = np.quantile(normalised, 1 - 10 ** -(start * _KNOT_PLACES)).astype(np.float32)
-    excess = normalised[normalised >= knots[-1]] - knots[-1]
-    sampled = np.log10(len(normalised) * writers) / 2  # one writer's stretches share their quirks
-    return knots, _Tail(start, max(excess.mean(), 0.01) * np.log(10), sampled, 0)
+def _fit_tail(best: Floats, weights: Floats) -> tuple[Floats, _Tail]:
+    strangers = float(weights.sum())
+    start = -np.log10(min(_TAIL_SIZE / strangers, 0.25))
+    knots = weighted_quantiles(best, weights, 1 - 10 ** -(start * _KNOT_PLACES))
+    beyond = best >= knots[-1]
+    excess = np.average(best[beyond] - knots[-1], weights=weights[beyond] + 1e-9)
+    return knots, _Tail(start, max(excess, 0.01) * np.log(10), np.log10(strangers), 0)
 
 
 def _neg_log_p(normalised: Floats, knots: Floats, tail: _Tail) -> Floats:
@@ -171,13 +181,13 @@ def _tempered(neg_log_p: Floats, sampled: float, sizes: Indices) -> Floats:
 
 
 def _best_of(tries: float, neg_log_p: Floats) -> Floats:
-    """The level of a match when it is the best of so many times as many authors."""
+    """Returns the -log10 p of a match when it is the best of so many times as many authors."""
     shares = 10.0 ** -neg_log_p.clip(1e-9, 300)
     return np.asarray(-np.log10(-np.expm1(tries * np.log1p(-shares))))
 
 
 def _likelihood_ratios(neg_log_p: Floats, alias_neg_log_p: float) -> Floats:
-    """Strangers' levels are exponential by construction, and aliases' follow a gamma of shape 2.
+    """Strangers' -log10 p is exponential by construction, and aliases' a gamma of shape 2.
 
     Some aliases pass for strangers: at least one in twenty, and more where their mean is low.
     """

@@ -1,19 +1,26 @@
-"""Finds the supposed strangers who are in fact aliases, and would set thresholds too high."""
+"""The contamination filter: finds aliases among the strangers, who would raise thresholds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from samehand.models.compiled import Flags, Floats
 from samehand.models.detection.score_norm import normalised, references, sharpen
 from samehand.models.schema.ledger import Role
 
-_ROUNDS = 3
-_DOUBTFUL = 0.3
-_MISTAKES = 0.05  # the share of suspected aliases that may be strangers after all
-_CERTAIN = 0.003  # the same, to leave a known account out of the thresholds
-_LIKELIEST_SHARE = 0.2
+# Set on the development cases (models/params.py), where 4% to 10% of live accounts are aliases.
+_ROUNDS = 3  # of refitting the null distribution without the accounts under `_DOUBTFUL_FDR`
+_DOUBTFUL_FDR = 0.3
+_UNLEARNED_FDR = 0.05
+_CERTAIN_FDR = 0.003  # to leave an account of the history out of the thresholds
+_LIKELIEST_SHARE = 0.2  # of the live accounts in a background
+_FITTED_QUANTILES = np.array([0.5, 0.9])  # (0.3, 0.7) caught 0.04 fewer at the default rate
+_BANDWIDTH = 0.4  # 0.7 caught 0.02 fewer
+_LEAST_DENSITY = 1e-3  # an alias may score higher than any known one
+_VAGUE_ALIASES = np.linspace(0.5, 4, 20)  # above the median stranger: the cases' aliases' range
+_EM_STEPS = 20
 
 
 class Contamination(NamedTuple):
@@ -26,26 +33,55 @@ class Contamination(NamedTuple):
 def find_aliases(scores: Floats, class_roles: Sequence[Role]) -> Contamination:
     """Finds the classes that seem to be a watched author, from their held-out scores for all.
 
-    An account cannot match while it is a class of its own. So of the live accounts that were
-    borrowed, the likeliest are unlearned too, though they still count as strangers.
+    An account cannot match while it is a class of its own. So the likeliest of the live accounts
+    are unlearned too, though they still count as strangers.
     """
     roles, watched = np.array(class_roles), class_roles.count("watched")
     np.fill_diagonal(scores, np.median(scores, axis=0))
-    borrowed = roles == "cohort"
-    doubt = np.where(roles == "negative", 1, suspicion(scores, watched))
+    live = roles == "cohort"
+    rates = np.where(roles == "negative", 1, false_discovery_rates(scores, watched))
     likeness = ((scores - scores.mean(0)) / (scores.std(0) + 1e-9))[:, :watched].max(1)
-    likeliest = np.argsort(-likeness[borrowed])[: int(_LIKELIEST_SHARE * borrowed.sum())]
-    unlearned = doubt < _MISTAKES
-    unlearned[np.flatnonzero(borrowed)[likeliest]] = True
-    aliases = np.asarray(doubt < np.where(borrowed, _MISTAKES, _CERTAIN))
+    likeliest = np.argsort(-likeness[live])[: int(_LIKELIEST_SHARE * live.sum())]
+    unlearned = rates < _UNLEARNED_FDR
+    unlearned[np.flatnonzero(live)[likeliest]] = True
+    aliases = np.asarray(rates < np.where(live, _UNLEARNED_FDR, _CERTAIN_FDR))
     return Contamination(unlearned & (roles != "watched"), aliases)
 
 
-def suspicion(linear: Floats, watched: int) -> Floats:
-    """For each row of scores: the share of mistakes, were it and all likelier taken for aliases.
+def stranger_probabilities(live: Floats, aliases: Floats) -> Floats:
+    """Returns the probability that each live account is a stranger, from its best score.
 
-    This is Benjamini and Hochberg's false discovery rate. The tail of strangers' heights is
-    extended from the middle of the rows, which a tenth of aliases hardly moves.
+    This is the local false discovery rate of a two-group mixture, fitted by EM. A stranger's score
+    is the best of many, so it follows a Gumbel distribution, which two middle quantiles fix. An
+    alias's follows a kernel density over the scores of known `aliases`, if there are any.
+    """
+    known = aliases if len(aliases) else np.median(live) + _VAGUE_ALIASES
+    gaps = (live[:, None] - known) / _BANDWIDTH
+    kernels = np.exp(-gaps * gaps / 2) / (_BANDWIDTH * np.sqrt(2 * np.pi))
+    alias_density = kernels.mean(1) + _LEAST_DENSITY * (live > np.median(live))
+    probabilities, standard = np.full(len(live), 0.9), -np.log(-np.log(_FITTED_QUANTILES))
+    for _ in range(_EM_STEPS):
+        low, high = weighted_quantiles(live, probabilities, _FITTED_QUANTILES)
+        scale, share = max(high - low, 0.01) / (standard[1] - standard[0]), probabilities.mean()
+        z = ((live - low) / scale + standard[0]).clip(0)
+        density = share * np.exp(-z - np.exp(-z)) / scale
+        probabilities = density / (density + (1 - share) * alias_density + 1e-30)
+    return probabilities.astype(np.float32)
+
+
+def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) -> Floats:
+    """Returns the values below which these shares of the weight lie, by interpolation."""
+    order = values.argsort()
+    ordered = np.asarray(weights)[order]
+    below = (ordered.cumsum() - ordered / 2) / ordered.sum()
+    return np.interp(np.asarray(shares), below, values[order]).astype(np.float32)
+
+
+def false_discovery_rates(linear: Floats, watched: int) -> Floats:
+    """Returns each row's q-value: the share of mistakes, were it and all likelier called aliases.
+
+    This is Benjamini and Hochberg's procedure. The tail of strangers' scores is extended from the
+    middle of the rows, which a tenth of aliases hardly moves.
     """
     low, middle, high = np.quantile(linear, [0.16, 0.5, 0.84], axis=0).astype(np.float32)
     classes = references(watched, linear.shape[1])
@@ -54,7 +90,7 @@ def suspicion(linear: Floats, watched: int) -> Floats:
     order = np.argsort(-best)
     mistakes = np.ones(len(best))
     for _ in range(_ROUNDS):
-        middle, high = np.quantile(best_of_all[mistakes >= _DOUBTFUL], [0.5, 0.8])
+        middle, high = np.quantile(best_of_all[mistakes >= _DOUBTFUL_FDR], [0.5, 0.8])
         steps = (best[order] - middle) / max(high - middle, 0.01)
         shares = np.where(steps > 0, 0.5 * 0.4 ** steps.clip(0) * watched / classes, 1)
         ratios = shares * len(best) / np.arange(1, len(best) + 1)

@@ -59,6 +59,7 @@ class Sample(Struct, frozen=True, kw_only=True, tag="sample"):
     posts: tuple[Post, ...]
     joined: float  # the event time at which the account joined the sample
     emptied: str = ""  # why a watched account has lost its posts
+    sketch: bytes = b""  # hashes of some of its phrases, to find accounts that write the same text
 
 
 class Epoch(Struct, frozen=True, kw_only=True, tag="epoch"):

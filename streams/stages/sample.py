@@ -1,89 +1,115 @@
-"""Chooses which of a partition's posts every worker learns from."""
+"""The sample stage: chooses which of a partition's posts every worker learns from.
 
-from collections.abc import Iterable, Iterator
+A sample is a function of its account's kept posts, and accounts are offered to the reservoir in
+the order of the input. So the ledger ends the same however often the samples are shared.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from operator import attrgetter
 
 import mmh3
 import msgspec
+import numpy as np
 
 from samehand.models.corpus import (
     MAX_BACKGROUND_ACCOUNTS,
     MAX_BACKGROUND_POSTS,
-    MAX_COHORT_ACCOUNTS,
-    MIN_BACKGROUND_ACCOUNTS,
     MIN_BACKGROUND_POSTS,
+    SAMPLE_SIZES,
 )
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
-from samehand.models.detection.cohort import COHORT_CHARS
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
+from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Change, Role, Sample, put, remove
+from samehand.models.text import features as ft
+from samehand.models.text.normalising import prepare
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import NEWEST_POSTS, Accounts
 
 MAX_SAMPLE_BYTES = 600_000  # a sample is one Kafka record
-COHORT_STEP = 10
-_COHORT_TURNOVER = 64  # once the cohort is full, one new account in this many replaces its oldest
-_LONG_SHARE = 8  # one cohort account in this many is followed past its first window
-_GAUGED = 50  # accounts
-_SPARE = 1.4
-_RENEWAL = 2 * MAX_EVIDENCE  # often enough that a sample holds only posts that are still kept
+COHORT_STEP = SAMPLE_SIZES[0]  # every milestone is a multiple of it
+_MAX_COHORT_SAMPLE_BYTES = 40_000  # bounds the ledger where posts are long
+_LONG_SHARE = 4  # one cohort account in this many is followed past its first window
+_SKETCH_SIZE = 24
+# Runs of 5 tokens match over 95% of template and copy bots, and 1 of the development cases'
+# 10,046 accounts. Runs of 4 match 79 of those accounts.
+_PHRASES = ft.orders({ft.TOKENS: (5, 5)})
+
+_Roles = dict[str, Role | None]  # None removes an account's sample
 
 
 def last_milestone(count: int) -> int:
-    """The count of posts at which an account's sample was last due."""
-    if count >= _RENEWAL:
-        return count - count % _RENEWAL
-    return next((n for n in (MAX_EVIDENCE, 2 * WINDOW, WINDOW, COHORT_STEP) if n <= count), count)
+    """Returns the count of posts at which an account's sample was last due.
+
+    A long account's sample is renewed often enough to hold only posts that are still kept.
+    """
+    if count >= MAX_EVIDENCE:
+        return count - count % MAX_EVIDENCE
+    return max((size for size in SAMPLE_SIZES if size <= count), default=count)
 
 
 class Sampler:
+    """Notes what happens to a partition's accounts, and turns it into changes to the ledger."""
+
     def __init__(self, accounts: Accounts, ledger: LedgerView) -> None:
         self._accounts = accounts
         self._ledger = ledger
         self._reconciled = -1
-        self._renewed: set[str] = set()
+        self._changed: set[str] = set()
         self._with_history: dict[str, int] = {}
-        self._newcomers: dict[str, None] = {}
-        self._lost: dict[str, str] = {}
-        self._thin_background = True
+        self._offers: list[tuple[str, float, float]] = []
+        self._losses: dict[str, str] = {}
+        self._removed: set[tuple[str, str | None]] = set()
 
     def note_history(self, account: Account) -> None:
+        """Notes that an account has gained imported posts."""
         self._with_history[account.name] = account.kept
         self.note_change(account.name)
 
-    def note_milestone(self, name: str, count: int) -> None:
-        self._newcomers[name] = None
-        if count <= WINDOW or count >= _RENEWAL or self._is_followed(name):
+    def note_milestone(self, name: str, count: int, time: float = 0, now: float = math.inf) -> None:
+        """Notes that an account wrote its post number `count` at `time`.
+
+        `now` is when that arrived from a live feed. A file's dates are taken as they are.
+        """
+        self._offers.append((name, time, now))
+        if count <= WINDOW or count >= MAX_EVIDENCE or _is_followed(name):
             self.note_change(name)
 
     def note_change(self, name: str) -> None:
-        self._renewed.add(name)
+        """Notes that an account's posts have changed."""
+        self._changed.add(name)
 
-    def note_loss(self, name: str, reason: str) -> None:
-        self._lost[name] = reason
+    def note_loss(self, name: str, reason: str, post_id: str | None = None) -> None:
+        """Notes that one post is gone, or with no id, all that the account no longer keeps."""
+        self._losses[name] = reason
+        self._removed.add((name, post_id))
         self.note_change(name)
 
     def share(self) -> list[Change]:
-        """The changes that bring the ledger's samples up to date with these accounts."""
+        """Returns the changes that bring the ledger's samples up to date with these accounts."""
         ledger = self._ledger
-        roles: dict[str, Role | None] = {}
+        roles: _Roles = {}
         if reconciling := self._reconciled != ledger.revision:
             self._reconciled = ledger.revision
             roles.update(self._reconcile())
-        for name in sorted(self._renewed):
+        for name in sorted(self._changed):
             if role := ledger.assigned_role(name):
                 roles[name] = role
             elif name in ledger.samples:
                 roles.setdefault(name, ledger.samples[name].role)
         if self._with_history or reconciling:
             roles.update(self._choose_background(roles))
-        if self._newcomers:
-            roles.update(self._choose_cohort(roles))
-        changes = [change for name, role in roles.items() if (change := self._change(name, role))]
-        for notes in (self._renewed, self._with_history, self._newcomers, self._lost):
+        roles.update(self._release_background(roles))
+        joined = self._choose_cohort(roles) if self._offers else {}
+        samples = {name: self._sample(name, role, joined.get(name)) for name, role in roles.items()}
+        for notes in (self._changed, self._with_history, self._offers, self._losses, self._removed):
             notes.clear()
-        return changes
+        changed = {name: one for name, one in samples.items() if one != ledger.samples.get(name)}
+        gone = [remove(Sample, name) for name, one in changed.items() if one is None]
+        return [*gone, *map(put, _sketched([*filter(None, changed.values())]))]
 
     def _reconcile(self) -> Iterator[tuple[str, Role | None]]:
         ledger = self._ledger
@@ -96,89 +122,112 @@ class Sampler:
             if name not in ledger.samples:
                 yield name, ledger.assigned_role(name)
 
-    def _members(self, role: Role, roles: dict[str, Role | None]) -> list[Sample]:
+    def _members(self, role: Role, roles: _Roles) -> list[Sample]:
         samples = self._ledger.samples.values()
         return [one for one in samples if one.role == role == roles.get(one.account, role)]
 
-    def _choose_background(self, roles: dict[str, Role | None]) -> dict[str, Role | None]:
-        """Accounts with a whole window come first; among those the choice is by hash."""
+    def _choose_background(self, roles: _Roles) -> _Roles:
+        """Accounts with a whole window of history come first; among those the choice is by hash."""
         members = {one.account: len(one.posts) for one in self._members("background", roles)}
         sizes = members | {
             name: kept
             for name, kept in self._with_history.items()
             if kept >= MIN_BACKGROUND_POSTS and not self._ledger.assigned_role(name)
         }
-        ranked = list(sizes)
-        if len(ranked) > MAX_BACKGROUND_ACCOUNTS:
-            ranked.sort(key=lambda name: (-min(sizes[name], WINDOW), mmh3.hash(name), name))
-        chosen = ranked[:MAX_BACKGROUND_ACCOUNTS]
-        self._thin_background = len(chosen) < MIN_BACKGROUND_ACCOUNTS
-        return _turnover("background", members, chosen)
+        ranked = sorted(sizes, key=lambda name: (-min(sizes[name], WINDOW), mmh3.hash(name), name))
+        chosen, rest = ranked[:MAX_BACKGROUND_ACCOUNTS], ranked[MAX_BACKGROUND_ACCOUNTS:]
+        leaving: _Roles = {name: None for name in rest if name in members}
+        return leaving | {name: "background" for name in chosen if name not in members}
 
-    def _choose_cohort(self, roles: dict[str, Role | None]) -> dict[str, Role | None]:
-        samples = sorted(self._members("cohort", roles), key=attrgetter("joined", "account"))
-        members = [sample.account for sample in samples]
-        chosen = members.copy()
-        room = min(max(_cohort_room(samples), len(members)), MAX_COHORT_ACCOUNTS)
-        for name in self._newcomers:
-            if name in roles or name in self._ledger.samples:
-                continue
-            if len(chosen) < room or mmh3.hash(name) % _COHORT_TURNOVER == 0:
-                chosen.append(name)
-        return _turnover("cohort", members, chosen[-room:])
+    def _release_background(self, roles: _Roles) -> Iterator[tuple[str, None]]:
+        """Offers the cohort those background accounts that have only live posts left."""
+        for name in sorted(self._changed):
+            if roles.get(name) == "background" and (account := self._accounts.get(name)):
+                posts = self._accounts.kept_posts(account)
+                if posts and not any(post.history for post in posts):
+                    self._offers.append((name, posts[len(posts) // 2].time, math.inf))
+                    yield name, None
 
-    def _change(self, name: str, role: Role | None) -> Change | None:
+    def _choose_cohort(self, roles: _Roles) -> dict[str, float]:
+        """Updates `roles`, and returns when each member joined."""
+        before = {one.account: one.joined for one in self._members("cohort", roles)}
+        reservoir, samples = Reservoir(before), self._ledger.samples
+        for name, time, now in self._offers:
+            if roles.get(name, samples[name].role if name in samples else None) in (None, "cohort"):
+                reservoir.offer(name, time, now)
+        after = reservoir.joined
+        roles |= {name: None for name in before if name not in after}
+        roles |= {name: "cohort" for name, time in after.items() if time != before.get(name)}
+        return after
+
+    def _sample(self, name: str, role: Role | None, joined: float | None) -> Sample | None:
+        """Returns the sample that the ledger should have for an account."""
         old = self._ledger.samples.get(name)
-        account = self._accounts.get(name)
-        if role is not None and account is None and name not in self._lost:
-            return None  # another partition holds it, or none does
-        posts = self._posts(account, role) if role and account else ()
-        if old and posts and (old.role, old.posts) == (role, posts):
+        if role is None:
             return None
-        if role is None or (role != "watched" and len(posts) < MIN_BACKGROUND_POSTS):
-            return remove(Sample, name) if old else None
+        account = self._accounts.get(name)
+        if account is None and name not in self._losses:
+            return old  # another partition holds it, or none does
+        posts = self._posts(account, role) if account else []
+        if role == "watched" and old and (name, None) not in self._removed:
+            # If the partition's state was lost, the ledger has the only copy of these.
+            held = self._removed | {(name, post.id) for post in posts}
+            posts[:0] = [post for post in old.posts if (name, post.id) not in held]
+        if role != "watched" and len(posts) < MIN_BACKGROUND_POSTS:
+            return None
         if role == "watched" and account and not account.quotable:
             account.quotable = True
             self._accounts.touch(account)
-        joined = old.joined if old else posts[-1].time if posts else 0.0
-        emptied = "" if posts else self._lost.get(name, old.emptied if old else "")
-        new = Sample(account=name, role=role, posts=posts, joined=joined, emptied=emptied)
-        return None if new == old else put(new)
-
-    def _posts(self, account: Account, role: Role) -> tuple[Post, ...]:
-        if role == "cohort":
-            posts = self._cohort_posts(account)
-        else:
-            posts = self._accounts.kept_posts(account)
-        posts.sort(key=attrgetter("time"))
-        most = NEWEST_POSTS if role in ("watched", "cohort") else MAX_BACKGROUND_POSTS
-        return _newest_that_fit(posts[-most:])
-
-    def _is_followed(self, name: str) -> bool:
-        return self._thin_background or mmh3.hash(name, seed=1) % _LONG_SHARE == 0
-
-    def _cohort_posts(self, account: Account) -> list[Post]:
-        most = MAX_EVIDENCE if self._is_followed(account.name) else WINDOW
-        count = last_milestone(account.count)
-        return self._accounts.evidence(
-            account, count if count >= _RENEWAL else min(count, most), most
+        kept = _newest_that_fit(posts, role)
+        if joined is None:
+            joined = old.joined if old and role == "cohort" else 0.0
+        emptied = "" if kept else self._losses.get(name, old.emptied if old else "")
+        same = old and old.role == role and old.posts[:COHORT_STEP] == kept[:COHORT_STEP]
+        sketch = old.sketch if old and same else b""
+        return Sample(
+            account=name, role=role, posts=kept, joined=joined, emptied=emptied, sketch=sketch
         )
 
+    def _posts(self, account: Account, role: Role) -> list[Post]:
+        """Returns the kept posts that a sample may hold. Only a watched one gets each at once."""
+        count = last_milestone(account.count)
+        if role == "cohort":
+            most = MAX_EVIDENCE if _is_followed(account.name) else WINDOW
+            last = count if count >= MAX_EVIDENCE else min(count, most)
+            return self._accounts.evidence(account, last, most)
+        posts = self._accounts.kept_posts(account)
+        if role == "background" and (recent := account.count % MAX_EVIDENCE):
+            left_out = {post.id for post in [post for post in posts if not post.history][-recent:]}
+            return [post for post in posts if post.id not in left_out]
+        return posts
 
-def _cohort_room(members: list[Sample]) -> int:
-    """Where posts are long, little more is kept than a detector has time to score."""
-    sizes = [len(post.text) for sample in members[:_GAUGED] for post in sample.posts] or [1]
-    room = int(_SPARE * COHORT_CHARS * len(sizes) / (WINDOW * sum(sizes)))
-    return max(room, MAX_BACKGROUND_ACCOUNTS)
+
+def _is_followed(name: str) -> bool:
+    return mmh3.hash(name, seed=1) % _LONG_SHARE == 0
 
 
-def _turnover(role: Role, members: Iterable[str], chosen: list[str]) -> dict[str, Role | None]:
-    before, after = set(members), set(chosen)
-    leaving: dict[str, Role | None] = dict.fromkeys(sorted(before - after))
-    return leaving | {name: role for name in chosen if name not in before}
-
-
-def _newest_that_fit(posts: list[Post]) -> tuple[Post, ...]:
-    while len(posts) > 1 and len(msgspec.msgpack.encode(posts)) > MAX_SAMPLE_BYTES:
+def _newest_that_fit(posts: list[Post], role: Role) -> tuple[Post, ...]:
+    posts.sort(key=attrgetter("time"))
+    del posts[: -(NEWEST_POSTS if role == "watched" else MAX_BACKGROUND_POSTS)]
+    most = _MAX_COHORT_SAMPLE_BYTES if role == "cohort" else MAX_SAMPLE_BYTES
+    while len(posts) > MIN_BACKGROUND_POSTS and len(msgspec.msgpack.encode(posts)) > most:
         del posts[: len(posts) // 10 + 1]
     return tuple(posts)
+
+
+def _sketched(samples: Sequence[Sample]) -> list[Sample]:
+    """Gives strangers' samples a bottom-k sketch of their first posts' phrases and whole texts."""
+    wanted = [one for one in samples if one.role in ("background", "cohort") and not one.sketch]
+    done = {one.account: one for one in samples}
+    if wanted:
+        firsts = [one.posts[:COHORT_STEP] for one in wanted]
+        texts = prepare([post.text for posts in firsts for post in posts], origins=False)
+        grams = ft.extract(texts, np.zeros(ft.COMMON_WIDTH, np.uint8), _PHRASES)
+        phrases = grams.keys << 32 - ft.FAMILY_SHIFT
+        bounds = np.cumsum([0, *map(len, firsts)]).tolist()
+        for one, (start, end) in zip(wanted, pairwise(bounds), strict=True):
+            whole = texts.fingerprints[start:end].astype(np.uint32)
+            hashes = np.concatenate([phrases[grams.bounds[start] : grams.bounds[end]], whole])
+            sketch = np.array(sorted(set(np.sort(hashes)[:_SKETCH_SIZE].tolist())), "<u4")
+            done[one.account] = msgspec.structs.replace(one, sketch=sketch.tobytes())
+    return list(done.values())
