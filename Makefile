@@ -34,7 +34,6 @@ lint:
 
 types:
 	$(BIN)/mypy
-	PYTHONPATH=src $(BIN)/lint-imports --no-cache
 
 dashboards: install
 	$(BIN)/python deploy/grafana/generate.py

@@ -1,3 +1,5 @@
+"""`python -m samehand`."""
+
 from samehand.cli import main
 
 main()

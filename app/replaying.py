@@ -1,4 +1,4 @@
-"""Runs a trial through the same pipeline as `scan`."""
+"""Runs a trial through the same engine as `scan` and the service."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,7 @@ from samehand.scanning import Scan
 
 
 def replay(trial: Trial, rate: float) -> tuple[Outcome, Ranking]:
+    """Scans a trial at one rate."""
     alerts: list[Alert] = []
     with Scan(alerts.append, rate=rate) as scan:
         scan.teach(trial.history)
@@ -21,7 +22,7 @@ def replay(trial: Trial, rate: float) -> tuple[Outcome, Ranking]:
 
 
 def replay_all(trial: Trial, volume: Volume | None, progress: Callable[[str], None]) -> Forecast:
-    """Each rate has a run of its own, because the rate also decides whom the screen lets by."""
+    """Scans a trial once for each rate, which also decides whom the prefilter lets through."""
     outcomes = []
     for rate in rates_for(volume):
         progress(f"replaying at a false-alert rate of {rate:g}")

@@ -30,7 +30,7 @@ _log = structlog.get_logger()
 
 
 def open_backend(settings: Settings) -> AbstractAsyncContextManager["LocalBackend | KafkaBackend"]:
-    """With a broker, a client of the service. With none, the service itself, without sources."""
+    """Opens a client of the service on Kafka or, with no broker, runs the service itself."""
     if settings.kafka.broker:
         from samehand.streams.backends.kafka.backend import open_kafka
 
@@ -48,8 +48,8 @@ def serve(
     console: bool = False,
 ) -> None:
     """Runs until SIGINT or SIGTERM; with only sources, also until they have all ended."""
-    # Scoring gives up the interpreter at every SQLite and Numba call. While a thread is learning,
-    # the default would make it wait 5 ms each time to get it back.
+    # The engine's thread gives up the interpreter at every SQLite and Numba call. The default
+    # would make it wait 5 ms each time to get it back from the event loop.
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         with suppress(asyncio.CancelledError):
@@ -59,6 +59,7 @@ def serve(
 
 
 def require_broker(settings: Settings, command: str) -> None:
+    """Refuses a command that works only on Kafka, if there is no broker."""
     if not settings.kafka.broker:
         raise UserError(
             f"`samehand {command}` is a part of the service on Kafka: give --broker."
@@ -141,7 +142,7 @@ class _Process:
         return next((reason for reason, is_met in self._needs.items() if not is_met()), "")
 
     def _stop(self, task: asyncio.Task[None]) -> None:
-        """Being cut short loses nothing; it only leaves more to be read again."""
+        """Asks the process to stop, and later makes it. That only leaves more to be read again."""
         grace = _STOP_SECONDS if self._started and not self._stopping.is_set() else 0
         asyncio.get_running_loop().call_later(grace, task.cancel)
         self._stopping.set()

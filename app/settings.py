@@ -29,6 +29,8 @@ _log = structlog.get_logger()
 
 
 class Settings(StreamSettings, frozen=True, kw_only=True):
+    """All the settings of a process."""
+
     sources: tuple[dict[str, Any], ...] = ()
     console: ConsoleSettings = ConsoleSettings()
     sinks: tuple[SinkSettings, ...] = ()
@@ -42,7 +44,7 @@ class Settings(StreamSettings, frozen=True, kw_only=True):
         return f"Settings(state={self.state!r}, ...)"
 
     def configured_sources(self, flags: tuple[str, ...] = ()) -> list[SourceSettings]:
-        """The sources that `--source` names or, without it, all that the file has."""
+        """Returns the sources that `--source` names or, without it, all that the file has."""
         return [
             self._placed(source) if isinstance(source, TopicSettings) else source
             for source in registry.configure(self.sources, flags)
@@ -57,7 +59,7 @@ class Settings(StreamSettings, frozen=True, kw_only=True):
 
 
 def load(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
-    """`flags` are keyed as `kafka.broker`; those that are None were not given."""
+    """Reads the settings. `flags` are keyed as `kafka.broker`, and None if not given."""
     table = _read(path) if path else {}
     origins = {}
     for key, value, origin in _overrides(table, flags or {}):

@@ -1,4 +1,4 @@
-"""Fits a process to work that comes in large batches."""
+"""Tunes a process for work that comes in large batches."""
 
 import gc
 import os
@@ -6,6 +6,7 @@ import sys
 
 
 def tune() -> None:
+    """Sets this process's threads, allocator and garbage collector."""
     # The matrices are small, and BLAS's own threads would take a core from the agents.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Once it has freed a block this large, glibc reuses memory and stops mapping it for each batch.

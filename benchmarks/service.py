@@ -23,7 +23,7 @@ from kafka.admin import KafkaAdminClient
 
 from benchmarks.workload import Workload, lines
 from samehand import logs
-from samehand.connectors.kafka.clients import Message, Writer
+from samehand.connectors.kafka.clients import Producer, ProducerRecord
 from samehand.models.schema.alerts import Alert
 from samehand.settings import load
 from samehand.streams.settings import DAY
@@ -106,7 +106,7 @@ class OnKafka(Service):
         kafka = {"broker": broker.address, "prefix": self._topic}
         path = settings_file(self.folder, kafka, source, **settings)
         self.observer = observer = self.enter_context(client(load(path)))
-        self._writer = Writer(observer.backend.settings.kafka)
+        self._writer = Producer(observer.backend.settings.kafka)
         self.callback(observer.call, self._writer.aclose)
         self.start("connector", "connect", "--settings", path)
         for number in range(1, workers + 1):
@@ -132,7 +132,7 @@ class OnKafka(Service):
                 sending.result()
 
     async def _send(self, posts):
-        await self._writer.send([Message(self._topic, post) for post in posts])
+        await self._writer.send([ProducerRecord(self._topic, post) for post in posts])
 
     async def _send_steadily(self, posts, rate):
         """Each post bears the time at which it was due, so a late sender hides no delay."""

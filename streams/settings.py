@@ -22,11 +22,15 @@ def _default_state() -> str:
 
 
 class MetricsSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Where metrics and health are served."""
+
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] | None = None  # by default the first free from 9470
 
 
 class StreamSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The top-level settings."""
+
     state: Annotated[str, Meta(min_length=1)] = field(default_factory=_default_state)
     false_alert_rate: Annotated[float, Meta(gt=0, lt=1)] = DEFAULT_RATE
     false_alerts_per_day: Annotated[float, Meta(gt=0)] = 10.0
@@ -51,4 +55,5 @@ class StreamSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     @property
     def folder(self) -> Path:
+        """The state folder, as an absolute path."""
         return Path(self.state).expanduser().absolute()

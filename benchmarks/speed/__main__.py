@@ -4,7 +4,6 @@ Usage: python -m benchmarks.speed CORPUS [PART]...
 CORPUS is a file of posts by some hundreds of accounts. With no PART, all are run.
 """
 
-import dataclasses
 import sys
 import tempfile
 import time
@@ -21,7 +20,6 @@ from benchmarks.speed.peers import PEERS
 from benchmarks.speed.running import FEW, SAMEHAND, Enrolled, feed, least, run
 from benchmarks.workload import Workload
 from samehand.models.records import Post
-from samehand.models.training.trainer import Trainer
 from samehand.scanning import Scan
 from tests.exports import WRITERS
 from tests.invented import write_posts
@@ -127,28 +125,19 @@ def watchlists(bench):
         "Seconds to enrol",
         "CPU µs a post",
         "Peak MB",
-        "Seconds to sketch one more",
-        "Seconds to fit them",
     )
     for size in (100, 1_000, 10_000):
-        each, step = min(len(pool) // (size + 1), 200), len(pool) // (size + 1)
-        *authors, newcomer = [
+        each, step = min(len(pool) // size, 200), len(pool) // size
+        authors = [
             [replace(post, account=f"author-{n}") for post in pool[n * step : n * step + each]]
-            for n in range(size + 1)
+            for n in range(size)
         ]
         history = [post for own in authors for post in own] + background
         watchlist = [own[0].account for own in authors]
         enrolled = Enrolled(bench.folder / str(size), history, watchlist)
         cost = enrolled.per_post(posts, repeats=1)
         peak = max(cost.megabytes, enrolled.cost.megabytes)
-        row(
-            size,
-            each,
-            enrolled.cost.wall,
-            cost.cpu,
-            peak,
-            *_add(enrolled.copy(), watchlist, newcomer),
-        )
+        row(size, each, enrolled.cost.wall, cost.cpu, peak)
 
 
 def search(bench):
@@ -159,26 +148,21 @@ def search(bench):
     heading("Accounts seen", "Seconds to add one author and search them")
     for size in (FEW, 5 * POSTS):
         enrolled.scan(enrolled.write(posts := feed(bench.workload, size)), repeats=1)
-        _, seconds = _add(enrolled.folder / "state", bench.workload.watchlist, newcomer)
+        seconds = _add(enrolled.folder / "state", bench.workload.watchlist, newcomer)
         row(len({post.account for post in posts}), seconds)
 
 
 def _add(folder, watchlist, posts):
-    """Seconds until the service would score the author by a sketch, and until all is done."""
+    """Seconds to learn a new author, and to search the stored accounts for them."""
     name = posts[0].account
     with Scan(lambda alert: None, folder=folder) as scan:
-        corpus = scan.ledger.corpus()
-        corpus = dataclasses.replace(corpus, authors={**corpus.authors, name: posts})
-        Trainer().sketch(corpus, scan.detector)  # a running service has its kernels loaded
         began = time.perf_counter()
-        Trainer().sketch(corpus, scan.detector)
-        sketched = time.perf_counter()
         scan.teach(posts)
         scan.watch([*watchlist, name])
         scan.learn()
         if name not in scan.detector.authors:
             raise click.ClickException("the new author was not learned")
-        return sketched - began, time.perf_counter() - sketched
+        return time.perf_counter() - began
 
 
 PARTS = {one.__name__: one for one in (peers, start, formats, volume, accounts, watchlists, search)}

@@ -36,7 +36,7 @@ _PRUNE_SECONDS = 3_600.0
 class LocalBackend(Backend):
     """The service with no broker. Until it is `running`, it can only be read."""
 
-    _worker: Worker
+    worker: Worker
     _partition: Partition
 
     def __init__(self, settings: StreamSettings, state: State, event_log: EventLog) -> None:
@@ -50,7 +50,7 @@ class LocalBackend(Backend):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Runs the worker and its agents beside the block."""
-        self._worker = worker = Worker(self.host, self, self.settings.folder)
+        self.worker = worker = Worker(self.host, self, self.settings.folder)
         worker.assigned = {0}
         add_agents(app := FaustApp("samehand"), worker)
         async with (
@@ -75,7 +75,7 @@ class LocalBackend(Backend):
     async def record(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
         self.event_log.add_events(events)
         if changes:
-            stored = self._worker.thread.call(self._state.record, changes)
+            stored = self.worker.thread.call(self._state.record, changes)
             await self.ship(changes)
             await stored
             await self._partition.commit()
@@ -94,16 +94,16 @@ class LocalBackend(Backend):
     async def submit(self, records: Sequence[Record]) -> None:
         for start in range(0, len(records), _SUBMIT_BATCH):
             some = records[start : start + _SUBMIT_BATCH]
-            await self._worker.submit(Job(self._partition, some, time.time()))
+            await self.worker.submit(Job(self._partition, some, time.time()))
         await self._commit_input()
-        await self._worker.thread.call(self._worker.engine.end_import)
+        await self.worker.thread.call(self.worker.engine.end_import)
 
     @override
     async def accept(self, source: str, batch: Batch, when_safe: Callable[[], None]) -> None:
         offsets = {} if batch.position is None else {f"position/{source}": batch.position}
         on_published = partial(self._partition.when_committed, when_safe)
         job = Job(self._partition, batch.records, time.time(), offsets, on_published)
-        await self._worker.submit(job)
+        await self.worker.submit(job)
 
     @override
     async def position_of(self, source: str) -> Position:
@@ -111,7 +111,7 @@ class LocalBackend(Backend):
 
     @override
     async def ask(self, query: Query) -> Answers:
-        return Answers([*(await self._worker.query(query.answer)).values()])
+        return Answers([*(await self.worker.query(query.answer)).values()])
 
     @override
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
@@ -128,7 +128,7 @@ class LocalBackend(Backend):
     async def _commit_input(self) -> None:
         """Waits until all that was handed to the agents is in a checkpoint."""
         published = asyncio.Event()
-        await self._worker.submit(Job(self._partition, (), time.time(), {}, published.set))
+        await self.worker.submit(Job(self._partition, (), time.time(), {}, published.set))
         await published.wait()
         await self._partition.commit()
 

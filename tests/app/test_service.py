@@ -126,6 +126,8 @@ def test_a_users_topic_gives_alerts_that_kcat_reads_over_tls_and_sasl(broker, ka
                 producer.send(prefix, as_line(post).encode(), post.account.encode())
         until(lambda: run.check() and observer.pairs() >= ALIASES, "alerts")
         until(lambda: [one.records for one in observer.status().sources] == [860], "its report")
+        by_path = [run.metric("samehand_batches_total", path=one) for one in ("agent", "recovery")]
+        assert by_path[0] > by_path[1]
         run.stop()
 
     alerts = [json.loads(line) for line in kcat("alerts")]

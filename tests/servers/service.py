@@ -22,6 +22,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import WatchEntry, put
 from samehand.service import open_backend
 from samehand.streams.backends.kafka.rebalance import working
+from tests.invented import history, watchlist
 
 DEADLINE_SECONDS = 180
 _numbers = count()
@@ -44,6 +45,14 @@ def entry(name, days=90, **fields):
 
 def as_history(posts):
     return [replace(post, history=True) for post in posts]
+
+
+def taught(service, authors=3):
+    """Watches the invented authors, and waits until every worker has learned their history."""
+    service.watch(*watchlist(authors))
+    service.submit(as_history(history(authors)))
+    until(lambda: service.is_scoring(*watchlist(authors)), "a model")
+    until(lambda: all(one.partitions for one in service.status().workers), "partitions to settle")
 
 
 def settings_file(folder, kafka, more="", **settings):

@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 import pytest
+from prometheus_client import REGISTRY
 
 from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
@@ -14,7 +15,7 @@ from samehand.streams.lookup import Query
 from samehand.streams.settings import DAY
 from tests.disk import on_disk
 from tests.invented import START, Writer, feed, history, watchlist
-from tests.servers.service import as_history, client, entry, until
+from tests.servers.service import client, entry, taught, until
 
 ALIASES = {(f"alias-{n}", f"watched-{n}") for n in range(3)}
 
@@ -23,13 +24,6 @@ ALIASES = {(f"alias-{n}", f"watched-{n}") for n in range(3)}
 def start(request, tmp_path):
     place = {"kafka": request.getfixturevalue("kafka")} if request.param == "kafka" else {}
     return lambda **more: client(load(None, {"state": str(tmp_path), **place, **more}), workers=2)
-
-
-def taught(service, authors=3):
-    service.watch(*watchlist(authors))
-    service.submit(as_history(history(authors)))
-    until(lambda: service.is_scoring(*watchlist(authors)), "a model")
-    until(lambda: all(one.partitions for one in service.status().workers), "partitions to settle")
 
 
 def actions(service):
@@ -158,8 +152,14 @@ def test_two_workers_learn_the_same_model_and_detect_as_the_embedded_service(kaf
         with client(load(None, settings), workers=workers) as service:
             taught(service, 12)
             until(lambda: sum(bool(one.partitions) for one in service.status().workers) == workers)
+            by_agent = REGISTRY.get_sample_value("samehand_batches_total", {"path": "agent"})
             service.submit(posts)
             service.settle(len(history(12) + posts))
+            if workers > 1:  # the direct reader is for recovery only
+                assert (
+                    REGISTRY.get_sample_value("samehand_batches_total", {"path": "agent"})
+                    > by_agent
+                )
             pairs = {(n.account, n.watched) for n in service.notices() if isinstance(n, Alert)}
 
             def converged():

@@ -1,0 +1,119 @@
+"""The embedded service learns and tests at the points that a scan does, and promptly when idle."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+from numba.core.dispatcher import Dispatcher
+
+from samehand.models.records import Delete
+from samehand.models.schema.alerts import Alert, Redaction
+from samehand.scanning import Scan
+from samehand.settings import load
+from samehand.streams.service import learning
+from tests.invented import DAY, START, Writer, feed, history, in_time_order, watchlist
+from tests.servers.service import client, taught, until
+
+LATER = START + 30 * DAY
+
+
+def embedded(folder, **settings):
+    return client(load(None, {"state": str(folder), "false_alerts_per_day": 1e6, **settings}))
+
+
+def scores(notices):
+    return {(n.id, n.revision): (n.post_count, n.score) for n in notices if isinstance(n, Alert)}
+
+
+def test_a_backlog_gives_the_alerts_of_a_scan(tmp_path):
+    authors = [Writer(n).posts(f"watched-{n}", 15, LATER) for n in range(8)]
+    brief = [Writer(n % 8).posts(f"brief-{n}", 3 + n % 5, LATER) for n in range(20)]
+    posts, found = in_time_order([feed(aliases=8, strangers=150), *authors, *brief]), []
+    with Scan(found.append, rate=0.02) as scan:
+        scan.teach(history(8))
+        scan.watch(watchlist(8))
+        scan.feed(posts)
+        scan.catch_up()
+        before_the_end = len(found)
+        scan.finish()
+    expected = scores(found)
+    assert len(found) > before_the_end >= 8
+
+    with embedded(tmp_path, false_alert_rate=0.02) as service:
+        taught(service, 8)
+        service.submit(posts)
+        until(lambda: len(scores(service.notices())) >= len(expected), "the last alerts")
+        served = scores(service.notices())
+    assert served.keys() == expected.keys()
+    assert all(served[key] == pytest.approx(expected[key], abs=0.02) for key in expected)
+
+
+def test_a_silent_account_is_tested_while_other_posts_keep_coming(tmp_path, monkeypatch):
+    monkeypatch.setattr(learning, "SILENT_SECONDS", 1.0)
+    monkeypatch.setattr(learning, "PAUSE_SECONDS", 1e9)
+    with embedded(tmp_path) as service:
+        service.submit(Writer(0).posts("quiet", 7, LATER))
+
+        def is_tested():
+            found = service.call(service.backend.worker.query, lambda r: r.accounts.get("quiet"))
+            return found[0].tested == 7
+
+        taught(service)
+        assert not is_tested()
+        for partition in service.backend.worker.partitions.values():
+            partition.imported_at = -1e10
+        until(is_tested, "the test")
+
+
+def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):
+    with embedded(tmp_path) as service:
+        taught(service)
+        service.submit(Writer(50).posts("before", 20, LATER))
+        assert not service.pairs()
+        before = service.status().workers[0].model
+        service.submit(Writer(50).posts("watched-0", 50, LATER))
+        until(lambda: service.status().workers[0].model != before, "the update")
+        service.submit(Writer(50).posts("after", 20, LATER + DAY))
+        assert ("after", "watched-0") in service.pairs()
+
+
+def test_a_delete_reaches_an_alert_whose_checkpoint_was_lost(tmp_path):
+    posts, found = [replace(post, indexed=True) for post in feed(aliases=1, strangers=0)], []
+    with Scan(found.append) as scan:
+        scan.teach(history())
+        scan.watch(watchlist())
+        scan.feed(posts)
+        scan.finish()
+    quoted = found[0].posts[0]
+    with embedded(tmp_path) as service:
+        service.publish(found[0])  # the state knows nothing of it, as after a crash
+    with embedded(tmp_path) as service:
+        service.submit([*posts, Delete(quoted.id)])
+        alert, redaction = service.notices()
+    assert redaction == Redaction("alias-0", quoted.id)
+    assert quoted not in alert.posts
+
+
+def kernels_by_thread(folder):
+    loaded, compile_ = [], Dispatcher.compile
+
+    def noting(self, signature):
+        loaded.append((threading.get_ident(), self.__name__))
+        return compile_(self, signature)
+
+    Dispatcher.compile = noting
+    with embedded(folder) as service:
+        taught(service)
+        service.submit(feed())
+        assert service.pairs()
+        return loaded, service.call(threading.get_ident)
+
+
+def test_no_kernel_is_compiled_on_the_event_loop(tmp_path):
+    """In a process of its own, since other tests leave kernels loaded."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        loaded, loop = pool.submit(kernels_by_thread, tmp_path).result()
+    assert loaded
+    assert [name for thread, name in loaded if thread == loop] == []
