@@ -6,13 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from samehand.models import params
 from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel, prefetch
 from samehand.models.scorers.vectors import Arrays, Vectors
 from samehand.models.text.features import FAMILY_SHIFT, Grams
+from samehand.models.text.lexicon import Lexicon
 
 _SLOTS, _MOST_COLUMNS = 1 << 19, 1 << 17
-_POWERS = np.arange(256, dtype=np.float32) ** 0.8  # so a value grows as its count to the 0.4
-_FAMILY_SHARES = np.array([4, 2, 2, 2, 2, 2, 1, 1], np.float32) / 16  # of a squared length
+_POWERS = np.arange(256, dtype=np.float32) ** (2 * params.COUNT_POWER)  # squares of values
+_FAMILY_SHARES = np.array(params.FAMILY_SHARES, np.float32) / sum(params.FAMILY_SHARES)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Present:
         return rows.total(np.full(len(self), 1 / max(len(self), 1), np.float32), width)
 
     def take(self, posts: Indices) -> "Present":
+        """Returns the chosen posts, in that order."""
         sizes = np.diff(self.bounds)[posts]
         parts = [self.columns[self.bounds[post] : self.bounds[post + 1]] for post in posts.tolist()]
         return Present(np.concatenate(parts), np.append(0, sizes.cumsum()))
@@ -49,10 +52,10 @@ class Vocabulary:
 
         Of two that would share a slot of the lookup table, only the commoner is kept.
         """
-        tally = np.zeros((1 << room.bit_length(), 2), np.uint32)
+        table = np.zeros((1 << room.bit_length(), 2), np.uint32)
         for keys in batches:
-            _count(keys, tally)
-        keys, counts = tally[tally[:, 1] > 1].T
+            _count(keys, table)
+        keys, counts = table[table[:, 1] > 1].T
         keys = keys[np.argsort(~counts, kind="stable")]
         keys = keys[np.sort(np.unique(keys % _SLOTS, return_index=True)[1])[:most]]
         return Vocabulary(keys, np.ones(len(keys), np.float32))
@@ -67,6 +70,7 @@ class Vocabulary:
         return columns
 
     def present(self, grams: Grams) -> Present:
+        """Returns the columns that each post shows."""
         return self.distinct(self.columns(grams.keys), grams.bounds)
 
     def distinct(self, columns: Codes, bounds: Indices) -> Present:
@@ -94,10 +98,12 @@ class Vocabulary:
         return counts
 
     def pool(self, posts: Present, starts: Indices, ends: Indices) -> Vectors:
+        """Returns one vector for each run of posts."""
         return self.weigh(self.count(posts, starts, ends))
 
     @cached_property
     def families(self) -> Bytes:
+        """The family of each column."""
         return (self.keys >> FAMILY_SHIFT).astype(np.uint8)
 
     @cached_property
@@ -108,15 +114,25 @@ class Vocabulary:
         return table
 
 
+@dataclass(frozen=True)
+class FeatureSpace:
+    """How every shard reads posts, and what is usual in the background."""
+
+    lexicon: Lexicon
+    vocabulary: Vocabulary
+    usual_values: Floats  # each column's mean over the background's windows
+    usual_rates: Floats  # the share of the background's posts that show each column
+
+
 @kernel
-def _count(keys: Codes, tally: Codes) -> None:
+def _count(keys: Codes, table: Codes) -> None:
     """Keys that share a slot wear down each other's counts, and the commoner keeps the slot."""
-    mask = np.uint32(len(tally) - 1)
+    mask = np.uint32(len(table) - 1)
     for key in keys:
         slot = key & mask
-        if tally[slot, 1] == 0:
-            tally[slot, 0] = key
-        tally[slot, 1] += 1 if tally[slot, 0] == key else -1
+        if table[slot, 1] == 0:
+            table[slot, 0] = key
+        table[slot, 1] += 1 if table[slot, 0] == key else -1
 
 
 @kernel

@@ -1,16 +1,56 @@
 """The models' tuned constants, each with how it was chosen.
 
-"Development cases" are tweets-en, chat-en, chat-ja and irc-en (docs/accuracy.md). Where a value
-was set on them, the other values that were tried are not on record unless they are given here.
-The calibration's constants stand beside its mathematics.
+"The cases" are tweets-en, chat-en, chat-ja and irc-en (docs/accuracy.md). "Tuned on the cases"
+means that recall on them was the guide, and that the other values tried are not on record. The
+constants of the calibration and of the text filters stand beside the code that explains them.
 """
 
-# Fusion. Set on the development cases.
-FUSION_WEIGHTS = {"linear": 1.0, "naive_bayes": 0.15}
+# Features. All tuned on the cases.
+VOCABULARY = 90_000
+COMMON_WORDS = 300
+COUNT_POWER = 0.4  # a feature's value grows as this power of the number of posts that show it
+FAMILY_SHARES = (4, 2, 2, 2, 2, 2, 1, 1)  # of a window's squared length
+BURSTINESS_POWER = 4  # how hard an n-gram is discounted for coming in bursts, as a topic does
+RARE_WINDOWS = 3  # an n-gram in this many windows has half of its weight
+
+# Samples. The first is tuned on the cases; the others bound time and memory.
+SAMPLE_POSTS = 12
+CLASS_SAMPLES = 10
+CLASS_POSTS = 400
+CLASS_CHARS = 60_000
+# Old habits return, so no sample is forgotten outright. A judgement, not tuned.
+LEAST_DECAY_WEIGHT = 1 / 16
+
+# Scorers. Tuned on the cases.
+RIDGE_PENALTY = 1.3
+RIDGE_WEIGHT = 1.0
+BAYES_WEIGHT = 0.15
+BAYES_VOCABULARY = 12_000
+BAYES_SMOOTHING = 20.0
+BAYES_PSEUDO_COUNT = 0.02
+# The cheaper scorers need only enough classes to normalise over: one and two cache lines.
+BAYES_REFERENCES = 64
+PREFILTER_CLASSES = 128
+# At a rate r, the prefilter passes SCALE * r ** POWER of strangers. Set to trade time against
+# lost catches on the cases.
+PREFILTER_SCALE, PREFILTER_POWER = 25, 0.82
+
+# Score normalisation.
 # About how well two scorers agree on strangers. It only evens out the spread of the background
 # classes that a later scorer lacks. Its source is not on record.
 SCORER_CORRELATION = 0.7
-# Gives strangers' best scores a tail that falls exponentially. Set on the development cases.
+# Gives strangers' best scores a tail that falls exponentially. Tuned on the cases.
 SCORE_ROOT = 0.45
-# The fewest classes that chance matches are counted over: the development cases' watchlist.
+# The fewest classes that chance matches are counted over: the size of the cases' watchlists.
 REFERENCE_CLASSES = 50
+
+# Stretches scored at each calibration length. They bound time, and favour the length that spends
+# most of the false-alert rate.
+HELD_OUT_STRETCHES = (200, 200, 250, 700, 120)
+COHORT_STRETCHES = (200, 200, 300, None, 100)
+
+# Epochs. These bound time and memory, and are not tuned.
+SHARD_AUTHORS = 160  # on average, at most
+EPOCH_AUTHORS = 256  # those that the feature space is fitted to
+BACKGROUND_TURNOVER = 0.2  # the share of strangers that must change for a new epoch
+WATCHLIST_TURNOVER = 0.5  # the same for the watched authors' posts

@@ -1,7 +1,6 @@
 """A model's arrays on disk. Large ones have a file each, so that a save writes only what is new."""
 
 import secrets
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,7 +15,7 @@ _ELSEWHERE = "file of "
 
 
 class ModelFile:
-    """It only saves time, so it is not synced: a checksum shows what a crash has damaged."""
+    """Saves and loads arrays. It only saves time, so it is not synced: checksums show damage."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -24,6 +23,7 @@ class ModelFile:
         self._files: dict[int, tuple[np.ndarray, str]] = {}  # holding an array keeps its `id`
 
     def load(self) -> dict[str, np.ndarray] | None:
+        """Returns the saved arrays, or None if any is missing or damaged."""
         try:
             arrays = _read(self._path)
             for key in [key for key in arrays if key.startswith(_ELSEWHERE)]:
@@ -31,12 +31,13 @@ class ModelFile:
                 array = aligned(_read(self._folder / name)["array"])
                 arrays[key.removeprefix(_ELSEWHERE)] = array
                 self._files[id(array)] = array, name
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except Exception:  # zipfile and NumPy report damage by many kinds of error
             self._files.clear()
             return None
         return arrays
 
     def save(self, arrays: Arrays) -> None:
+        """Replaces all that is saved."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
         known, small, files = self._files, {}, {}
         for key, array in arrays.items():

@@ -1,72 +1,100 @@
 """Scores the first posts of live accounts, to show how today's strangers differ from history's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from samehand.models.corpus import MAX_COHORT_ACCOUNTS, Accounts
+from samehand.models import params
+from samehand.models.class_posts import ClassPosts
+from samehand.models.compiled import Codes
 from samehand.models.detection.held_out import (
     CALIBRATION_LENGTHS,
-    WINDOW_INDEX,
     HeldOutScores,
     reaches,
     writer_id,
 )
 from samehand.models.detection.shard import Shard
-from samehand.models.scorers import prefilter
-from samehand.models.spreading import Spread
+from samehand.models.features import FeatureSpace
+from samehand.models.scorers.prefilter import PREFILTER_ORDERS
+from samehand.models.scorers.vectors import Vectors
 from samehand.models.text.batch import TextBatch
-from samehand.models.text.lexicon import Lexicon
 
 COHORT_CHARS = 2_000_000  # scored at the size of a window
 
-# At each anchor. Scoring costs time, so the sizes that raise few alerts get a part of the budget.
-_MOST = (200, 200, 400, MAX_COHORT_ACCOUNTS, 400)
-_PARTS = (0.05, 0.05, 0.15, 1, 0.25)
-_LEAST = 30
-_LEAST_GROWTH = 0.15
-_POSTS_AT_ONCE = 640
+_STRETCHES_AT_ONCE = 64
 
 
-def with_cohort(
-    shard: Shard, lexicon: Lexicon, cohort: Accounts, budget: int, spread: Spread
-) -> Shard:
-    """Recalibrates on about `budget` characters, unless too little has changed to matter."""
-    ids = {name: writer for name in cohort if (writer := writer_id(name)) not in shard.classes}
-    old = shard.cohort
-    parts, due = [old[np.isin(old.writers, list(ids.values()))]], []
-    for length_index, most in enumerate(_MOST):
-        done = set(parts[0].writers[parts[0].length_indices == length_index].tolist())
-        able = [name for name in ids if reaches(len(cohort[name]), length_index)]
-        waiting = [name for name in able if ids[name] not in done]
-        sample, size = able[:50], CALIBRATION_LENGTHS[length_index]
-        chars = sum(len(post.text) for name in sample for post in cohort[name][:size])
-        afforded = int(budget * _PARTS[length_index] * len(sample) / (chars + 1))
-        room = min(most, max(afforded, _LEAST if length_index <= WINDOW_INDEX else 0))
-        waiting = waiting[: max(room - len(done), 0)]
-        if len(waiting) > _LEAST_GROWTH * len(done):
-            steps = range(0, len(waiting), step := _POSTS_AT_ONCE // size)
-            due += [(length_index, waiting[first : first + step]) for first in steps]
-    if not due and len(parts[0]) == len(old) and shard.calibrations:
-        return shard
-    parts += spread(lambda job: _held_out(shard, lexicon, cohort, *job), due)
-    return shard.calibrated(HeldOutScores.joined(parts))
+class _Stretch(NamedTuple):
+    """The features of an account's first posts."""
+
+    labels: tuple[int, int, int, int]  # its writer, calibration length, size and language
+    vector: Vectors
+    keys: Codes  # the prefilter's n-grams
 
 
-def _held_out(
-    shard: Shard, lexicon: Lexicon, cohort: Accounts, length_index: int, names: Sequence[str]
-) -> HeldOutScores:
-    batch = TextBatch.of([cohort[name][: CALIBRATION_LENGTHS[length_index]] for name in names])
-    grams, writers = lexicon.grams(batch.texts), np.array([*map(writer_id, names)])
-    starts, ends = batch.bounds[:-1], batch.bounds[1:]
-    vectors = shard.vocabulary.pool(shard.vocabulary.present(grams), starts, ends)
-    return HeldOutScores(
-        writers,
-        np.full(len(names), length_index),
-        ends - starts,
-        lexicon.languages(batch, grams),
-        shard.scores(vectors, writers),
-        shard.prefilter.scores(
-            lexicon.grams(batch.texts, prefilter.PREFILTER_ORDERS), starts, ends
-        ),
-    )
+class CohortScorer:
+    """Calibrates shards on the cohort. It keeps the cohort's features, which last for an epoch."""
+
+    def __init__(self, map_: Callable[..., Iterable[Any]]) -> None:
+        self._map = map_
+        self._stretches: dict[int, _Stretch] = {}
+
+    def calibrated(
+        self, shards: Sequence[Shard], space: FeatureSpace, cohort: Sequence[ClassPosts]
+    ) -> tuple[Shard, ...]:
+        """Returns the shards calibrated on `cohort`. Each scores only the stretches it lacks."""
+        wanted: dict[int, tuple[ClassPosts, int]] = {}
+        for length_index, most in enumerate(params.COHORT_STRETCHES):
+            able = (one for one in cohort if reaches(len(one.posts), length_index))
+            wanted |= {one.digest ^ length_index: (one, length_index) for one in islice(able, most)}
+        keys = tuple(wanted)
+        known = self._stretches = {
+            key: one for key, one in self._stretches.items() if key in wanted
+        }
+        lacking = set().union(*(wanted.keys() - (shard.cohort_keys or ()) for shard in shards))
+        unread = _in_parts([key for key in keys if key in lacking and key not in known])
+        read = self._map(partial(_read, space), ([wanted[key] for key in part] for part in unread))
+        for part, stretches in zip(unread, read, strict=True):
+            known.update(zip(part, stretches, strict=True))
+        return tuple(self._map(partial(self._calibrated, keys), shards))
+
+    def _calibrated(self, keys: tuple[int, ...], shard: Shard) -> Shard:
+        if shard.cohort_keys == keys:
+            return shard
+        rows = {key: row for row, key in enumerate(shard.cohort_keys or ())}
+        new = [key for key in keys if key not in rows]
+        parts = [_scores(shard, [self._stretches[key] for key in part]) for part in _in_parts(new)]
+        rows |= {key: row for row, key in enumerate(new, len(rows))}
+        order = np.array([rows[key] for key in keys], np.intp)
+        return shard.calibrated(HeldOutScores.joined([shard.cohort, *parts])[order], keys)
+
+
+def _in_parts(keys: list[int]) -> list[list[int]]:
+    return [keys[at : at + _STRETCHES_AT_ONCE] for at in range(0, len(keys), _STRETCHES_AT_ONCE)]
+
+
+def _read(space: FeatureSpace, wanted: Sequence[tuple[ClassPosts, int]]) -> list[_Stretch]:
+    batch = TextBatch.of([one.posts[: CALIBRATION_LENGTHS[index]] for one, index in wanted])
+    grams, bounds = space.lexicon.grams(batch.texts), batch.bounds
+    vectors = space.vocabulary.pool(space.vocabulary.present(grams), bounds[:-1], bounds[1:])
+    languages = space.lexicon.languages(batch, grams).tolist()
+    grams = space.lexicon.grams(batch.texts, PREFILTER_ORDERS)
+    keys = np.split(grams.keys, grams.bounds[bounds[1:-1]])
+    return [
+        _Stretch(
+            (writer_id(one.name), index, bounds[at + 1] - bounds[at], languages[at]),
+            vectors.rows(at, at + 1),
+            keys[at],
+        )
+        for at, (one, index) in enumerate(wanted)
+    ]
+
+
+def _scores(shard: Shard, stretches: Sequence[_Stretch]) -> HeldOutScores:
+    labels, vectors, keys = zip(*stretches, strict=True)
+    table = np.array(labels, np.intp)
+    scores = shard.scores(Vectors.joined(vectors), table[:, 0])
+    return HeldOutScores.of(table, scores, shard.prefilter.scores(keys))

@@ -1,6 +1,6 @@
 """Everything fitted, in the form that scores posts. It holds no post's text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -10,22 +10,18 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from samehand.models.compiled import Flags, Floats, Indices
-from samehand.models.corpus import Accounts
 from samehand.models.detection import explain
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
-from samehand.models.detection.cohort import COHORT_CHARS, with_cohort
 from samehand.models.detection.matches import Evidence, Match
-from samehand.models.detection.packing import pack, unpack
 from samehand.models.detection.shard import Shard
 from samehand.models.detection.verifier import Verifier, best_first
+from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Explanation, Habit, RunnerUp, Step
 from samehand.models.scorers.prefilter import PREFILTER_ORDERS, Accumulators, Runs
-from samehand.models.spreading import Spread
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Copy, Originals, Shingles
 from samehand.models.text.features import Grams
-from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.normalising import Texts
 
 __all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures"]
@@ -44,6 +40,7 @@ class PostFeatures(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence["PostFeatures"]) -> "PostFeatures":
+        """Returns the features of the parts' posts, end to end."""
         firsts = accumulate((len(part.grams.words) for part in parts), initial=0)
         copies = [
             copy._replace(index=first + copy.index)
@@ -55,45 +52,44 @@ class PostFeatures(NamedTuple):
 
 @dataclass(frozen=True)
 class Detector:
-    """`version` is a digest of what was fitted. Tallies are valid within one version."""
+    """Scores posts against the watchlist. It never changes: an update makes another.
+
+    `version` is a digest of the epoch and of the posts learned. Post features and accumulators
+    are valid within one version.
+    """
 
     version: str
-    lexicon: Lexicon
+    space: FeatureSpace
     originals: Originals
     shards: tuple[Shard, ...]
-    digests: tuple[str, ...]  # of what each panel was fitted to
-    sketched: tuple[str, ...] = ()  # authors who are learned only roughly, so far
+    digests: tuple[str, ...] = ()
+    sketched: tuple[str, ...] = ()
 
     @cached_property
     def authors(self) -> tuple[str, ...]:
+        """The watched authors who can be matched."""
         return tuple(sorted(self.shard_of))
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return pack(self)
-
-    @staticmethod
-    def restore(arrays: Mapping[str, np.ndarray]) -> "Detector":
-        return unpack(arrays, Detector)
-
-    def recalibrated(self, cohort: Accounts, spread: Spread = map) -> "Detector":
-        """Takes in the cohort's new windows, and drops those of accounts that have left it.
-
-        It reads only as much of a cohort of long posts as takes a moment.
-        """
-        chars = COHORT_CHARS // max(len(self.shards), 1)
-        shards = [with_cohort(one, self.lexicon, cohort, chars, spread) for one in self.shards]
-        if all(new is old for new, old in zip(shards, self.shards, strict=True)):
-            return self
-        return replace(self, shards=tuple(shards))
+    @cached_property
+    def uncalibrated(self) -> frozenset[str]:
+        """The authors whose language too few strangers write for any match in it to alert."""
+        return frozenset(
+            author
+            for shard in self.shards
+            for author, language in zip(shard.authors, shard.languages, strict=True)
+            if language not in shard.calibrations
+        )
 
     def features(self, texts: Texts) -> PostFeatures:
+        """Returns the posts' prefilter n-grams, and the copies among them."""
         return PostFeatures(self.prefilter_grams(texts), self.originals.copies(Shingles.of(texts)))
 
     def prefilter_grams(self, texts: Texts) -> Grams:
-        return self.lexicon.grams(texts, PREFILTER_ORDERS)
+        """Returns the n-grams that the prefilter reads."""
+        return self.space.lexicon.grams(texts, PREFILTER_ORDERS)
 
     def accumulators(self, accounts: int) -> list[Accumulators]:
-        """A table for each panel."""
+        """Returns room for so many accounts' accumulators: a table for each shard."""
         return [
             np.empty((accounts, shard.prefilter.accumulator_size), np.int32)
             for shard in self.shards
@@ -101,6 +97,7 @@ class Detector:
 
     @property
     def accumulator_bytes(self) -> int:
+        """The memory that one account's accumulators take."""
         return sum(table.nbytes for table in self.accumulators(1))
 
     def normalised(
@@ -108,7 +105,7 @@ class Detector:
     ) -> list[Floats]:
         """Scores every run against every author. `sizes` are the measured windows', in posts."""
         return [
-            shard.prefilter.normalised(shard.prefilter.follow(grams, runs, table), sizes)
+            shard.prefilter.normalised(shard.prefilter.follow(grams.keys, runs, table), sizes)
             for shard, table in zip(self.shards, accumulators, strict=True)
         ]
 
@@ -120,7 +117,7 @@ class Detector:
         accumulators: Sequence[Accumulators],
         rate: float,
     ) -> Flags:
-        """Whether each measured window, of an account that has written `counts`, is promising."""
+        """Returns which measured windows, of accounts of `counts` posts, are worth verifying."""
         promising = np.zeros(len(counts), np.bool_)
         normalised = self.normalised(grams, runs, (counts - 1) % WINDOW + 1, accumulators)
         for shard, normalised_score in zip(self.shards, normalised, strict=True):
@@ -130,7 +127,7 @@ class Detector:
         return promising
 
     def verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
-        """Each account's best few matches, best first.
+        """Returns each account's best few matches, best first.
 
         There are none if it wrote nothing of its own, or if too few strangers write its language
         to say how unusual a match is.
@@ -142,12 +139,12 @@ class Detector:
 
     def for_features(self) -> "Detector":
         """Returns a small copy that can only compute `features`, to send to another process."""
-        return replace(self, shards=(), digests=())
+        return replace(self, shards=())
 
     def explain(
         self, evidence: Evidence, match: Match, watched_posts: Sequence[Post]
     ) -> Explanation:
-        """The last step of its growth says how many posts the score and the rates rest on."""
+        """Explains a match. The last step of its growth says how many posts the score rests on."""
         verifier, shard = self._verifier([evidence]), self.shard_of[match.watched]
         size = len(verifier.batch.posts)
         sizes = [*(early for early in _GROWTH if early < size), size]
@@ -156,7 +153,7 @@ class Detector:
         others = best_first([one for one in steps[-1] if one.watched != match.watched])
         threads = {post.thread for post in evidence.posts} & {one.thread for one in watched_posts}
         return replace_fields(
-            explain.style(shard, self.lexicon, match.watched, verifier.batch, watched_posts),
+            explain.style(self.space, shard, match.watched, verifier.batch, watched_posts),
             runners_up=tuple(RunnerUp(one.watched, round(one.score, 3)) for one in others[:3]),
             shared_threads=tuple(sorted(threads - {""})[:_THREADS]),
             growth=tuple(
@@ -168,20 +165,21 @@ class Detector:
         )
 
     def explain_copy(self, post: Post, original: Post) -> Explanation:
+        """Returns both posts, with the passages that they share."""
         return explain.copy(post, original)
 
     def typical_habits(self, watched: str, posts: Sequence[Post]) -> tuple[Habit, ...]:
-        """The habits that count most toward a match with this author."""
+        """Returns the habits that count most toward a match with this author."""
         if watched not in self.shard_of:
             return ()
         batch = TextBatch.of([posts[-explain.WATCHED_POSTS :]]).original()
-        why = explain.style(self.shard_of[watched], self.lexicon, watched, batch, posts)
+        why = explain.style(self.space, self.shard_of[watched], watched, batch, posts)
         return tuple(habit for habit in why.habits if habit.weight > 0)
 
     def _verifier(self, evidence: Sequence[Evidence]) -> Verifier:
         batch = TextBatch.of([one.posts[-MAX_EVIDENCE:] for one in evidence])
         own = batch.original(self.originals).in_one_script()
-        return Verifier(own, self.lexicon, len(self.shard_of))
+        return Verifier(own, self.space, len(self.shard_of))
 
     def _verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
         verifier = self._verifier(evidence)
@@ -196,7 +194,7 @@ class Detector:
         return [*map(best_first, found)]
 
     def _likely_shards(self, batch: TextBatch) -> Flags:
-        """Writers by panels: of many panels, only those that the screen likes best are judged."""
+        """Writers by shards: of many, only those that the prefilter ranks first are verified."""
         if len(self.shards) <= _SHARDS_VERIFIED or not batch.posts:
             return np.ones((batch.writers, len(self.shards)), np.bool_)
         grams = self.prefilter_grams(batch.texts)
@@ -209,6 +207,7 @@ class Detector:
 
     @cached_property
     def shard_of(self) -> dict[str, Shard]:
+        """Each watched author's shard."""
         return {author: shard for shard in self.shards for author in shard.authors}
 
 

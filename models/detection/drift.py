@@ -7,6 +7,7 @@ from river.drift import PageHinkley
 
 from samehand.models.compiled import Floats
 from samehand.models.detection.detector import Detector
+from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.features import CHARACTERS, TOKENS, WORDS
@@ -20,11 +21,11 @@ _FAMILIES = (CHARACTERS, WORDS, TOKENS)  # in the others, one changed habit swam
 
 
 def drifted_at(detector: Detector, watched: str, posts: Sequence[Post]) -> float | None:
-    """When the author's posts, in time order, turned lastingly unlike their earlier ones."""
+    """Returns when the author's posts, in time order, turned lastingly unlike earlier ones."""
     batch = TextBatch.of([posts]).original()
     if watched not in detector.authors or len(batch.posts) < 2 * _LEAST_PART * _STEP:
         return None
-    alike = _likenesses(detector, watched, batch)
+    alike = _likenesses(detector.space, batch)
     test = PageHinkley(min_instances=_SETTLING, delta=0.25, threshold=1.2, mode="down")
     for _ in range(_PRIMING):
         test.update(1.0)
@@ -40,15 +41,14 @@ def drifted_at(detector: Detector, watched: str, posts: Sequence[Post]) -> float
     return None
 
 
-def _likenesses(detector: Detector, watched: str, batch: TextBatch) -> Floats:
+def _likenesses(space: FeatureSpace, batch: TextBatch) -> Floats:
     """The cosines between steps, in what sets them apart from the background."""
-    shard = detector.shard_of[watched]
-    present = shard.vocabulary.present(detector.lexicon.grams(batch.texts))
+    present = space.vocabulary.present(space.lexicon.grams(batch.texts))
     starts = np.arange(0, len(present) - _STEP + 1, _STEP)
-    vectors = shard.vocabulary.pool(present, starts, starts + _STEP)
-    steps = np.tile(-shard.usual_values, (len(starts), 1))
+    vectors = space.vocabulary.pool(present, starts, starts + _STEP)
+    steps = np.tile(-space.usual_values, (len(starts), 1))
     steps[np.arange(len(starts)).repeat(np.diff(vectors.bounds)), vectors.columns] += vectors.values
-    steps = steps[:, np.isin(shard.vocabulary.families, _FAMILIES)]
+    steps = steps[:, np.isin(space.vocabulary.families, _FAMILIES)]
     products = steps @ steps.T
     lengths = np.sqrt(products.diagonal()) + np.float32(1e-9)
     return np.asarray(products / np.outer(lengths, lengths))

@@ -10,11 +10,11 @@ import numpy as np
 from samehand.models.compiled import Floats, Indices
 from samehand.models.detection.habits import describe
 from samehand.models.detection.shard import Shard
+from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Explanation, Habit, Quote, Span, when
 from samehand.models.text import features as ft
 from samehand.models.text.batch import TextBatch
-from samehand.models.text.lexicon import Lexicon
 
 WATCHED_POSTS = 50
 _FOR, _AGAINST = 8, 4
@@ -31,13 +31,13 @@ _Place = tuple[int, int, int]  # a post, and a start and end among all the codes
 class _Side:
     """The account's or the author's posts, with every n-gram's column and place."""
 
-    def __init__(self, batch: TextBatch, shard: Shard, lexicon: Lexicon) -> None:
-        self.batch, self._vocabulary = batch, shard.vocabulary
-        self.grams = ft.extract(batch.texts, lexicon.common, spans=True)
-        self._columns = shard.vocabulary.columns(self.grams.keys)
-        present = shard.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
-        self.counts = shard.vocabulary.count(present, np.array([0]), np.array([len(present)]))
-        self.rates = present.shares(len(shard.vocabulary))
+    def __init__(self, batch: TextBatch, space: FeatureSpace) -> None:
+        self.batch, self._vocabulary = batch, space.vocabulary
+        self.grams = ft.extract(batch.texts, space.lexicon.common, spans=True)
+        self._columns = space.vocabulary.columns(self.grams.keys)
+        present = space.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
+        self.counts = space.vocabulary.count(present, np.array([0]), np.array([len(present)]))
+        self.rates = present.shares(len(space.vocabulary))
         self.claims = bytearray(len(batch.texts.codes))  # the habit that shows at each code
         self._places = np.empty((0, 3), np.intp)
         self._rows: dict[int, tuple[int, int]] = {}
@@ -102,15 +102,15 @@ class _Found:
 
 
 def style(
-    shard: Shard, lexicon: Lexicon, watched: str, batch: TextBatch, watched_posts: Sequence[Post]
+    space: FeatureSpace, shard: Shard, watched: str, batch: TextBatch, watched_posts: Sequence[Post]
 ) -> Explanation:
-    """The habits and quotes. `reading` is the account's evidence."""
+    """Returns the habits and quotes that explain a match. `batch` is the account's evidence."""
     if not batch.posts:
         return Explanation()
-    account = _Side(batch, shard, lexicon)
-    author = _Side(TextBatch.of([watched_posts[-WATCHED_POSTS:]]), shard, lexicon)
-    language = lexicon.languages(batch, account.grams).item()
-    columns, parts = _parts(shard, watched, language, account, author)
+    account = _Side(batch, space)
+    author = _Side(TextBatch.of([watched_posts[-WATCHED_POSTS:]]), space)
+    language = space.lexicon.languages(batch, account.grams).item()
+    columns, parts = _parts(space, shard, watched, language, account, author)
     order = parts.argsort()
     pro, con = order[::-1][: _FOR * _CANDIDATES_EACH], order[: _AGAINST * _CANDIDATES_EACH]
     pro, con = pro[parts[pro] > 0], con[parts[con] < 0]
@@ -119,9 +119,9 @@ def style(
     found: list[_Found] = []
     for chosen, most in ((pro, _FOR), (con, _AGAINST)):
         candidates = zip(columns[chosen].tolist(), parts[chosen].tolist(), strict=True)
-        _add_distinct(found, candidates, most, shard, (account, author))
+        _add_distinct(found, candidates, most, space, (account, author))
     found.sort(key=lambda one: (one.weight < 0, -abs(one.weight)))
-    rates = account.rates, author.rates, shard.usual_rates
+    rates = account.rates, author.rates, space.usual_rates
     return Explanation(
         habits=tuple(
             Habit(one.text, round(one.weight, 4), *(round(r.item(one.column), 4) for r in rates))
@@ -133,7 +133,7 @@ def style(
 
 
 def copy(post: Post, original: Post) -> Explanation:
-    """Both posts, with the passages that they share."""
+    """Returns both posts, with the passages that they share."""
     texts = TextBatch.of([[post, original]]).texts
     words = ft.extract(texts, np.zeros(ft.COMMON_WIDTH, np.uint8), _TOKENS, spans=True)
     sides = [words.keys[words.bounds[at] : words.bounds[at + 1]].tolist() for at in (0, 1)]
@@ -153,24 +153,23 @@ def copy(post: Post, original: Post) -> Explanation:
 
 
 def _parts(
-    shard: Shard, watched: str, language: int, account: _Side, author: _Side
+    space: FeatureSpace, shard: Shard, watched: str, language: int, account: _Side, author: _Side
 ) -> tuple[Indices, Floats]:
     """What columns add to the score, beyond what a stranger's would.
 
     Only those are given whose rates bear their weight out: habits that both sides share, and
     habits that one side has and the other lacks.
     """
-    vector, values = shard.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
+    vector, values = space.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
     values[vector.columns] = vector.values
-    columns = np.flatnonzero((account.rates > shard.usual_rates) | (author.rates > 0.15))
-    class_, shares = shard.authors.index(watched), {"linear": 1.0, "naive_bayes": 0.0}
+    columns = np.flatnonzero((account.rates > space.usual_rates) | (author.rates > 0.15))
+    class_, shares = shard.authors.index(watched), {next(iter(shard.weights)): 1.0}
     if calibration := shard.calibrations.get(language):
         moments = calibration.moments_at(np.array([len(account.batch.posts)]))[0]
         shares = shard.layout.shares(moments, class_)
-    weights = shares["linear"] * shard.linear.of(columns, class_)
-    weights += shares["naive_bayes"] * shard.naive_bayes.of(columns, class_)
-    parts = (values[columns] - shard.usual_values[columns]) * weights
-    ours, theirs = (side.rates[columns] - shard.usual_rates[columns] for side in (account, author))
+    weights = sum(shares[name] * shard.weights[name].authors.of(columns, class_) for name in shares)
+    parts = (values[columns] - space.usual_values[columns]) * weights
+    ours, theirs = (side.rates[columns] - space.usual_rates[columns] for side in (account, author))
     rates = account.rates[columns], author.rates[columns]
     apart = (ours * theirs < 0) & (np.maximum(*rates) >= 2 * np.minimum(*rates))
     telling = np.where(parts > 0, (ours > 0) & (theirs > 0), apart)
@@ -181,7 +180,7 @@ def _add_distinct(
     found: list[_Found],
     candidates: Iterator[tuple[int, float]],
     most: int,
-    shard: Shard,
+    space: FeatureSpace,
     sides: tuple[_Side, _Side],
 ) -> None:
     """Takes the best readable candidates. One that overlaps a better adds its weight to that."""
@@ -194,7 +193,7 @@ def _add_distinct(
             found[claim - 1].weight += part
         elif marks and len(found) < first + most:
             sample = side.batch.texts.text(*side.places(column, 1)[0][1:])
-            text = describe(shard.vocabulary.families.item(column), sample)
+            text = describe(space.vocabulary.families.item(column), sample)
             if text and all(text != other.text for other in found):
                 found.append(_Found(column, text, part))
                 for _, start, end in side.marks(column):

@@ -14,27 +14,35 @@ WINDOW_INDEX = CALIBRATION_LENGTHS.index(20)
 
 
 def reaches(posts: int, length_index: int) -> bool:
-    """Whether so many posts may stand for evidence of the anchor's size."""
+    """Returns whether so many posts may stand for evidence of a calibration length."""
     return posts >= 0.6 * CALIBRATION_LENGTHS[length_index]
 
 
 def writer_id(name: str) -> int:
+    """Returns the number by which a model knows an account, so that it need hold no name."""
     return mmh3.hash64(name.encode(errors="surrogatepass"))[0]
 
 
 @dataclass(frozen=True)
 class HeldOutScores:
-    """One row for each stretch."""
+    """Scores of stretches of posts by models that never learned them: one row for each."""
 
     writers: Indices
     length_indices: Indices
     sizes: Indices
     languages: Indices
-    scores: Floats  # the linear model's classes, and then naive Bayes's
+    scores: Floats  # laid out as the shard's `Layout` says
     prefiltered: Floats
 
     @staticmethod
+    def of(labels: Indices, scores: Floats, prefiltered: Floats) -> "HeldOutScores":
+        """Each row of `labels` is a writer, a calibration length's index, a size and a language."""
+        writers, length_indices, sizes, languages = labels.T
+        return HeldOutScores(writers, length_indices, sizes, languages, scores, prefiltered)
+
+    @staticmethod
     def joined(parts: Sequence["HeldOutScores"]) -> "HeldOutScores":
+        """Returns the parts' rows, end to end."""
         names = [field.name for field in fields(HeldOutScores)]
         return HeldOutScores(
             *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
@@ -43,16 +51,17 @@ class HeldOutScores:
     def __len__(self) -> int:
         return len(self.writers)
 
-    def __getitem__(self, rows: Flags | slice) -> "HeldOutScores":
+    def __getitem__(self, rows: Flags | Indices | slice) -> "HeldOutScores":
         return HeldOutScores(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def writer_count(self) -> int:
+        """The number of different writers."""
         return len(np.unique(self.writers))
 
 
 def interpolate(table: Floats, known: Floats, sizes: Indices) -> Floats:
-    """The rows of `table`, which belong to the `known` sizes, at other sizes."""
+    """Returns the rows of `table`, which belong to the `known` sizes, at other sizes."""
     places = np.interp(np.log(sizes), np.log(known), np.arange(len(known)))
     below = places.astype(np.intp)
     share = (places - below).astype(np.float32).reshape(-1, *[1] * (table.ndim - 1))

@@ -1,4 +1,4 @@
-"""What the judge is given, and what it finds."""
+"""What the verifier is given, and what it finds."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,8 +18,8 @@ class Match(NamedTuple):
     """How much an account writes like one watched author."""
 
     watched: str
-    score: float  # n: one stranger in 10**n matches some watched author as well, at one look
-    false_alert_rate: float  # the least rate at which this look alerts
+    score: float  # n: one stranger in 10**n matches some watched author as well, at one test
+    false_alert_rate: float  # the least rate at which this test alerts
     extrapolated: bool
     likelihood_ratio: float  # of the account being a watched author's, against a stranger's
     opinions: Mapping[str, float]  # by scorer, in standard deviations above the other classes
@@ -34,6 +34,7 @@ class Match(NamedTuple):
 
     @property
     def strength(self) -> Strength:
+        """The likelihood ratio, in a word."""
         ratio = self.likelihood_ratio
         if ratio < 100:
             return "weak" if ratio < 10 else "moderate"

@@ -11,10 +11,12 @@ _OUTLINE = "outline"
 
 
 def pack(value: object) -> dict[str, np.ndarray]:
+    """Returns a value's arrays, each once, and one more that holds the rest of it."""
     arrays: dict[str, np.ndarray] = {}
+    names: dict[int, str] = {}
 
     def name_of(array: np.ndarray) -> str:
-        arrays[name := f"array{len(arrays)}"] = array
+        arrays[name := names.setdefault(id(array), f"array{len(names)}")] = array
         return name
 
     arrays[_OUTLINE] = np.frombuffer(msgspec.msgpack.encode(value, enc_hook=name_of), np.uint8)
@@ -22,6 +24,8 @@ def pack(value: object) -> dict[str, np.ndarray]:
 
 
 def unpack(arrays: Mapping[str, np.ndarray], kind: type[_Value]) -> _Value:
+    """Rebuilds the value that `pack` was given."""
+
     def array_named(_: type, name: str) -> Any:
         return arrays[name]
 

@@ -122,10 +122,11 @@ class Layout:
         total, spreads = sum(self.weights.values()), self.split(moments[1])
         return {name: self.weights[name] / total / spreads[name].item(author) for name in spreads}
 
-    def hide(self, scores: Floats, class_: int) -> None:
-        """Blanks an account's score for the class that was learned from its own posts."""
+    def hide(self, scores: Floats, classes: Indices) -> None:
+        """Blanks each row's score for the class learned from its own account, unless that is -1."""
         for part in self.split(scores).values():
-            part[:, class_ : class_ + 1] = part.mean(1, keepdims=True)
+            rows = np.flatnonzero((classes >= 0) & (classes < part.shape[1]))
+            part[rows, classes[rows]] = part[rows].mean(1)
 
     def _standardised(self, scores: Floats, moments_of: Callable[[Floats], Floats]) -> Opinions:
         def down(values: Floats) -> Floats:

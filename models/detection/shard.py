@@ -1,6 +1,6 @@
 """The fitted models for a group of watched authors.
 
-A long watchlist is split into panels that share the background, so that a change refits only one.
+A long watchlist is split into shards that share the background, so that a change touches only one.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,38 +12,50 @@ from samehand.models.compiled import Floats, Indices
 from samehand.models.detection.calibration import Calibration
 from samehand.models.detection.held_out import HeldOutScores
 from samehand.models.detection.score_norm import Layout
-from samehand.models.features import Vocabulary
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
 
 
 @dataclass(frozen=True)
+class ScorerWeights:
+    """One scorer's weights for a shard's authors, and for the background that shards share."""
+
+    authors: Weights
+    background: Weights
+    references: Indices  # the background's classes, less any that seem to be one of the authors
+
+    def scores(self, vectors: Vectors) -> Floats:
+        """Returns each vector's raw score for each class."""
+        return np.hstack([vectors @ self.authors, (vectors @ self.background)[:, self.references]])
+
+
+@dataclass(frozen=True)
 class Shard:
+    """Scores vectors against some authors, and says how rare the scores are among strangers."""
+
+    digest: int  # of all that it learned from
     authors: tuple[str, ...]
+    languages: tuple[int, ...]  # of each author
     writers: Indices  # of each class: the authors, then background accounts
     layout: Layout
-    vocabulary: Vocabulary
-    linear: Weights
-    naive_bayes: Weights
-    usual_values: Floats  # each column's mean over the background's windows
-    usual_rates: Floats  # the share of the background's posts that show each column
+    weights: dict[str, ScorerWeights]
     prefilter: Prefilter
     strangers: HeldOutScores  # known accounts, each scored by a model that never saw it
-    borrowed: HeldOutScores  # the same for live accounts that stood in for background
+    borrowed: HeldOutScores  # the same for live accounts that stand in for background
     aliases: HeldOutScores  # authors' latest posts, scored by a model that never saw those
     cohort: HeldOutScores
+    cohort_keys: tuple[int, ...] | None = None  # of each row's posts, once it is calibrated
     calibrations: dict[int, Calibration] = field(default_factory=dict)  # by language
 
     def scores(self, vectors: Vectors, writers: Indices) -> Floats:
-        scores = np.hstack([vectors @ self.linear, vectors @ self.naive_bayes])
-        for row, writer in enumerate(writers.tolist()):
-            if writer in self.classes:
-                self.layout.hide(scores[row : row + 1], self.classes[writer])
+        """Returns the raw scores of vectors by these writers, laid out as `layout` says."""
+        scores = np.hstack([one.scores(vectors) for one in self.weights.values()])
+        self.layout.hide(scores, np.array([self.classes.get(one, -1) for one in writers.tolist()]))
         return scores
 
-    def calibrated(self, cohort: HeldOutScores) -> "Shard":
-        known = np.append(self.strangers.writers, self.borrowed.writers)
-        live = HeldOutScores.joined([self.borrowed, cohort[~np.isin(cohort.writers, known)]])
+    def calibrated(self, cohort: HeldOutScores, keys: tuple[int, ...]) -> "Shard":
+        """Returns the shard with thresholds set from its held-out scores and the cohort's."""
+        live = HeldOutScores.joined([self.borrowed, cohort])
         everyone = HeldOutScores.joined([self.strangers, live])
         calibrations = {}
         for language in np.unique(everyone.languages).tolist():
@@ -51,8 +63,11 @@ class Shard:
             if calibration := Calibration.fit(self.layout, self.classes, *parts):
                 calibrations[language] = calibration
         prefilter = self.prefilter.calibrated(everyone)
-        return replace(self, cohort=cohort, calibrations=calibrations, prefilter=prefilter)
+        return replace(
+            self, cohort=cohort, cohort_keys=keys, calibrations=calibrations, prefilter=prefilter
+        )
 
     @cached_property
     def classes(self) -> dict[int, int]:
+        """The class of each writer that has one."""
         return {writer: class_ for class_, writer in enumerate(self.writers.tolist())}

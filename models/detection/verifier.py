@@ -1,4 +1,4 @@
-"""The second stage: judges whole runs of posts with the full models."""
+"""The second stage: scores whole runs of posts with the full models."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,23 +12,23 @@ from samehand.models.detection.calibration import Measures
 from samehand.models.detection.held_out import writer_id
 from samehand.models.detection.matches import Match
 from samehand.models.detection.shard import Shard
+from samehand.models.features import FeatureSpace
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.features import Grams
-from samehand.models.text.lexicon import Lexicon
 
 MATCHES = 4
 
 
 @dataclass(frozen=True)
 class Verifier:
-    """Judges the evidence of a few accounts, each one writer of the reading."""
+    """Scores the evidence of a few accounts, each of which is one writer of the batch."""
 
     batch: TextBatch
-    lexicon: Lexicon
+    space: FeatureSpace
     authors: int  # on the whole watchlist
 
     def of(self, accounts: Indices) -> "Verifier":
-        """Without the posts of other accounts, so that no time is spent on them."""
+        """Drops the posts of other accounts, so that no time is spent on them."""
         if len(accounts) == self.batch.writers:
             return self
         return replace(self, batch=self.batch.only(np.isin(self.batch.owners, accounts)))
@@ -36,7 +36,7 @@ class Verifier:
     def matches(
         self, shard: Shard, accounts: Indices, sizes: Indices, counts: Sequence[int], also: str = ""
     ) -> list[list[Match]]:
-        """The best matches of each account's first `sizes` posts, and its match with `also`.
+        """Returns the best matches of each account's first `sizes` posts, and that with `also`.
 
         `counts` is how many posts each had written, which decides its share of the rate.
         """
@@ -64,26 +64,27 @@ class Verifier:
         return found
 
     @cached_property
-    def languages(self) -> Indices:
-        return self.lexicon.languages(self.batch, self._grams)
+    def _languages(self) -> Indices:
+        return self.space.lexicon.languages(self.batch, self._grams)
 
     @cached_property
     def _grams(self) -> Grams:
-        return self.lexicon.grams(self.batch.texts)
+        return self.space.lexicon.grams(self.batch.texts)
 
     def _measure(
         self, shard: Shard, accounts: Indices, sizes: Indices
     ) -> Iterator[tuple[Indices, Measures]]:
         """An account is measured against strangers who write its language, if there are any."""
-        languages, present = self.languages[accounts], shard.vocabulary.present(self._grams)
+        languages, present = self._languages[accounts], self.space.vocabulary.present(self._grams)
         for language in sorted(shard.calibrations.keys() & set(languages[sizes > 0].tolist())):
             rows = np.flatnonzero((languages == language) & (sizes > 0))
             starts = self.batch.bounds[accounts[rows]]
             writers = [writer_id(self.batch.posts[start].account) for start in starts.tolist()]
-            vectors = shard.vocabulary.pool(present, starts, starts + sizes[rows])
+            vectors = self.space.vocabulary.pool(present, starts, starts + sizes[rows])
             scores = shard.scores(vectors, np.array(writers))
             yield rows, shard.calibrations[language].measure(scores, sizes[rows], self.authors)
 
 
 def best_first(matches: list[Match]) -> tuple[Match, ...]:
+    """Returns the best few matches, best first."""
     return tuple(sorted(matches, key=lambda match: -match.score)[:MATCHES])

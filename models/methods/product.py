@@ -1,43 +1,51 @@
 """The product's own model behind the methods' interface, to be measured beside them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from samehand.models.class_posts import ClassPosts
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.methods.base import Groups, Scores
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.training.class_samples import ClassSamples
-from samehand.models.training.fitting import fit_shard
+from samehand.models.training.epoch import Views
+from samehand.models.training.learners import BackgroundLearner, ShardLearner
 
 
 class Product:
-    """Every author is a class of one panel, and stands in for a stranger to the others.
+    """One shard with no background, in which each author stands in for a stranger to the others.
 
-    With too few authors to calibrate on, the scores are the linear model's own.
+    With too few authors to calibrate on, the scores are the first scorer's own.
     """
 
     def __init__(self, authors: Groups) -> None:
-        reading = _reading(authors)
-        self._lexicon = Lexicon.learn(map(reading.texts_of, range(len(authors))))
-        writers = [
-            replace(ClassSamples.of(str(at), reading, at, 0), role="watched")
-            for at in range(len(authors))
-        ]
-        # A panel needs some background. In this role the writer is never dropped as an alias.
-        shard = fit_shard(writers[:-1], writers[-1:], self._lexicon, DEFAULT_HALF_LIFE)
-        self._shard = shard.calibrated(shard.cohort)
+        batch = _batch(authors)
+        lexicon = Lexicon.learn(map(batch.texts_of, range(len(authors))))
+        sources = [ClassPosts(str(at), "watched", (), at) for at in range(len(authors))]
+        writers = [replace(one, language=0) for one in ClassSamples.read(sources, batch, lexicon)]
+        views = Views.fit(writers, [], lexicon, len(writers))
+        nobody = BackgroundLearner(views, DEFAULT_HALF_LIFE, [], []).publish([])
+
+        def read(wanted: Sequence[ClassPosts]) -> list[ClassSamples]:
+            return [writers[one.digest] for one in wanted]
+
+        shard = ShardLearner(nobody, read).update(0, sources, [], nobody)
+        assert shard, "every author has posts"
+        self._style, self._shard = views.style, shard.calibrated(shard.cohort, ())
 
     def scores(self, series: Groups) -> Scores:
-        reading, shard = _reading(series), self._shard
-        starts, ends = reading.bounds[:-1], reading.bounds[1:]
-        present = shard.vocabulary.present(self._lexicon.grams(reading.texts))
-        scores = shard.scores(shard.vocabulary.pool(present, starts, ends), np.zeros_like(starts))
+        """Returns each series' score for each author."""
+        batch, shard, vocabulary = _batch(series), self._shard, self._style.vocabulary
+        starts, ends = batch.bounds[:-1], batch.bounds[1:]
+        present = vocabulary.present(self._style.lexicon.grams(batch.texts))
+        scores = shard.scores(vocabulary.pool(present, starts, ends), np.zeros_like(starts))
         if calibration := shard.calibrations.get(0):
             scores = shard.layout.opinions(scores, calibration.moments_at(ends - starts)).fused
-        return scores[:, : shard.layout.classes].astype(float)
+        return scores[:, : shard.layout.watched].astype(float)
 
 
-def _reading(groups: Groups) -> TextBatch:
+def _batch(groups: Groups) -> TextBatch:
     return TextBatch.of([[one.post for one in group] for group in groups])

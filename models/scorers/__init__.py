@@ -1,1 +1,1 @@
-"""Vectors of n-grams, and the two river classifiers that learn from them."""
+"""The river classifiers that score windows of posts, and the sparse algebra under them."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.linalg
 
 from samehand.models.compiled import Floats, kernel, prefetch
 from samehand.models.scorers.vectors import Arrays, Vectors, Weights
 
 _DENSE_SHARE = 0.12  # a column that this share of samples has is cheaper as part of a matrix
+_FEW_SAMPLES = 16  # a feature's values in all of them fill one cache line
 
 
 class Gram:
@@ -18,7 +18,7 @@ class Gram:
         self._parts = parts
         counts, size = np.zeros(width, np.float32), sum(map(len, parts))
         for part in parts:
-            counts += part.frequencies(width)
+            part.count_into(counts)
         self._dense = np.zeros((size, np.count_nonzero(counts > _DENSE_SHARE * size)), np.float32)
         counts[: self._dense.shape[1]] = 0
         bounds = np.append(0, counts.cumsum(dtype=np.intp))
@@ -29,31 +29,47 @@ class Gram:
             _file(part.arrays, first, self._dense, (values, samples, free))
             first += len(part)
 
-    def against(self, vectors: Vectors) -> Floats:
-        """Vectors by samples."""
-        products = np.zeros((len(vectors), len(self._dense)), np.float32)
-        dense = np.zeros((len(vectors), self._dense.shape[1]), np.float32)
-        _compare(vectors.arrays, self._rare.arrays, dense, products, -1)
-        products += dense @ self._dense.T
-        return products
+    def against(self, parts: Sequence[Vectors]) -> Floats:
+        """Returns the products of the parts' rows, end to end, with the samples."""
+        dense = np.zeros((sum(map(len, parts)), self._dense.shape[1]), np.float32)
+        found = np.zeros((len(dense), len(self._dense)), np.float32)
+        if found.size:
+            self._add_rare(parts, dense, found, lower=False)
+            found += dense @ self._dense.T
+        return found
 
-    def inverse(self, diagonal: Floats) -> Floats:
-        """The inverse of the samples' products with each other, after adding to the diagonal."""
-        products, first = self._dense @ self._dense.T, 0
-        for part in self._parts:
-            rows = slice(first, first + len(part))
-            _compare(part.arrays, self._rare.arrays, self._dense[rows], products[rows], first)
-            first = rows.stop
-        # The second term keeps rounding from spoiling the factorisation when samples are long.
-        products[np.diag_indices(first)] += diagonal + 1e-5 * products.diagonal()
-        inverse = scipy.linalg.inv(products.T, True, False, assume_a="pos", lower=False)
-        return np.ascontiguousarray(inverse.T)
+    def lower_triangle(self) -> Floats:
+        """Returns the samples' products with each other. The upper triangle is meaningless."""
+        found = self._dense @ self._dense.T
+        self._add_rare(self._parts, self._dense, found, lower=True)
+        return found
 
-    def combine(self, amounts: Floats) -> Floats:
-        """Weighted sums of the samples: columns by the columns of `amounts`."""
-        sums = self._rare @ Weights(amounts, np.ones(len(amounts), np.float32), amounts.shape[1])
-        sums[: self._dense.shape[1]] = self._dense.T @ amounts
+    def combine(self, amounts: Floats, sums: Floats | None = None) -> Floats:
+        """Adds to `sums` a weighted sum of the samples for each column of `amounts`."""
+        if sums is None:
+            sums = np.zeros((len(self._rare), amounts.shape[1]), np.float32)
+        if amounts.size:
+            self._rare.add_product(Weights.exact(amounts), sums)
+            sums[: self._dense.shape[1]] += self._dense.T @ amounts
         return sums
+
+    def _add_rare(self, parts: Sequence[Vectors], dense: Floats, out: Floats, lower: bool) -> None:
+        first = 0
+        for part in parts:
+            rows = slice(first, first + len(part))
+            _compare(part.arrays, self._rare.arrays, dense[rows], out[rows], first if lower else -1)
+            first = rows.stop
+
+
+def products(parts: Sequence[Vectors], samples: Sequence[Vectors], width: int) -> Floats:
+    """Returns the products of the parts' rows with the samples, which are used only once."""
+    size = sum(map(len, samples))
+    if not 0 < size <= _FEW_SAMPLES:
+        return Gram(samples, width).against(parts)
+    table, joined = np.zeros((width, _FEW_SAMPLES), np.float32), Vectors.joined(samples)
+    table[joined.columns, joined.row_numbers] = joined.values
+    weights = Weights.exact(table)
+    return np.vstack([(part @ weights)[:, :size] for part in parts])
 
 
 @kernel

@@ -1,23 +1,26 @@
 """Naive Bayes as a likelihood ratio against the background."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import override
 
+from samehand.models import params
 from samehand.models.compiled import Floats
 from samehand.models.corpus import DEFAULT_HALF_LIFE
-from samehand.models.scorers.base import Learner
+from samehand.models.scorers.base import Samples, Scorer, Solution
 from samehand.models.scorers.vectors import Vectors, Weights
 
-_PSEUDO_COUNT = 0.02
 
-
-class BackgroundBayes(Learner):
+class BackgroundBayes(Scorer):
     """Incremental multinomial naive Bayes, in which each class is smoothed toward everyone.
 
-    A score is the log of how much likelier the class is than the background to give a sample,
-    where the background is all classes together. So a stranger scores low for every class.
+    A score is the log of how much likelier the class is than everyone together to give a sample.
+    So a stranger scores low for every class.
 
     Parameters
     ----------
@@ -27,8 +30,10 @@ class BackgroundBayes(Learner):
         The age, against its class's recent samples, at which a sample counts half.
     memory
         How many samples of each class are kept.
+    background
+        A finished model whose classes count among everyone.
     smoothing
-        How many samples of the background each class begins with.
+        How many average samples each class begins with.
 
     Examples
     --------
@@ -44,43 +49,94 @@ class BackgroundBayes(Learner):
         width: int = 4096,
         half_life: float = DEFAULT_HALF_LIFE,
         memory: int = 40,
-        smoothing: float = 20.0,
+        background: Self | None = None,
+        smoothing: float = params.BAYES_SMOOTHING,
     ) -> None:
-        super().__init__(width, half_life, memory)
+        super().__init__(width, half_life, memory, background)
         self.smoothing = smoothing
         self._counts: dict[Hashable, Floats] = {}
+        self._totals = np.zeros(width)  # in double precision, so that subtracting leaves no drift
 
-    def scores(self, vectors: Vectors) -> Floats:
-        return vectors @ Weights.quantised(self.weights(len(self._samples)))
+    @override
+    def learn_many(self, vectors: Vectors, y: Hashable, times: NDArray[np.float64]) -> None:
+        super().learn_many(vectors, y, times)
+        self._totals -= self._counts.get(y, 0)
+        self._counts[y] = _counts(self._samples[y], self.memory, self.width)
+        self._totals += self._counts[y]
 
-    def score_without(self, vectors: Vectors, y: Hashable, samples: slice) -> Floats:
-        """The score for class `y`, had it never seen these of its samples."""
-        known = self._samples[y]
-        amounts = known.weights.copy()
-        amounts[samples] = 0
-        ratios = self._log_ratios(known.vectors.total(amounts, self.width)[None])
-        return (vectors @ Weights.quantised(ratios))[:, 0]
+    @override
+    def forget(self, y: Hashable) -> None:
+        super().forget(y)
+        self._totals -= self._counts.pop(y, 0)
 
-    def weights(self, classes: int) -> Floats:
-        """Columns by the first classes: a vector's scores are its product with this."""
-        return self._log_ratios(np.stack([self._counts[y] for y in self.classes[:classes]]))
+    @override
+    def solve(self, classes: Sequence[Hashable], writers: Sequence[Hashable] = ()) -> Solution:
+        shared = self.background or BackgroundBayes(self.width)
+        return _Solution(
+            classes,
+            writers,
+            shared._samples | self._samples,
+            shared._tracked | self._tracked,
+            shared._counts | self._counts,
+            shared._totals + self._totals + params.BAYES_PSEUDO_COUNT,
+            self.smoothing,
+        )
 
-    def _log_ratios(self, counts: Floats) -> Floats:
-        background, sample_size = self._background
-        prior = np.float32(self.smoothing * sample_size)
-        ratios = (counts / background + prior) / (counts.sum(1, keepdims=True) + prior)
-        return np.ascontiguousarray(np.log(ratios).T)
+
+@dataclass(frozen=True)
+class _Solution(Solution):
+    classes: Sequence[Hashable]
+    writers: Sequence[Hashable]
+    samples: dict[Hashable, Samples]
+    tracked: dict[Hashable, Vectors]
+    counts: dict[Hashable, Floats]
+    totals: NDArray[np.float64]
+    smoothing: float
+
+    def without(self, excluded: Collection[Hashable]) -> Solution:
+        totals = self.totals - sum(self.counts[y].astype(float) for y in excluded)
+        samples = {y: own for y, own in self.samples.items() if y not in excluded}
+        return replace(self, samples=samples, totals=totals)
+
+    def weights(self) -> Floats:
+        return self._weights.rows
+
+    def held_out(self, seen: Mapping[Hashable, int]) -> Floats:
+        scores = dict(self._scores)
+        for y, first in seen.items():
+            counts = _counts(self.samples[y], first, len(self.totals))
+            own = self.tracked[y] @ Weights.exact(self._log_ratios([counts]))
+            scores[y] = scores[y].copy()
+            scores[y][:, self.classes.index(y)] = own[:, 0]
+        return np.vstack([self._weights.rows[:0], *scores.values()])
+
+    def sample_scores(self) -> Floats:
+        return np.stack([(self.samples[y].vectors @ self._weights).mean(0) for y in self.writers])
 
     @cached_property
-    def _background(self) -> tuple[Floats, float]:
-        """Each column's share of all counts, and the counts in an average sample."""
-        totals = sum(self._counts.values(), np.full(self.width, _PSEUDO_COUNT, np.float32))
-        samples = sum(len(known.times) for known in self._samples.values())
-        return totals / totals.sum(), float(totals.sum()) / samples
+    def _weights(self) -> Weights:
+        return Weights.exact(self._log_ratios([self.counts[y] for y in self.classes]))
 
-    def _changed(self, y: Hashable) -> None:
-        self.__dict__.pop("_background", None)
-        if known := self._samples.get(y):
-            self._counts[y] = np.maximum(known.vectors.total(known.weights, self.width), 0)
-        else:
-            del self._counts[y]
+    @cached_property
+    def _scores(self) -> dict[Hashable, Floats]:
+        """Each writer's scores. A writer's counts barely move other classes' weights."""
+        weights = Weights.quantised(self.weights())
+        return {y: self.tracked[y] @ weights for y in self.writers}
+
+    @cached_property
+    def _everyone(self) -> tuple[Floats, np.float32]:
+        """Each column's share of all counts, and the count that smoothing gives a class."""
+        samples, total = sum(len(own.times) for own in self.samples.values()), self.totals.sum()
+        prior = np.float32(self.smoothing * total / max(samples, 1))
+        return (self.totals / total).astype(np.float32), prior
+
+    def _log_ratios(self, classes: Sequence[Floats]) -> Floats:
+        shares, prior = self._everyone
+        counts = np.array(classes, np.float32).reshape(-1, len(shares))
+        ratios = (counts / shares + prior) / (counts.sum(1, keepdims=True) + prior)
+        return np.ascontiguousarray(np.log(ratios).T)
+
+
+def _counts(samples: Samples, first: int, width: int) -> Floats:
+    """The decayed counts of a class's first samples."""
+    return np.maximum(samples.vectors.total(samples.weights[:first], width), 0)

@@ -1,5 +1,6 @@
 """The first stage: a small additive model that scores every post against every author."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from samehand.models import params
 from samehand.models.compiled import (
     CACHE_LINE,
     Codes,
@@ -36,38 +38,45 @@ Accumulators = NDArray[np.int32]
 
 
 class Runs(NamedTuple):
-    """Runs of n-grams, in the order in which they are added to tallies."""
+    """Runs of n-grams, in the order in which they are added to accumulators."""
 
     starts: Indices
     ends: Indices
-    slots: Indices  # rows of the tallies
+    slots: Indices  # rows of the accumulators
     opening: Flags  # the run begins a window
-    measured: Flags  # the window's height is wanted once it has the run
+    measured: Flags  # the window's score is wanted once it has the run
 
     @staticmethod
     def whole(grams: ft.Grams, starts: Indices, ends: Indices) -> "Runs":
-        """Each of these runs of posts as a window of its own."""
+        """Makes each of these runs of posts a window of its own."""
         every = np.ones(len(starts), np.bool_)
         return Runs(grams.bounds[starts], grams.bounds[ends], np.arange(len(starts)), every, every)
 
 
 @dataclass(frozen=True)
 class Prefilter:
-    """An account's tally is each class's total weight in its window, then its count of n-grams."""
+    """Sums the weights of an account's n-grams as its posts arrive.
+
+    An account's accumulator is each class's total weight in its window, then its count of n-grams.
+    """
 
     watched: int
     rows: NDArray[np.int8]  # slots by classes
     standards: Floats  # for each size of window: each class's mean, and one over its spread
-    thresholds: Floats  # for each size: the heights that the _PASSING shares of strangers reach
+    thresholds: (
+        Floats  # for each size: the normalised scores that the _PASSING shares of strangers reach
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", aligned(self.rows))
 
     @property
     def accumulator_size(self) -> int:
+        """The number of integers in an accumulator."""
         return int(self.rows.shape[1]) + 1
 
     def calibrated(self, strangers: HeldOutScores) -> "Prefilter":
+        """Sets the normalisation and the thresholds from strangers' scores."""
         sizes, standards, thresholds = [], [], []
         for length_index in np.unique(
             strangers.length_indices[strangers.length_indices <= WINDOW_INDEX]
@@ -87,9 +96,9 @@ class Prefilter:
         )
 
     def thresholds_for(self, rate: float, counts: Indices) -> Floats:
-        """The height that the window must reach to be judged, for accounts of so many posts."""
+        """Returns the score that a window must reach to be verified, at each count of posts."""
         if rate not in self._thresholds_by_rate:
-            passing = 25 * (rate * _SHARES) ** 0.82
+            passing = params.PREFILTER_SCALE * (rate * _SHARES) ** params.PREFILTER_POWER
             thresholds = self.thresholds[np.arange(len(passing)) % WINDOW]
             normalised = [*map(np.interp, -passing, [-_PASSING] * len(thresholds), thresholds)]
             self._thresholds_by_rate.clear()
@@ -101,20 +110,22 @@ class Prefilter:
             np.minimum(counts - 1, last_window + (counts - 1) % WINDOW)
         ]
 
-    def follow(self, grams: ft.Grams, runs: Runs, accumulators: Accumulators) -> Floats:
-        """Adds each run to its slot's tally, and gives the raw scores of those measured."""
+    def follow(self, keys: Codes, runs: Runs, accumulators: Accumulators) -> Floats:
+        """Adds each run to its slot's accumulator, and returns the raw scores of those measured."""
         width = self.rows.shape[1]
         scores = np.empty((np.count_nonzero(runs.measured), width), np.float32)
-        _follow(grams.keys, (*runs,), self.rows, np.empty(width, np.int16), accumulators, scores)
+        _follow(keys, (*runs,), self.rows, np.empty(width, np.int16), accumulators, scores)
         return scores
 
-    def scores(self, grams: ft.Grams, starts: Indices, ends: Indices) -> Floats:
-        """The raw scores of runs of posts."""
-        accumulators = np.empty((len(starts), self.accumulator_size), np.int32)
-        return self.follow(grams, Runs.whole(grams, starts, ends), accumulators)
+    def scores(self, windows: Sequence[Codes]) -> Floats:
+        """Returns the raw scores of windows, given each one's n-grams."""
+        bounds, every = np.cumsum([0, *map(len, windows)]), np.ones(len(windows), np.bool_)
+        runs = Runs(bounds[:-1], bounds[1:], np.zeros(len(windows), np.intp), every, every)
+        accumulator = np.empty((1, self.accumulator_size), np.int32)
+        return self.follow(np.concatenate(windows), runs, accumulator)
 
     def normalised(self, scores: Floats, sizes: Indices) -> Floats:
-        """How far the best watched author stands out, in windows of so many posts."""
+        """Returns how far the best watched author stands out, in windows of so many posts."""
         normalised = np.empty(len(scores), np.float32)
         _measure(scores, sizes, self.standards, self.watched, normalised)
         return normalised

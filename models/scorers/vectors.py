@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +20,7 @@ from samehand.models.compiled import (
 _AHEAD = 16  # rows are fetched from memory this long before they are used
 
 Arrays = tuple[Floats, Codes, Indices]
-Terms = tuple[Codes, Floats]
-Table = NDArray[np.int8 | np.float32]
+_Terms = tuple[Codes, Floats]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Weights:
     Features past the end of the table weigh nothing.
     """
 
-    rows: Table
+    rows: NDArray[Any]  # int8 or float32
     scales: Floats
     classes: int  # rows may be padded beyond these, to suit vector instructions
 
@@ -38,16 +38,20 @@ class Weights:
         object.__setattr__(self, "rows", aligned(self.rows))
 
     @staticmethod
+    def exact(table: Floats) -> "Weights":
+        """Wraps a table as it is."""
+        return Weights(np.ascontiguousarray(table), np.ones(len(table), np.float32), table.shape[1])
+
+    @staticmethod
     def quantised(table: Floats) -> "Weights":
-        """A quarter of the size. It overwrites `table`."""
-        scales = np.maximum(table.max(1), -table.min(1)) / 127 + np.float32(1e-20)
-        table /= scales[:, None]
+        """Rounds a table to bytes, with a scale for each row."""
         size, classes = table.shape
-        rows = np.zeros((size, -(-classes // CACHE_LINE) * CACHE_LINE), np.int8)
-        np.rint(table, out=rows[:, :classes], casting="unsafe")
+        rows = aligned(np.zeros((size, -(-classes // CACHE_LINE) * CACHE_LINE), np.int8))
+        _quantise(table, rows, scales := np.empty(size, np.float32))
         return Weights(rows, scales, classes)
 
     def of(self, features: Indices, class_: int) -> Floats:
+        """Returns the weights of some features for one class."""
         at = np.minimum(features, len(self.rows) - 1)
         return np.where(at == features, self.rows[at, class_] * self.scales[at], np.float32(0))
 
@@ -62,39 +66,69 @@ class Vectors:
 
     @staticmethod
     def joined(parts: Sequence["Vectors"]) -> "Vectors":
+        """Returns the parts' rows, end to end."""
         values, columns, bounds = zip(*(part.arrays for part in parts), strict=True)
         ends = np.concatenate([[0], *map(np.diff, bounds)]).cumsum()
         return Vectors(np.concatenate(values), np.concatenate(columns), ends)
 
     @property
     def arrays(self) -> Arrays:
+        """The form that kernels take."""
         return self.values, self.columns, self.bounds
+
+    @property
+    def row_numbers(self) -> Indices:
+        """The row of each value."""
+        return np.arange(len(self)).repeat(np.diff(self.bounds))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
     def rows(self, start: int, end: int) -> "Vectors":
+        """Returns a view of a run of rows."""
         part = slice(self.bounds[start], self.bounds[end])
         bounds = self.bounds[start : end + 1] - part.start
         return Vectors(self.values[part], self.columns[part], bounds)
 
     def total(self, amounts: Floats, width: int) -> Floats:
-        """The weighted sum of the rows, in the first `width` columns."""
+        """Returns the weighted sum of the first rows, in the first `width` columns."""
         total = np.zeros(width + 1, np.float32)
         _add(self.arrays, amounts, total)
         return total[:width]
 
-    def frequencies(self, width: int) -> Floats:
-        """How many rows have each column."""
-        ones = Vectors(np.ones_like(self.values), self.columns, self.bounds)
-        return ones.total(np.ones(len(self), np.float32), width)
+    def count_into(self, counts: Floats) -> None:
+        """Adds how many rows have each column."""
+        _count(self.columns, counts)
+
+    def add_product(self, weights: Weights, out: Floats) -> None:
+        """Adds the product with `weights` to `out`, which is as wide as their padded rows."""
+        most = min(len(self.values), len(weights.rows)) + _AHEAD + 5  # a row's columns are distinct
+        terms = np.empty(most, np.uint32), np.empty(most, np.float32)
+        _multiply(self.arrays, weights.rows, weights.scales, terms, out)
 
     def __matmul__(self, weights: Weights) -> Floats:
         products = np.zeros((len(self), weights.rows.shape[1]), np.float32)
-        most = np.diff(self.bounds).max(initial=0) + _AHEAD + 4
-        terms = np.empty(most, np.uint32), np.empty(most, np.float32)
-        _multiply(self.arrays, weights.rows, weights.scales, terms, products)
+        if weights.rows.size:
+            self.add_product(weights, products)
         return products[:, : weights.classes]
+
+
+@kernel
+def _quantise(table: Floats, rows: NDArray[np.int8], scales: Floats) -> None:
+    for at in range(len(table)):
+        row, out, largest = table[at], rows[at], np.int32(0)
+        for k in range(len(row)):  # the bits of a float's size are in order, and vectorise
+            largest = max(largest, np.int32(np.float32(row[k]).view(np.int32) & 0x7FFFFFFF))
+        scales[at] = np.int32(largest).view(np.float32) / np.float32(127) + np.float32(1e-20)
+        factor = np.float32(1) / scales[at]
+        for k in range(len(row)):
+            out[k] = np.int32(np.rint(row[k] * factor))
+
+
+@kernel
+def _count(columns: Codes, counts: Floats) -> None:
+    for column in columns:
+        counts[column] += 1
 
 
 @kernel
@@ -106,7 +140,9 @@ def _add(vectors: Arrays, amounts: Floats, total: Floats) -> None:
 
 
 @kernel
-def _multiply(vectors: Arrays, table: Table, scales: Floats, terms: Terms, out: Floats) -> None:
+def _multiply(
+    vectors: Arrays, table: NDArray[Any], scales: Floats, terms: _Terms, out: Floats
+) -> None:
     (values, columns, bounds), (rows, factors) = vectors, terms
     width, last = table.shape[1], np.uint32(len(table) - 1)
     for vector in range(len(out)):

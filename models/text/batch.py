@@ -12,7 +12,6 @@ from samehand.models.text import language
 from samehand.models.text.boilerplate import without_boilerplate
 from samehand.models.text.copies import Originals, Shingles
 from samehand.models.text.normalising import Texts, prepare
-from samehand.models.text.subjects import without_subjects
 
 _REPOSTED, _LEAST_REPOSTS = 0.1, 3  # a share of a writer's posts, and a count
 
@@ -28,16 +27,19 @@ class TextBatch:
 
     @staticmethod
     def of(groups: Sequence[Sequence[Post]]) -> "TextBatch":
+        """Normalises each writer's group of posts."""
         posts = [post for group in groups for post in group]
         owners = np.arange(len(groups)).repeat([len(group) for group in groups])
         return TextBatch(posts, prepare([post.text for post in posts]), owners, len(groups))
 
     @cached_property
     def bounds(self) -> Indices:
+        """Where each writer's posts begin, and then where the last one's end."""
         return self.owners.searchsorted(np.arange(self.writers + 1))
 
     @cached_property
     def shingles(self) -> Shingles:
+        """The hashes by which copies are found."""
         return Shingles.of(self.texts)
 
     @cached_property
@@ -46,10 +48,11 @@ class TextBatch:
         return language.main_scripts(language.scripts_of(self.texts), self.owners, self.writers)
 
     def texts_of(self, writer: int) -> Texts:
+        """Returns one writer's normalised posts."""
         return self.texts.take(np.arange(self.bounds[writer], self.bounds[writer + 1]))
 
     def original(self, originals: Originals | None = None) -> "TextBatch":
-        """Without repeats, templates and boilerplate, nor any text that is among `originals`."""
+        """Drops repeats, templates and boilerplate, and any text that is among `originals`."""
         prints = self.texts.fingerprints
         keep = np.zeros(len(prints), np.bool_)
         keep[np.unique(prints + self.owners.astype(np.uint64), return_index=True)[1]] = True
@@ -60,23 +63,14 @@ class TextBatch:
             keep &= ~once._borrowed(originals)
         return replace(once, texts=cut).only(keep)
 
-    def without_reposts(self, originals: Originals) -> "TextBatch":
-        """Writers who often copy `originals` lose all that they borrowed.
-
-        The rest stay whole, so that a new author's stock phrases do not change the background.
-        """
+    def reposters(self, originals: Originals) -> Flags:
+        """Returns which writers often copy `originals`."""
         copies = self.owners[[copy.index for copy in originals.copies(self.shingles)]]
         counts = np.bincount(copies, minlength=self.writers)
-        reposters = counts >= np.maximum(_REPOSTED * np.diff(self.bounds), _LEAST_REPOSTS)
-        if not reposters.any():
-            return self
-        return self.only(~(reposters[self.owners] & self._borrowed(originals)))
-
-    def without_subjects(self, background: "TextBatch") -> "TextBatch":
-        return replace(self, texts=without_subjects(self.texts, self.bounds, background.texts))
+        return np.asarray(counts >= np.maximum(_REPOSTED * np.diff(self.bounds), _LEAST_REPOSTS))
 
     def in_one_script(self) -> "TextBatch":
-        """Without the posts that are in another script than most of their writer's."""
+        """Drops the posts that are in another script than most of their writer's."""
         scripts = language.scripts_of(self.texts)
         main = language.main_scripts(scripts, self.owners, self.writers)
         return self.only(language.agrees(scripts, main[self.owners]))
@@ -88,6 +82,7 @@ class TextBatch:
         return np.asarray(borrowed | short & (4 * copied >= np.maximum(traced, 1))[self.owners])
 
     def only(self, keep: Flags) -> "TextBatch":
+        """Returns the batch of the chosen posts."""
         at = np.flatnonzero(keep)
         posts = [self.posts[index] for index in at.tolist()]
         return TextBatch(posts, self.texts.take(at), self.owners[at], self.writers)

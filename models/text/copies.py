@@ -12,18 +12,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from samehand.models.class_posts import ClassPosts
 from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel, step
 from samehand.models.text.alphabet import DIGIT, HAN, KINDS, LAST, LOWERED
-from samehand.models.text.normalising import Texts
+from samehand.models.text.normalising import Texts, prepare
 
 Hashes = NDArray[np.uint64]
 Sources = NDArray[np.int32]
+_Entries = tuple[Hashes, Sources]
 
 _LEAST_LETTERS = 14  # a shorter post may be the same as another by chance
 _LETTERS_TO_ACCUSE = 45
 _SHINGLES_TO_ACCUSE = 5
 _BOILERPLATE, _ABSENT = -1, -2
 _DIRECTORY_BITS = 17
+_POSTS_AT_ONCE = 4096
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 # A letter of a script without spaces says about as much as two of ours.
@@ -40,6 +43,7 @@ class Shingles:
 
     @staticmethod
     def of(texts: Texts) -> "Shingles":
+        """Hashes normalised posts."""
         hashes = np.empty((texts.ends - texts.starts).sum(), np.uint64)
         counts, letters = np.zeros((2, len(texts)), np.intp)
         _shingle(
@@ -48,14 +52,9 @@ class Shingles:
         hashes.resize(counts.sum(), refcheck=False)
         return Shingles(hashes, counts, letters)
 
-    @staticmethod
-    def joined(parts: Sequence["Shingles"]) -> "Shingles":
-        columns = zip(*((part.hashes, part.counts, part.letters) for part in parts), strict=True)
-        return Shingles(*map(np.concatenate, columns))
-
     @cached_property
     def posts(self) -> Indices:
-        """Of each hash."""
+        """The post of each hash."""
         return np.arange(len(self.counts)).repeat(self.counts)
 
     def repeated(self, owners: Indices) -> Flags:
@@ -82,48 +81,57 @@ class Copy(NamedTuple):
     post_id: str
 
 
+class Indexed(NamedTuple):
+    """One known writer's posts. A background account has no name, and no ids."""
+
+    digest: int
+    posts: int
+    watched: str = ""
+    ids: tuple[tuple[str, str], ...] = ()  # the account and id of each post
+
+
 @dataclass(frozen=True)
 class Originals:
-    """The shingles of watched authors' posts."""
+    """An index of the shingles of known posts, which finds copies of watched authors' posts.
 
+    What two writers wrote, or one wrote three times, is boilerplate and nobody's own.
+    """
+
+    writers: tuple[Indexed, ...]  # the watched authors first
     hashes: Hashes  # sorted
-    sources: Sources  # the post that each is from, unless it is boilerplate
+    sources: Sources  # the post that each is from
     sizes: Indices  # how many hashes each post has
-    posts: tuple[tuple[str, str, str], ...]  # watched author, account and id
 
     @staticmethod
-    def index(
-        shingles: Shingles, owners: Indices, posts: Sequence[tuple[str, str, str]]
-    ) -> "Originals":
-        """The first of the shingled posts are the watched `posts`, and the rest background.
+    def empty() -> "Originals":
+        """Returns an index of no posts."""
+        return Originals((), np.empty(0, np.uint64), np.empty(0, np.int32), np.empty(0, np.intp))
 
-        What two accounts wrote, or one wrote three times, is boilerplate and nobody's own.
-        """
-        order = shingles.hashes.argsort(kind="stable")
-        hashes, sources = shingles.hashes[order], shingles.posts[order]
-        first = np.flatnonzero(np.diff(hashes, prepend=~hashes[:1]))
-        last = np.append(first[1:], len(hashes))[: len(first)] - 1
-        uses = np.append(0, np.diff(sources) != 0).cumsum()
-        shared = (uses[last] - uses[first] > 1) | (owners[sources[first]] != owners[sources[last]])
-        watched = sources[first] < len(posts)
-        marked = np.where(shared, _BOILERPLATE, sources[first]).astype(np.int32)
-        sizes = shingles.counts[: len(posts)].copy()
-        return Originals(hashes[first][watched], marked[watched], sizes, tuple(posts))
-
-    def joined(self, later: "Originals") -> "Originals":
-        """What both have stays with these."""
-        new = self.hashes.searchsorted(later.hashes) == self.hashes.searchsorted(
-            later.hashes, "right"
+    def updated(self, authors: Sequence[ClassPosts], others: Sequence[ClassPosts]) -> "Originals":
+        """Returns the index of these writers, reading only the posts that this one lacks."""
+        wanted = [*authors, *others]
+        known = {one.digest: (at, one) for at, one in enumerate(self.writers)}
+        if [one.digest for one in wanted] == [*known]:
+            return self
+        places = np.array([known.get(one.digest, (-1,))[0] for one in wanted], np.intp)
+        counts = np.array([len(one.posts) for one in wanted], np.intp)
+        is_new = (places < 0).repeat(counts)
+        before = np.arange(len(is_new)) + (self._starts[places] - counts.cumsum() + counts).repeat(
+            counts
         )
-        hashes, sources = later.hashes[new], later.sources[new]
-        sources[sources != _BOILERPLATE] += len(self.posts)
-        places = self.hashes.searchsorted(hashes)
-        return Originals(
-            np.insert(self.hashes, places, hashes),
-            np.insert(self.sources, places, sources),
-            np.append(self.sizes, later.sizes),
-            self.posts + later.posts,
+        numbers = np.full(len(self.sizes), -1, np.int32)
+        numbers[before[~is_new]] = np.flatnonzero(~is_new)
+        new = _shingles(
+            [post.text for one in wanted if one.digest not in known for post in one.posts]
         )
+        sizes = np.empty(len(is_new), np.intp)
+        sizes[is_new], sizes[~is_new] = new.counts, self.sizes[before[~is_new]]
+        order = new.hashes.argsort()
+        added = new.hashes[order], np.flatnonzero(is_new).astype(np.int32)[new.posts[order]]
+        merged = np.empty(sizes.sum(), np.uint64), np.empty(sizes.sum(), np.int32)
+        _merge((self.hashes, self.sources), numbers, added, merged)
+        writers = (known[one.digest][1] if one.digest in known else _indexed(one) for one in wanted)
+        return Originals(tuple(writers), *merged, sizes)
 
     def borrowed(self, shingles: Shingles) -> Flags:
         """Which posts are mostly text that a watched author has posted, or hold a copy."""
@@ -133,13 +141,14 @@ class Originals:
         return borrowed
 
     def copies(self, shingles: Shingles) -> list[Copy]:
+        """Returns the posts that copy a watched author's."""
         # A copy has several shingles in a row, so a post is searched only if one of a few is there.
         return self._copies(shingles, *self._find(shingles, _SHINGLES_TO_ACCUSE - 1))
 
     def _find(self, shingles: Shingles, stride: int = 1) -> tuple[Indices, Sources]:
         sources = np.empty(len(shingles.hashes), np.int32)
-        index = self._filter, self._directory, self.hashes, self.sources
-        _search(shingles.hashes, shingles.counts, stride, index, sources)
+        index = self._filter, self._directory, self.hashes, self.sources, self._owners
+        _search(shingles.hashes, shingles.counts, stride, index, self._watched, sources)
         chosen = np.flatnonzero(sources != _ABSENT)
         return chosen, sources[chosen]
 
@@ -154,22 +163,53 @@ class Originals:
         most = (hits >= _SHINGLES_TO_ACCUSE) & (2 * hits >= np.minimum(counts, sizes))
         found = sorted(np.flatnonzero(whole | most), key=hits.__getitem__)
         best = dict(zip(posts[found].tolist(), originals[found].tolist(), strict=True))
-        return [Copy(post, *self.posts[best[post]]) for post in sorted(best)]
+        return [self._copy(post, best[post]) for post in sorted(best)]
+
+    def _copy(self, index: int, source: int) -> Copy:
+        writer = self.writers[owner := self._owners[source]]
+        return Copy(index, writer.watched, *writer.ids[source - self._starts[owner]])
+
+    @cached_property
+    def _starts(self) -> Indices:
+        """The number of each writer's first post."""
+        return np.cumsum([0, *(one.posts for one in self.writers)])
+
+    @cached_property
+    def _owners(self) -> Indices:
+        return np.arange(len(self.writers)).repeat(np.diff(self._starts))
+
+    @cached_property
+    def _watched(self) -> int:
+        """The number of watched authors' posts."""
+        return sum(len(one.ids) for one in self.writers)
 
     @cached_property
     def _filter(self) -> Hashes:
-        """Three bits for each hash, which spare the search for nearly all that are absent."""
-        words = np.zeros(1 << (len(self.hashes) // 4).bit_length(), np.uint64)
-        _set_bits(self.hashes, words)
+        """A Bloom filter of watched authors' hashes, which spares nearly every search."""
+        words = np.zeros(1 << int(self.sizes[: self._watched].sum() // 4).bit_length(), np.uint64)
+        _set_bits(self.hashes, self.sources, self._watched, words)
         return words
 
     @cached_property
     def _directory(self) -> Indices:
         """Where the hashes begin that have each value in their top bits."""
-        tops = self.hashes >> np.uint64(64 - _DIRECTORY_BITS)
-        return np.append(
-            0, np.bincount(tops.astype(np.intp), minlength=1 << _DIRECTORY_BITS).cumsum()
-        )
+        tops = np.arange(1 << _DIRECTORY_BITS, dtype=np.uint64) << np.uint64(64 - _DIRECTORY_BITS)
+        return np.append(self.hashes.searchsorted(tops), len(self.hashes))
+
+
+def _indexed(writer: ClassPosts) -> Indexed:
+    if writer.role != "watched":
+        return Indexed(writer.digest, len(writer.posts))
+    ids = tuple((post.account, post.id) for post in writer.posts)
+    return Indexed(writer.digest, len(ids), writer.name, ids)
+
+
+def _shingles(texts: Sequence[str]) -> Shingles:
+    """In parts, to bound memory."""
+    starts = range(0, len(texts) + 1, _POSTS_AT_ONCE)
+    parts = [Shingles.of(prepare(texts[at:][:_POSTS_AT_ONCE], origins=False)) for at in starts]
+    columns = zip(*((part.hashes, part.counts, part.letters) for part in parts), strict=True)
+    return Shingles(*map(np.concatenate, columns))
 
 
 @step
@@ -181,10 +221,10 @@ def _bits(hash_: np.uint64, words: Hashes) -> tuple[np.uint64, np.uint64]:
 
 
 @kernel
-def _set_bits(hashes: Hashes, words: Hashes) -> None:
-    for hash_ in hashes:
-        word, bits = _bits(hash_, words)
-        words[word] |= bits
+def _set_bits(hashes: Hashes, sources: Sources, watched: int, words: Hashes) -> None:
+    for at in range(len(hashes)):
+        word, bits = _bits(hashes[at], words)
+        words[word] |= bits * np.uint64(sources[at] < watched)
 
 
 @kernel
@@ -192,10 +232,11 @@ def _search(
     hashes: Hashes,
     counts: Indices,
     stride: int,
-    index: tuple[Hashes, Indices, Hashes, Sources],
+    index: tuple[Hashes, Indices, Hashes, Sources, Indices],
+    watched: int,
     found: Sources,
 ) -> None:
-    words, directory, known, sources = index
+    words, directory, known, sources, owners = index
     end = 0
     for count in counts:
         start, end, likely = end, end + count, False
@@ -208,9 +249,39 @@ def _search(
             word, bits = _bits(hashes[at], words)
             if words[word] & bits == bits:
                 top = np.intp(hashes[at] >> np.uint64(64 - _DIRECTORY_BITS))
-                for place in range(directory[top], directory[top + 1]):
-                    if known[place] == hashes[at]:
-                        found[at] = sources[place]
+                near = slice(directory[top], directory[top + 1])
+                found[at] = _source(hashes[at], known[near], sources[near], owners, watched)
+
+
+@step
+def _source(
+    hash_: np.uint64, known: Hashes, sources: Sources, owners: Indices, watched: int
+) -> int:
+    """The earliest post that has the hash, if that is among the first `watched`."""
+    least, most, shared = len(owners), -1, False
+    for place in range(len(known)):
+        if known[place] == hash_:
+            source = sources[place]
+            shared |= least < most and source != least and source != most  # a third post
+            least, most = min(least, source), max(most, source)
+            if shared and least < watched:
+                break
+    if least >= watched:
+        return _ABSENT
+    return _BOILERPLATE if shared or owners[least] != owners[most] else least
+
+
+@kernel
+def _merge(old: _Entries, numbers: Sources, new: _Entries, out: _Entries) -> None:
+    """Merges sorted entries. Old posts take their new `numbers`, or go if that is negative."""
+    size = taken = 0
+    for at in range(len(old[0]) + 1):
+        while taken < len(new[0]) and (at == len(old[0]) or new[0][taken] < old[0][at]):
+            out[0][size], out[1][size] = new[0][taken], new[1][taken]
+            size, taken = size + 1, taken + 1
+        if at < len(old[0]) and numbers[old[1][at]] >= 0:
+            out[0][size], out[1][size] = old[0][at], numbers[old[1][at]]
+            size += 1
 
 
 @kernel

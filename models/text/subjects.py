@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel, step
+from samehand.models.compiled import Bytes, Codes, Flags, Floats, Indices, kernel, step
 from samehand.models.text.alphabet import KINDS, LAST, LOWERED, UNCASED
 from samehand.models.text.normalising import Texts
 
@@ -23,8 +23,16 @@ _Posts = tuple[Codes, Indices, Indices]
 _Tables = tuple[Bytes, Codes]
 
 
-def without_subjects(texts: Texts, bounds: Indices, background: Texts) -> Texts:
-    """Writer `i` has the posts from `bounds[i]` to `bounds[i + 1]`."""
+def stem_shares(texts: Texts) -> Floats:
+    """Returns the share of the posts that have each hashed stem."""
+    return (_uses(texts, slice(None)) / max(len(texts), 1)).astype(np.float32)
+
+
+def without_subjects(texts: Texts, bounds: Indices, usual: Floats) -> Texts:
+    """Cuts out each writer's subjects, given the background's `stem_shares`.
+
+    Writer `i` has the posts from `bounds[i]` to `bounds[i + 1]`.
+    """
     assert len(texts.origins) == len(texts.codes), "the kernel reads origins unchecked"
     frequent = {}
     for first, end in pairwise(bounds.tolist()):
@@ -33,7 +41,6 @@ def without_subjects(texts: Texts, bounds: Indices, background: Texts) -> Texts:
             frequent[first, end] = stems, uses[stems] / (end - first)
     if not frequent:
         return texts
-    usual = _uses(background, slice(None)) / max(len(background), 1)
     cut = replace(
         texts, codes=texts.codes.copy(), origins=texts.origins.copy(), ends=texts.ends.copy()
     )

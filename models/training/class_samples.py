@@ -1,41 +1,64 @@
 """One watched author's or background account's posts, made ready to learn from."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from samehand.models import params
+from samehand.models.class_posts import ClassPosts
 from samehand.models.compiled import Indices
-from samehand.models.schema.ledger import Role
+from samehand.models.detection.alpha_spending import WINDOW
+from samehand.models.detection.held_out import CALIBRATION_LENGTHS, reaches, writer_id
+from samehand.models.text import features as ft
 from samehand.models.text.batch import TextBatch
-from samehand.models.text.features import LONGEST_POST
+from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.normalising import Texts
 
-_WINDOW_POSTS = 12
-_MOST_WINDOWS = 10
-_MOST_POSTS = 400
-_MOST_CHARS = 60_000
+_DEEPEST = 10  # stretches of one length from one writer
 
 
 @dataclass(frozen=True)
 class ClassSamples:
-    name: str
+    """A writer's latest posts, cut into the windows that are the scorers' samples."""
+
+    source: ClassPosts
     texts: Texts
     language: int
-    windows: Indices  # the bounds of the runs of posts that are the learners' samples
+    windows: Indices  # their bounds among the posts
     times: NDArray[np.float64]  # of each window
-    role: Role = "background"
 
     @staticmethod
-    def of(name: str, batch: TextBatch, at: int, language: int) -> "ClassSamples":
-        """The latest posts of the reading's writer number `at`."""
-        end, texts = batch.bounds[at + 1], batch.texts_of(at)
-        chars = np.minimum(texts.ends - texts.starts, LONGEST_POST)[::-1].cumsum()
-        size = min(int(chars.searchsorted(_MOST_CHARS, "right")), _MOST_POSTS)
-        count = min(max(round(size / _WINDOW_POSTS), 1), _MOST_WINDOWS)
-        windows = np.linspace(0, size, count + 1).astype(np.intp)
-        middles = end - size + (windows[:-1] + windows[1:]) // 2
-        times = np.array([batch.posts[middle].time for middle in middles.tolist()])
-        return ClassSamples(
-            name, batch.texts.take(np.arange(end - size, end)), language, windows, times
-        )
+    def read(
+        sources: Sequence[ClassPosts], batch: TextBatch, lexicon: Lexicon
+    ) -> list["ClassSamples"]:
+        """Returns the samples of those of the batch's writers who have any posts in it."""
+        languages = lexicon.languages(batch, lexicon.grams(batch.texts, ft.orders({}))).tolist()
+        writers = np.flatnonzero(np.diff(batch.bounds)).tolist()
+        return [_cut(sources[at], batch, at, languages[at]) for at in writers]
+
+    def stretches(self) -> Iterator[tuple[float, int, int, int]]:
+        """Yields the rank, calibration length, start and end of each stretch that can be held out.
+
+        Every writer's latest ranks before anyone's next, and an author's latest before all.
+        Stretches of one length never overlap.
+        """
+        posts, draw = len(self.texts), writer_id(self.source.name) % 1024 / 1024
+        for length_index, size in enumerate(CALIBRATION_LENGTHS):
+            for back in range(_DEEPEST):
+                if reaches(end := posts - back * max(size, min(WINDOW, posts // 4)), length_index):
+                    rank = back + draw if back or self.source.role != "watched" else 0.0
+                    yield rank, length_index, max(end - size, 0), end
+
+
+def _cut(source: ClassPosts, batch: TextBatch, at: int, language: int) -> ClassSamples:
+    end, texts = batch.bounds[at + 1], batch.texts_of(at)
+    chars = np.minimum(texts.ends - texts.starts, ft.LONGEST_POST)[::-1].cumsum()
+    size = min(int(chars.searchsorted(params.CLASS_CHARS, "right")), params.CLASS_POSTS)
+    count = min(max(round(size / params.SAMPLE_POSTS), 1), params.CLASS_SAMPLES)
+    windows = np.linspace(0, size, count + 1).astype(np.intp)
+    middles = end - size + (windows[:-1] + windows[1:]) // 2
+    times = np.array([batch.posts[middle].time for middle in middles.tolist()])
+    texts = batch.texts.take(np.arange(end - size, end))
+    return ClassSamples(source, texts, language, windows, times)

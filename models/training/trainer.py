@@ -1,123 +1,130 @@
-"""Derives a detector from a corpus."""
+"""Derives a detector from an epoch and a corpus, by learning only what has changed."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
 
 import mmh3
-import msgspec
 import numpy as np
 
-from samehand.models.corpus import DEFAULT_HALF_LIFE, Accounts, Corpus
+from samehand.models.class_posts import ClassPosts, Snapshot, digest
+from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
+from samehand.models.detection.cohort import CohortScorer
 from samehand.models.detection.detector import Detector
 from samehand.models.detection.shard import Shard
-from samehand.models.records import Post
-from samehand.models.schema.ledger import Role
-from samehand.models.spreading import Spread
-from samehand.models.text import features as ft
-from samehand.models.text.batch import TextBatch
-from samehand.models.text.copies import Originals, Shingles
-from samehand.models.text.lexicon import Lexicon
-from samehand.models.text.normalising import prepare
-from samehand.models.training.class_samples import ClassSamples
-from samehand.models.training.fitting import fit_shard
+from samehand.models.errors import UserError
+from samehand.models.features import FeatureSpace
+from samehand.models.text.copies import Originals
+from samehand.models.training.epoch import FrozenEpoch
 
-_POSTS_AT_ONCE = 4096
-_SHARD_AUTHORS = 160  # on average, at most
-_SKETCH_STRANGERS, _SKETCH_POSTS, _SKETCH_COHORT = 64, 50, 100
+if TYPE_CHECKING:
+    from samehand.models.training.learners import Background, BackgroundLearner, ShardLearner
 
 
 class Trainer:
-    """What is fitted is a function of the corpus alone."""
+    """Gives the same detector for an epoch and a corpus, to rounding, whatever it learned before.
 
-    def __init__(self, half_life: float = DEFAULT_HALF_LIFE, spread: Spread = map) -> None:
+    The learners are built only when a shard must change, so a saved detector is quick to resume.
+    """
+
+    def __init__(
+        self, half_life: float = DEFAULT_HALF_LIFE, executor: Executor | None = None
+    ) -> None:
         self._half_life = half_life
-        self._spread = spread
+        self._map: Callable[..., Iterable[Any]] = executor.map if executor else map
+        self._learners: dict[int, ShardLearner] = {}
+        self.clear()
 
-    def fit(self, corpus: Corpus, earlier: Detector | None = None) -> Detector:
-        """`corpus.ready` must hold. Those of the earlier panels that are unchanged are kept."""
-        return self._fit(corpus, earlier, None).recalibrated(corpus.cohort, self._spread)
+    def clear(self) -> None:
+        """Forgets all that was learned."""
+        self._originals = Originals.empty()
+        self._reset(None)
 
-    def sketch(self, corpus: Corpus, fitted: Detector) -> Detector:
-        """Adds the authors that `fitted` lacks in a fraction of the time, with few strangers."""
-        new = {n: own for n, own in corpus.ready_authors.items() if n not in fitted.shard_of}
-        longest = islice(_longest_first(corpus.strangers).items(), _SKETCH_STRANGERS)
-        few = {name: posts[-_SKETCH_POSTS:] for name, posts in longest}
-        background = {name: few.pop(name) for name in [*few] if name in corpus.background}
-        extra = self._fit(Corpus(new, background, few, corpus.hard_negatives), None, fitted.lexicon)
-        if not extra.shards:
-            return fitted
-        extra = extra.recalibrated(dict(islice(corpus.cohort.items(), _SKETCH_COHORT)))
-        return Detector(
-            _digest(fitted.version, extra.version),
-            fitted.lexicon,
-            fitted.originals.joined(extra.originals),
-            fitted.shards + extra.shards,
-            fitted.digests + extra.digests,
-            extra.authors,
+    def fit(self, corpus: Corpus) -> Detector:
+        """Fits a detector in an epoch of its own. `corpus.ready` must hold."""
+        snapshot = Snapshot().updated(corpus)
+        if epoch := self.start_epoch(snapshot, 0):
+            return self.update(snapshot, epoch, None)
+        raise UserError("No background account has posts with words of its own.")
+
+    def start_epoch(self, snapshot: Snapshot, erasures: int) -> FrozenEpoch | None:
+        """Fits a new epoch, which is a function of the arguments alone."""
+        self._reset(None)  # so that two epochs' learners are never in memory together
+        self._originals = self._originals.updated(snapshot.authors, ())
+        return FrozenEpoch.fit(snapshot, self._originals, erasures)
+
+    def update(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector | None) -> Detector:
+        """Returns the detector for the corpus. It keeps the parts of `earlier` that still hold."""
+        if epoch.digest != self._epoch:
+            self._reset(epoch.digest)
+        strangers = epoch.learnable(snapshot.strangers)
+        shared = digest(
+            epoch.digest, self._half_life, [(one.digest, one.role) for one in strangers]
         )
+        groups: list[list[ClassPosts]] = [[] for _ in range(epoch.shards)]
+        for author in snapshot.authors:
+            groups[mmh3.hash(author.name) % epoch.shards].append(author)
+        digests = [digest(shared, [one.digest for one in group]) for group in groups]
+        shards: dict[int, Shard | None] = (
+            {one.digest: one for one in earlier.shards} if earlier else {}
+        )
+        due = [at for at, group in enumerate(groups) if group and digests[at] not in shards]
+        self._learners = {at: one for at, one in self._learners.items() if groups[at]}
+        if due or not earlier:
+            background, negatives = self._shared(epoch, strangers)
 
-    def _fit(self, corpus: Corpus, earlier: Detector | None, given: Lexicon | None) -> Detector:
-        authors = dict(sorted(corpus.ready_authors.items()))
-        strangers = _longest_first(corpus.strangers)
-        written, seen = _shingles(authors), TextBatch.of(list(strangers.values()))
-        background = seen.without_reposts(_originals(written, authors, {})).original()
-        lexicon = given or Lexicon.learn(map(background.texts_of, range(len(strangers))))
-        others = _writers({name: corpus.role_of(name) for name in strangers}, background, lexicon)
-        learned = [post.id for post in background.posts], [writer.role for writer in others]
-        shared = _digest(self._half_life, strangers, learned)
-        kept = dict(zip(earlier.digests, earlier.shards, strict=True)) if earlier else {}
+            def learn(at: int) -> Shard | None:
+                learner = self._learner(at, epoch, background)
+                return learner.update(digests[at], groups[at], negatives, background)
 
-        def shard_for(group: Accounts) -> tuple[str, Shard | None]:
-            if (digest := _digest(shared, group)) in kept:
-                return digest, kept[digest]
-            batch = TextBatch.of(list(group.values())).original().without_subjects(background)
-            own = _writers(dict.fromkeys(group, "watched"), batch, lexicon)
-            return digest, fit_shard(own, others, lexicon, self._half_life) if own else None
+            shards.update(zip([digests[at] for at in due], self._map(learn, due), strict=True))
+            style = epoch.views.style
+            usual = background.usual_values, style.usual_rates.astype(np.float32)
+            space = FeatureSpace(style.lexicon, style.vocabulary, *usual)
+        else:
+            space = earlier.space
+        current = [shard for one in digests if (shard := shards.get(one))]
+        known = earlier.originals if earlier else self._originals
+        self._originals = known.updated(snapshot.authors, snapshot.strangers)
+        version = f"{digest(digests, [one.digest for one in snapshot.strangers]) % 2**64:016x}"
+        calibrated = self._cohort.calibrated(current, space, snapshot.cohort)
+        if earlier and (earlier.version, *map(id, earlier.shards)) == (
+            version,
+            *map(id, calibrated),
+        ):
+            return earlier
+        return Detector(version, space, self._originals, calibrated)
 
-        fitted = self._spread(shard_for, _groups(authors))
-        shingles = Shingles.joined([written, seen.shingles])
-        originals = _originals(shingles, authors, strangers)  # while other threads, if any, fit
-        shards = {digest: shard for digest, shard in fitted if shard}
-        return Detector(_digest([*shards]), lexicon, originals, (*shards.values(),), (*shards,))
+    def _reset(self, epoch: int | None) -> None:
+        self._epoch = epoch
+        self._cohort = CohortScorer(self._map)
+        self._offered: set[int] = set()  # the strangers that the background's learner was given
+        self._background_learner: BackgroundLearner | None = None
+        self._background: Background | None = None
+        self._members: list[ClassPosts] = []
+        self._learners = {}
 
+    def _shared(
+        self, epoch: FrozenEpoch, strangers: Sequence[ClassPosts]
+    ) -> tuple["Background", list[ClassPosts]]:
+        """The models of the strangers who are as the epoch found them, and the other strangers."""
+        from samehand.models.training.learners import BackgroundLearner  # river is slow to import
 
-def _longest_first(accounts: Accounts) -> Accounts:
-    return dict(sorted(accounts.items(), key=lambda one: (-len(one[1]), one[0])))
+        others = {one.digest: one for one in strangers}
+        members = [others.pop(key) for key in epoch.background if key in others]
+        if not (self._background_learner and self._offered >= {one.digest for one in members}):
+            self._reset(epoch.digest)
+            self._offered = {one.digest for one in members}
+            self._background_learner = BackgroundLearner(
+                epoch.views, self._half_life, epoch.background, epoch.read(members)
+            )
+        if not self._background or members != self._members:
+            self._background, self._members = self._background_learner.publish(members), members
+        return self._background, [*others.values()]
 
+    def _learner(self, shard: int, epoch: FrozenEpoch, background: "Background") -> "ShardLearner":
+        from samehand.models.training.learners import ShardLearner
 
-def _groups(authors: Accounts) -> list[Accounts]:
-    """Splits by hash into a power of two, so that a new author changes only one group."""
-    count = 1 << ((len(authors) - 1) // _SHARD_AUTHORS).bit_length()
-    groups: list[dict[str, Sequence[Post]]] = [{} for _ in range(count)]
-    for name, posts in authors.items():
-        groups[mmh3.hash(name) % count][name] = posts
-    return [group for group in groups if group]
-
-
-def _writers(roles: Mapping[str, Role], batch: TextBatch, lexicon: Lexicon) -> list[ClassSamples]:
-    languages = lexicon.languages(batch, lexicon.grams(batch.texts, ft.orders({}))).tolist()
-    sizes = np.diff(batch.bounds)
-    return [
-        replace(ClassSamples.of(name, batch, at, languages[at]), role=role)
-        for at, (name, role) in enumerate(roles.items())
-        if sizes[at]
-    ]
-
-
-def _shingles(authors: Accounts) -> Shingles:
-    texts = [post.text for own in authors.values() for post in own]
-    parts = (texts[at : at + _POSTS_AT_ONCE] for at in range(0, len(texts), _POSTS_AT_ONCE))
-    return Shingles.joined([Shingles.of(prepare(part, origins=False)) for part in parts])
-
-
-def _originals(shingles: Shingles, authors: Accounts, strangers: Accounts) -> Originals:
-    writers = [*authors.values(), *strangers.values()]
-    owners = np.arange(len(writers)).repeat([len(own) for own in writers])
-    posts = [(name, post.account, post.id) for name, own in authors.items() for post in own]
-    return Originals.index(shingles, owners, posts)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=8).hexdigest()
+        if shard not in self._learners:
+            self._learners[shard] = ShardLearner(background, epoch.read)
+        return self._learners[shard]

@@ -1,5 +1,6 @@
 import pytest
 
+from samehand.models.class_posts import ClassPosts
 from samehand.models.records import Post
 from samehand.models.text import language
 from samehand.models.text.batch import TextBatch
@@ -15,7 +16,7 @@ OTHER = "My aunt keeps bees behind the bakery, and swears that they prefer the r
 TEMPLATE = "I have just finished my morning run with the Stridewell app and burned enough for {}"
 
 
-def reading(*groups):
+def batch_of(*groups):
     return TextBatch.of([[Post(str(n), "a", 0, t) for n, t in enumerate(one)] for one in groups])
 
 
@@ -24,26 +25,28 @@ def texts(read):
 
 
 def originals(watched, background=()):
-    read = reading(watched, background)
-    sources = [("author", "account", str(n)) for n in range(len(watched))]
-    return Originals.index(read.shingles, read.owners, sources)
+    author, other = (
+        ClassPosts.of(name, role, [Post(str(n), "account", 0, t) for n, t in enumerate(written)])
+        for name, role, written in (("author", "watched", watched), ("b", "background", background))
+    )
+    return Originals.empty().updated([author], [other])
 
 
 def test_a_writers_repeats_count_once_and_two_writers_count_apart():
-    assert texts(reading(["hi"] * 50 + [OTHER], ["hi"]).original()) == ["hi", OTHER, "hi"]
+    assert texts(batch_of(["hi"] * 50 + [OTHER], ["hi"]).original()) == ["hi", OTHER, "hi"]
 
 
 def test_a_template_counts_only_if_used_once():
     filled = [TEMPLATE.format(food) for food in ("a bun", "two eggs", "some soup")]
-    assert texts(reading(filled[:1]).original()) == filled[:1]
-    assert texts(reading(filled[:2]).original()) == []
-    assert texts(reading(filled).original()) == []
+    assert texts(batch_of(filled[:1]).original()) == filled[:1]
+    assert texts(batch_of(filled[:2]).original()) == []
+    assert texts(batch_of(filled).original()) == []
 
 
 @pytest.mark.parametrize("form", ["{} -- sent from my Pocketphone", "{} #SaveTheHarbour"])
 def test_what_is_pasted_into_every_post_is_cut_out(form):
     own = [post.text for post in Writer(1).posts("a", 10)]
-    cut = reading([form.format(text) for text in own], own[:1]).original().texts
+    cut = batch_of([form.format(text) for text in own], own[:1]).original().texts
     bounds = zip(cut.starts + 1, cut.ends - 1, strict=True)
     assert [cut.text(start, end) for start, end in bounds] == own + own[:1]
 
@@ -53,19 +56,19 @@ def test_what_is_pasted_into_every_post_is_cut_out(form):
     [ORIGINAL, ORIGINAL.upper().replace(" ", ", "), f"So true! {ORIGINAL[:140]}", ORIGINAL[20:]],
 )
 def test_a_copy_names_its_original_and_is_no_evidence(copy):
-    known, read = originals(["hello there", ORIGINAL]), reading([OTHER, copy])
+    known, read = originals(["hello there", ORIGINAL]), batch_of([OTHER, copy])
     assert known.copies(read.shingles) == [(1, "author", "account", "1")]
     assert texts(read.original(known)) == [OTHER]
 
 
 def test_a_short_phrase_is_nobodys_copy():
     assert (
-        originals(["thanks for the help"]).copies(reading(["thanks for the help"]).shingles) == []
+        originals(["thanks for the help"]).copies(batch_of(["thanks for the help"]).shingles) == []
     )
 
 
 def test_boilerplate_is_neither_a_copy_nor_evidence():
-    known, read = originals([ORIGINAL], [ORIGINAL]), reading([ORIGINAL])
+    known, read = originals([ORIGINAL], [ORIGINAL]), batch_of([ORIGINAL])
     assert known.copies(read.shingles) == []
     assert texts(read.original(known)) == []
 
@@ -79,5 +82,5 @@ def test_scripts_are_told_apart_despite_latin_names():
 
 def test_a_writer_is_read_in_their_main_script():
     english, japanese = ["good day", "good night", ":)"], ["おはよう", "了解", "またね"]
-    read = reading([*english, "добрый день"], [*japanese, "hello"])
+    read = batch_of([*english, "добрый день"], [*japanese, "hello"])
     assert texts(read.in_one_script()) == english + japanese

@@ -1,10 +1,15 @@
 from samehand.models.records import Post
 from samehand.models.text.batch import TextBatch
+from samehand.models.text.subjects import stem_shares, without_subjects
 
 
-def texts_of(reading):
-    spans = zip(reading.texts.starts, reading.texts.ends, strict=True)
-    return [reading.texts.text(start + 1, end - 1) for start, end in spans]
+def written(texts):
+    spans = zip(texts.starts, texts.ends, strict=True)
+    return [texts.text(start + 1, end - 1) for start, end in spans]
+
+
+def cut(batch, background):
+    return written(without_subjects(batch.texts, batch.bounds, stem_shares(read(background).texts)))
 
 
 def read(*writers):
@@ -13,17 +18,17 @@ def read(*writers):
 
 def test_a_lasting_subject_goes_in_every_form_and_for_its_writer_alone():
     about = ["Harbours lol", "the harbour, lol", "lol HARBOUR"] * 3
-    reading = read(about, ["the harbour, lol"])
-    cut = texts_of(reading.without_subjects(read(["nothing of the kind"])))
-    assert cut == [*["lol", "the, lol", "lol"] * 3, "the harbour, lol"]
-    assert texts_of(reading)[:-1] == about
+    batch = read(about, ["the harbour, lol"])
+    left = cut(batch, ["nothing of the kind"])
+    assert left == [*["lol", "the, lol", "lol"] * 3, "the harbour, lol"]
+    assert written(batch.texts)[:-1] == about
 
 
 def test_a_word_of_a_minority_of_posts_stays():
     texts = ["the harbour"] * 8 + [f"{letter * 6} ok" for letter in "abcdefghijklmnop"]
-    assert texts_of(read(texts).without_subjects(read(["nothing of the kind"]))) == texts
+    assert cut(read(texts), ["nothing of the kind"]) == texts
 
 
 def test_a_word_that_everyone_uses_stays():
     texts = ["it would do"] * 10
-    assert texts_of(read(texts).without_subjects(read(["would you", "no"]))) == texts
+    assert cut(read(texts), ["would you", "no"]) == texts

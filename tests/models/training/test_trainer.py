@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from samehand.models.corpus import MIN_AUTHOR_POSTS, Corpus
 from samehand.models.detection.detector import Detector, Evidence
+from samehand.models.detection.packing import pack, unpack
 from samehand.models.training.trainer import Trainer
 from tests.invented import DAY, START, Writer
 from tests.models.fitted import AUTHORS, BACKGROUND, accused, alias, fit, matches, strangers, usual
@@ -47,7 +48,9 @@ def test_a_hard_negative_counts_against_its_like():
     corpus = Corpus(AUTHORS, BACKGROUND | cleared, hard_negatives=frozenset(cleared))
 
     def linear(detector):
-        return next(m.linear for m in matches(detector, alias()) if m.watched == "watched-0")
+        return next(
+            m.opinions["linear"] for m in matches(detector, alias()) if m.watched == "watched-0"
+        )
 
     assert linear(Trainer().fit(corpus)) < linear(usual())
 
@@ -56,7 +59,10 @@ def test_a_changed_style_is_followed():
     old, new = Writer(20).posts("changed", 90, START - 730 * DAY), Writer(21).posts("changed", 30)
 
     def lead_of_new_style(detector):
-        return matches(detector, alias(21))[0].linear - matches(detector, alias(20))[0].linear
+        return (
+            matches(detector, alias(21))[0].opinions["linear"]
+            - matches(detector, alias(20))[0].opinions["linear"]
+        )
 
     decayed = fit({"changed": old + new})
     assert accused(decayed, [alias(21)]) == ["changed"]
@@ -69,14 +75,17 @@ def test_a_silent_author_is_recognised_a_year_later():
     silent = [replace(post, time=post.time - year) for post in AUTHORS["watched-0"]]
     detector = fit({"watched-0": silent}, half_life=30 * DAY)
     assert accused(detector, [alias()]) == ["watched-0"]
-    assert matches(detector, alias())[0].linear > 0.95 * matches(usual(), alias())[0].linear
+    assert (
+        matches(detector, alias())[0].opinions["linear"]
+        > 0.95 * matches(usual(), alias())[0].opinions["linear"]
+    )
 
 
 def test_a_saved_detector_holds_no_pickle_or_text_and_judges_alike():
     file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **usual().arrays())
+    np.savez(file, allow_pickle=False, **pack(usual()))
     file.seek(0)
-    restored = Detector.restore(dict(np.load(file, allow_pickle=False)))
+    restored = unpack(dict(np.load(file, allow_pickle=False)), Detector)
     evidence = [Evidence(posts, len(posts)) for posts in [alias(), alias(1, 5), *strangers(5)]]
     assert restored.version == usual().version
     assert restored.verify(evidence) == usual().judge(evidence)

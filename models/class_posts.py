@@ -1,0 +1,59 @@
+"""A corpus with a digest of each writer's posts, which shows what has changed since an update."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mmh3
+import msgspec
+
+from samehand.models.corpus import Corpus
+from samehand.models.records import Post
+from samehand.models.schema.ledger import Role
+
+
+def digest(*parts: object) -> int:
+    """Returns a 64-bit hash of plain values, the same in every process."""
+    return mmh3.hash64(msgspec.msgpack.encode(parts))[0]
+
+
+class ClassPosts(NamedTuple):
+    """One watched author's or other account's posts."""
+
+    name: str
+    role: Role
+    posts: Sequence[Post]
+    digest: int
+
+    @staticmethod
+    def of(name: str, role: Role, posts: Sequence[Post]) -> "ClassPosts":
+        """Digests the posts. One kind of stranger can become another without being relearned."""
+        return ClassPosts(name, role, tuple(posts), digest(name, role == "watched", posts))
+
+
+class Snapshot(NamedTuple):
+    """Everyone in a corpus, in an order that depends on nothing else."""
+
+    authors: Sequence[ClassPosts] = ()
+    strangers: Sequence[ClassPosts] = ()  # those with most posts first
+    cohort: Sequence[ClassPosts] = ()  # without the strangers
+
+    def updated(self, corpus: Corpus) -> "Snapshot":
+        """Returns the snapshot of `corpus`, hashing only the posts that differ from these."""
+        known = {(one.name, one.role): one for part in self for one in part}
+
+        def of(name: str, role: Role, posts: Sequence[Post]) -> ClassPosts:
+            old = known.get((name, role))
+            same = old and (old.posts is posts or old.posts == tuple(posts))
+            return old if old and same else ClassPosts.of(name, role, posts)
+
+        strangers = corpus.strangers
+        longest_first = sorted(strangers, key=lambda name: (-len(strangers[name]), name))
+        return Snapshot(
+            [of(name, "watched", posts) for name, posts in sorted(corpus.ready_authors.items())],
+            [of(name, corpus.role_of(name), strangers[name]) for name in longest_first],
+            [
+                of(name, "cohort", own)
+                for name, own in corpus.cohort.items()
+                if name not in strangers
+            ],
+        )

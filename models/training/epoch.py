@@ -1,0 +1,144 @@
+"""An epoch: all that is frozen while the models learn in place. It holds hashes, and no text."""
+
+import io
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from heapq import nsmallest
+from itertools import compress
+from operator import attrgetter
+
+import numpy as np
+
+from samehand.models import params
+from samehand.models.class_posts import ClassPosts, Snapshot, digest
+from samehand.models.compiled import Floats
+from samehand.models.detection.held_out import writer_id
+from samehand.models.detection.packing import pack, unpack
+from samehand.models.text.batch import TextBatch
+from samehand.models.text.copies import Originals
+from samehand.models.text.lexicon import Lexicon
+from samehand.models.text.subjects import stem_shares, without_subjects
+from samehand.models.training.class_samples import ClassSamples
+from samehand.models.training.views import CountView, StyleView
+
+
+@dataclass(frozen=True)
+class Views:
+    """How writers' posts become vectors, and which stretches of them are held out."""
+
+    style: StyleView
+    counts: CountView
+    last_ranks: tuple[float, ...]  # of the stretches held out, at each calibration length
+
+    @staticmethod
+    def fit(
+        authors: Sequence[ClassSamples],
+        others: Sequence[ClassSamples],
+        lexicon: Lexicon,
+        shard: int,
+    ) -> "Views":
+        """Fits the views to these writers, for shards of about `shard` authors."""
+        stretches = [stretch for one in (*authors[:shard], *others) for stretch in one.stretches()]
+        last_ranks = []
+        for length_index, most in enumerate(params.HELD_OUT_STRETCHES):
+            ranks = sorted(rank for rank, index, _, _ in stretches if index == length_index)
+            last_ranks.append(ranks[most - 1] if len(ranks) > most else np.inf)
+        counts = CountView.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon)
+        return Views(StyleView.fit([*authors, *others], lexicon), counts, tuple(last_ranks))
+
+
+@dataclass(frozen=True)
+class FrozenEpoch:
+    """The feature space, and what learning needs to know of the corpus at the epoch's start."""
+
+    views: Views
+    stems: Floats  # the background's share of posts with each, to find authors' subjects
+    shards: int
+    background: tuple[int, ...]  # the digests of the strangers that all shards share
+    reposters: tuple[int, ...]  # the strangers who copy watched authors, and so teach nothing
+    authors: dict[int, tuple[int, float]]  # those fitted to: how many posts, and the last's time
+    erasures: int  # a digest of those that came before it
+
+    @staticmethod
+    def fit(snapshot: Snapshot, originals: Originals, erasures: int) -> "FrozenEpoch | None":
+        """Starts an epoch, unless nobody has words of their own. `originals` are the authors'."""
+        seen = TextBatch.of([one.posts for one in snapshot.strangers])
+        reposters = seen.reposters(originals)
+        batch = (seen.only(~reposters[seen.owners]) if reposters.any() else seen).original()
+        lexicon = Lexicon.learn(map(batch.texts_of, range(batch.writers)))
+        stems, chosen = stem_shares(batch.texts), _chosen(snapshot.authors)
+        authors = _read(chosen, lexicon, stems)
+        if not (others := ClassSamples.read(snapshot.strangers, batch, lexicon)):
+            return None
+        shards = 1 << ((len(snapshot.authors) - 1) // params.SHARD_AUTHORS).bit_length()
+        return FrozenEpoch(
+            Views.fit(authors, others, lexicon, len(snapshot.authors) // shards),
+            stems,
+            shards,
+            tuple(one.digest for one in compress(snapshot.strangers, ~reposters)),
+            tuple(writer_id(one.name) for one in compress(snapshot.strangers, reposters)),
+            {writer_id(one.name): (len(one.posts), float(one.posts[-1].time)) for one in chosen},
+            erasures,
+        )
+
+    @staticmethod
+    def decode(data: bytes) -> "FrozenEpoch | None":
+        """Reads what `encoded` gave, or returns None if it is damaged or in another layout."""
+        try:
+            return unpack(dict(np.load(io.BytesIO(data), allow_pickle=False)), FrozenEpoch)
+        except Exception:  # zipfile and NumPy report damage by many kinds of error
+            return None
+
+    @cached_property
+    def encoded(self) -> bytes:
+        """The epoch as the ledger holds it, in under 900 KB."""
+        np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **pack(self))
+        return file.getvalue()
+
+    @cached_property
+    def digest(self) -> int:
+        """A hash that is equal for equal epochs."""
+        return digest([array.tobytes() for array in pack(self).values()])
+
+    def read(self, sources: Sequence[ClassPosts]) -> list[ClassSamples]:
+        """Returns the samples of those who have words of their own. All are watched, or none."""
+        return _read(sources, self.views.style.lexicon, self.stems)
+
+    def learnable(self, strangers: Sequence[ClassPosts]) -> list[ClassPosts]:
+        """Returns the strangers, less the reposters."""
+        return [one for one in strangers if writer_id(one.name) not in self.reposters]
+
+    def outgrown(self, snapshot: Snapshot, erasures: int) -> str:
+        """Returns why a new epoch must start, or "" if this one still serves."""
+        if erasures != self.erasures:
+            return "an account was erased"
+        now, then = {one.digest for one in self.learnable(snapshot.strangers)}, {*self.background}
+        if max(len(now - then), len(then - now)) > params.BACKGROUND_TURNOVER * len(then):
+            return "the background has turned over"
+        chosen, kept = _chosen(snapshot.authors), 0
+        for one in chosen:
+            size, last = self.authors.get(writer_id(one.name), (0, 0.0))
+            kept += min(size, bisect_right(one.posts, last, key=attrgetter("time")))
+        before = sum(size for size, _ in self.authors.values())
+        changed = max(before, sum(len(one.posts) for one in chosen)) - kept
+        # A short watchlist has little say in the feature space, however much it changes.
+        scale = max(before, sum(len(one.posts) for one in snapshot.strangers) / 2)
+        return (
+            "the watchlist has turned over" if changed > params.WATCHLIST_TURNOVER * scale else ""
+        )
+
+
+def _chosen(authors: Sequence[ClassPosts]) -> list[ClassPosts]:
+    """A fair sample, which changes little as authors come and go."""
+    return nsmallest(params.EPOCH_AUTHORS, authors, key=lambda one: writer_id(one.name))
+
+
+def _read(sources: Sequence[ClassPosts], lexicon: Lexicon, stems: Floats) -> list[ClassSamples]:
+    if not sources:
+        return []
+    batch = TextBatch.of([one.posts for one in sources]).original()
+    if sources[0].role == "watched":
+        batch = replace(batch, texts=without_subjects(batch.texts, batch.bounds, stems))
+    return ClassSamples.read(sources, batch, lexicon)

@@ -1,0 +1,173 @@
+"""Views: the ways in which runs of posts become vectors. Each is fitted once for an epoch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import override
+
+from samehand.models import params
+from samehand.models.compiled import Codes, Floats, Indices
+from samehand.models.features import Present, Vocabulary
+from samehand.models.scorers.prefilter import PREFILTER_ORDERS, SLOTS
+from samehand.models.scorers.vectors import Vectors
+from samehand.models.text.lexicon import Lexicon
+from samehand.models.training.class_samples import ClassSamples
+
+_Halves = NDArray[np.float16]  # an epoch must fit in one Kafka record
+
+
+class View(Protocol):
+    """Turns a writer's posts into the vectors that a scorer reads."""
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+
+    def vectors(
+        self, writer: ClassSamples, starts: Indices, ends: Indices
+    ) -> tuple[Vectors, Vectors]:
+        """Returns the vectors of the writer's windows, and of the given runs of their posts."""
+
+
+@dataclass(frozen=True)
+class StyleView(View):
+    """The verifier's view: n-grams of every family, weighted by how they tell writers apart."""
+
+    lexicon: Lexicon
+    keys: Codes
+    emphasis: _Halves
+    usual_rates: _Halves
+
+    @staticmethod
+    def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "StyleView":
+        """Chooses the vocabulary and its weights."""
+        size = sum(int((writer.texts.ends - writer.texts.starts).sum()) for writer in writers)
+        keys = (lexicon.grams(writer.texts).keys for writer in writers)
+        plain = Vocabulary.commonest(keys, params.VOCABULARY, min(size, 1 << 20))
+        spread, rates, strangers = _Spread(plain), np.zeros(len(plain), np.float32), 0
+        for writer in writers:
+            spread.add(posts := plain.present(lexicon.grams(writer.texts)), writer.windows)
+            if writer.source.role != "watched":
+                rates, strangers = rates + posts.shares(len(plain)), strangers + 1
+        halves = (one.astype(np.float16) for one in (spread.emphasis(), rates / max(strangers, 1)))
+        return StyleView(lexicon, plain.keys, *halves)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The kept n-grams, with their weights."""
+        return Vocabulary(self.keys, self.emphasis.astype(np.float32))
+
+    @property
+    @override
+    def width(self) -> int:
+        return len(self.vocabulary)
+
+    @override
+    def vectors(
+        self, writer: ClassSamples, starts: Indices, ends: Indices
+    ) -> tuple[Vectors, Vectors]:
+        posts, pool = (
+            self.vocabulary.present(self.lexicon.grams(writer.texts)),
+            self.vocabulary.pool,
+        )
+        return pool(posts, writer.windows[:-1], writer.windows[1:]), pool(posts, starts, ends)
+
+
+class _Spread:
+    """Sums how each n-gram varies within writers and between them."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._sums = np.zeros((5, len(vocabulary)), np.float32)
+        self._writers = self._windows = 0
+
+    def add(self, posts: Present, bounds: Indices) -> None:
+        in_a_row, scattered, sums, squares, by_writer = self._sums
+        counts = self._vocabulary.count(posts, bounds[:-1], bounds[1:])
+        counts.count_into(in_a_row)
+        dealt = posts.take(np.argsort(np.arange(len(posts)) % len(counts), kind="stable"))
+        self._vocabulary.count(dealt, bounds[:-1], bounds[1:]).count_into(scattered)
+        ones = np.ones(len(counts), np.float32)
+        squares += counts.total(ones, len(sums))
+        total = replace(counts, values=np.sqrt(counts.values)).total(ones, len(sums))
+        sums += total
+        by_writer += total * total / len(counts)
+        self._writers, self._windows = self._writers + 1, self._windows + len(counts)
+
+    def emphasis(self) -> Floats:
+        """Favours n-grams that are habits, are well attested, and differ between writers.
+
+        One that comes in bursts is a topic: it is in fewer windows of posts in a row than windows
+        of scattered posts. A habit is in as many of each.
+        """
+        in_a_row, scattered, sums, squares, by_writer = self._sums
+        writers, windows = self._writers, self._windows
+        floor = 5 / windows
+        within = np.maximum(squares - by_writer, 0) / max(windows - writers, 1) + floor
+        between = np.maximum(by_writer - sums * sums / windows, 0) / max(writers - 1, 1) + floor
+        evenness = ((in_a_row + 1) / (scattered + 1)) ** params.BURSTINESS_POWER
+        attested = in_a_row / (in_a_row + params.RARE_WINDOWS)
+        return np.asarray(evenness * attested * np.sqrt(between / within)).clip(max=60_000)
+
+
+@dataclass(frozen=True)
+class CountView(View):
+    """The prefilter's view: plain counts of a few hashed n-grams, so that posts can be summed."""
+
+    lexicon: Lexicon
+    counts: Codes  # of each slot
+
+    @staticmethod
+    def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "CountView":
+        """Counts the slots, to discount the common ones."""
+        keys = np.concatenate([lexicon.grams(one.texts, PREFILTER_ORDERS).keys for one in writers])
+        return CountView(lexicon, np.bincount(keys % SLOTS, minlength=SLOTS).astype(np.uint32))
+
+    @property
+    @override
+    def width(self) -> int:
+        return SLOTS
+
+    @override
+    def vectors(
+        self, writer: ClassSamples, starts: Indices, ends: Indices
+    ) -> tuple[Vectors, Vectors]:
+        grams, windows = self.lexicon.grams(writer.texts, PREFILTER_ORDERS), writer.windows
+        columns, bounds = self._columns[grams.keys % SLOTS], grams.bounds
+        samples = self._means(columns, bounds[windows[:-1]], bounds[windows[1:]])
+        rows = samples.row_numbers
+        lengths = np.sqrt(np.bincount(rows, np.square(samples.values))).astype(np.float32)
+        unit = replace(samples, values=samples.values / lengths[rows])
+        return unit, self._means(columns, bounds[starts], bounds[ends])
+
+    def quantised(self, weights: Floats) -> tuple[NDArray[np.int8], Floats]:
+        """Returns a scorer's weights as bytes for each slot, and the factor of each class."""
+        weights = weights * self._emphasis[:, None]
+        scales = 127 / (np.abs(weights).max(0) + np.float32(1e-20))
+        return np.rint(weights * scales).astype(np.int8)[self._columns], scales
+
+    @cached_property
+    def _columns(self) -> Codes:
+        """Of each slot. They go from common to rare."""
+        return np.argsort(np.argsort(~self.counts, kind="stable")).astype(np.uint32)
+
+    @cached_property
+    def _emphasis(self) -> Floats:
+        return np.asarray((np.sort(self.counts)[::-1] / self.counts.mean() + 3) ** -0.5, np.float32)
+
+    def _means(self, columns: Codes, starts: Indices, ends: Indices) -> Vectors:
+        """The mean n-gram of each run."""
+        runs, sizes = (
+            (columns[start:end] for start, end in zip(starts, ends, strict=True)),
+            ends - starts,
+        )
+        rows = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
+        cells = rows * SLOTS + np.concatenate([columns[:0], *runs])
+        cells, counts = np.unique(cells, return_counts=True)
+        rows, columns = np.divmod(cells, np.uint32(SLOTS))
+        values = (counts / sizes[rows]).astype(np.float32) * self._emphasis[columns]
+        return Vectors(values, columns, rows.searchsorted(np.arange(len(sizes) + 1)))

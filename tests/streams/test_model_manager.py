@@ -1,0 +1,290 @@
+"""After any update the detector is a function of the ledger, and an epoch's fit is not repeated."""
+
+import pickle
+import random
+import zipfile
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+import structlog
+from msgspec.structs import replace
+
+from samehand.models import params
+from samehand.models.corpus import DEFAULT_HALF_LIFE
+from samehand.models.detection.detector import Evidence
+from samehand.models.detection.held_out import writer_id
+from samehand.models.detection.packing import pack
+from samehand.models.ledger_view import LedgerView
+from samehand.models.schema.alerts import Verdict
+from samehand.models.schema.ledger import Epoch, Erasure, Sample, WatchEntry, put, remove
+from samehand.models.scorers.base import Scorer
+from samehand.models.text.normalising import prepare
+from samehand.streams.model_manager import ModelManager
+from tests.invented import DAY, START, Writer
+from tests.models.fitted import LATER, accused, alias, reworded, strangers
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def sample(role, posts):
+    return put(Sample(account=posts[0].account, role=role, posts=tuple(posts), joined=0))
+
+
+def watch(number, posts=40):
+    name = f"watched-{number}"
+    entry = WatchEntry(name=name, accounts=(name,), owner="ann", reason="banned", added=NOW)
+    return [put(entry), sample("watched", Writer(number).posts(name, posts))]
+
+
+def other(number):
+    return sample("background", Writer(1000 + number).posts(f"other-{number}", 25))
+
+
+def enrolled(authors=6):
+    ledger = LedgerView(b"key")
+    ledger.apply([change for number in range(authors) for change in watch(number)])
+    ledger.apply(map(other, range(70)))
+    return ledger
+
+
+def manager(path=None):
+    return ModelManager(DEFAULT_HALF_LIFE, path)
+
+
+def updated(models, ledger, *changes, **options):
+    """Whether an epoch began or ended."""
+    ledger.apply(changes)
+    ledger.apply(recorded := models.update(ledger, **options))
+    return bool(recorded)
+
+
+def copy_of(ledger):
+    copy = LedgerView(b"key")
+    copy.apply(ledger.changes())
+    return copy
+
+
+def refitted(ledger):
+    assert not updated(models := manager(), copy_of(ledger))
+    return models.detector
+
+
+def assert_same(found, expected):
+    assert (found.version, found.authors) == (expected.version, expected.authors)
+    for ours, theirs in zip(found.shards, expected.shards, strict=True):
+        assert (ours.layout, ours.classes) == (theirs.layout, theirs.classes)
+        for part in ("strangers", "borrowed", "aliases", "cohort"):
+            a, b = getattr(ours, part), getattr(theirs, part)
+            np.testing.assert_array_equal(a.writers, b.writers)
+            for x, y in ((a.scores, b.scores), (a.prefiltered, b.prefiltered)):
+                assert (np.abs(x - y) <= 0.01 * np.abs(y).max(0, initial=0)).all()
+        assert np.abs(ours.prefilter.rows.astype(int) - theirs.prefilter.rows).max() <= 1
+    evidence = [Evidence(one, len(one)) for one in [*map(alias, range(10)), *strangers(10)]]
+    for ours, theirs in zip(found.verify(evidence), expected.verify(evidence), strict=True):
+        assert ours[0].score == pytest.approx(theirs[0].score, abs=0.01)
+    for name in ("hashes", "sizes"):
+        np.testing.assert_array_equal(*(getattr(one.originals, name) for one in (found, expected)))
+
+
+def random_change(ledger, rng, step):
+    """One of every kind of change that stays within an epoch."""
+    watched = rng.choice(sorted(ledger.entries))
+    posts, new = ledger.samples[watched].posts, f"new-{step}"
+    stranger = rng.choice([one for one in ledger.samples.values() if one.role == "background"])
+    later = LATER + step * 40 * DAY
+    likeness = Writer(int(watched.split("-")[1])).posts(new, 20, later)
+
+    def verdict(decision, role):
+        facts = {"alert_id": new, "kind": "style", "account": new, "watched": watched}
+        return [
+            put(Verdict(**facts, decision=decision, by="ann", time=NOW)),
+            sample(role, likeness),
+        ]
+
+    return rng.choice(
+        [
+            [sample("watched", [*posts, *Writer(step).posts(watched, rng.randint(1, 9), later)])],
+            [sample("watched", [one for one in posts if rng.random() < 0.9])],
+            watch(100 + step),
+            [remove(WatchEntry, watched)],
+            verdict("same", "watched"),
+            verdict("different", "negative"),
+            [sample("background", likeness)],
+            [sample("background", stranger.posts[1:])],
+            [remove(Sample, stranger.account)],
+            [other(rng.randrange(70))],
+            [sample("cohort", Writer(7000 + step).posts(new, rng.randint(10, 20), later))],
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_run_of_updates_and_restarts_equals_a_refit(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4 if seed % 2 else 160)
+    rng, ledger, models = random.Random(seed), enrolled(8), manager(tmp_path / "model.npz")
+    assert updated(models, ledger)
+    for step in range(1, 25):
+        assert not updated(models, ledger, *random_change(ledger, rng, step))
+        if step % 8 == 0:
+            assert_same(models.detector, refitted(ledger))
+        if step == 12:
+            models.save()
+            models = manager(tmp_path / "model.npz")
+
+
+def test_neither_scoring_nor_an_update_changes_a_published_detector():
+    ledger, models = enrolled(), manager()
+    updated(models, ledger)
+    detector = models.detector
+    before = pickle.dumps(pack(detector))
+    assert accused(detector, [alias(), *strangers(3)]) == ["watched-0", None, None, None]
+    detector.features(prepare([post.text for post in alias()]))
+    assert not updated(models, ledger, other(0))
+    assert models.detector is detector
+    updated(models, ledger, *watch(0, 50), *watch(9), remove(Sample, "other-1"))
+    assert models.detector.version != detector.version
+    assert pickle.dumps(pack(detector)) == before
+
+
+def test_a_new_habit_is_caught_with_only_that_author_learning(monkeypatch):
+    ledger, models, learned = enrolled(), manager(), set()
+    updated(models, ledger)
+    assert accused(models.detector, [alias(77)]) == [None]
+    learn_many = Scorer.learn_many
+
+    def spy(self, vectors, y, times):
+        learned.add(y)
+        learn_many(self, vectors, y, times)
+
+    monkeypatch.setattr(Scorer, "learn_many", spy)
+    posts = [*ledger.posts_of("watched-0"), *Writer(77).posts("watched-0", 40, START + 9 * DAY)]
+    assert not updated(models, ledger, sample("watched", posts))
+    assert len(learned) == 1
+    assert accused(models.detector, [alias(77)]) == ["watched-0"]
+
+
+def test_a_new_author_is_caught_and_their_copies_found_at_once():
+    ledger, models = enrolled(), manager()
+    updated(models, ledger)
+    assert not updated(models, ledger, *watch(9))
+    assert accused(models.detector, [alias(9)]) == ["watched-9"]
+    post = max(ledger.posts_of("watched-9"), key=lambda post: len(post.text))
+    copies = models.detector.features(prepare([post.text])).copies
+    assert copies == [(0, "watched-9", "watched-9", post.id)]
+    updated(models, ledger, remove(WatchEntry, "watched-9"))
+    assert models.detector.features(prepare([post.text])).copies == []
+
+
+def test_an_alias_in_the_background_does_not_hide_an_author_added_later():
+    ledger, models = enrolled(), manager()
+    updated(models, ledger, sample("background", Writer(9).posts("hidden", 40)))
+    assert not updated(models, ledger, *watch(9, 60))
+    assert writer_id("hidden") not in models.detector.shard_of["watched-9"].classes
+    assert accused(models.detector, [alias(9)]) == ["watched-9"]
+
+
+def test_a_restart_learns_only_the_shard_that_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    ledger, first = enrolled(13), manager(tmp_path / "model.npz")
+    updated(first, ledger)
+    first.save()
+    models = manager(tmp_path / "model.npz")
+    saved = models.detector
+    assert not updated(models, ledger)
+    assert models.detector is saved
+    updated(models, ledger, *watch(20))
+    changed = [one for one in models.detector.shards if id(one) not in map(id, saved.shards)]
+    assert len(saved.shards) > 2
+    assert [id(one) for one in changed] == [id(models.detector.shard_of["watched-20"])]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        (lambda: map(other, range(70, 90)), "the background has turned over"),
+        (lambda: [one for n in range(6, 20) for one in watch(n)], "the watchlist has turned over"),
+        (lambda: [put(Erasure("digest", NOW))], "an account was erased"),
+        (lambda: [put(Epoch(name="current", data=b"junk"))], "there was none"),
+    ],
+)
+def test_a_new_epoch_starts_once_and_is_logged(changes, reason):
+    ledger, models = enrolled(), manager()
+    updated(models, ledger)
+    with structlog.testing.capture_logs() as logs:
+        assert updated(models, ledger, *changes())
+        assert not updated(models, ledger)
+    assert [entry["reason"] for entry in logs] == [reason]
+
+
+def test_an_epoch_is_a_function_of_the_corpus():
+    ledger, models, fresh = enrolled(), manager(), enrolled(7)
+    updated(models, ledger)
+    assert updated(models, ledger, *watch(6), new_epoch=True)
+    updated(manager(), fresh)
+    assert ledger.epochs == fresh.epochs
+    assert not updated(models, ledger, new_epoch=True)
+
+
+def test_workers_that_start_epochs_together_follow_the_last():
+    ledgers, workers = (enrolled(6), enrolled(7)), (manager(), manager())
+    log = [*workers[0].update(ledgers[0]), *workers[1].update(ledgers[1]), *watch(6)]
+    assert len(log) == 4
+    for ledger, models in zip(ledgers, workers, strict=True):
+        assert not updated(models, ledger, *log)
+    assert_same(workers[0].detector, workers[1].detector)
+
+
+def test_an_epoch_is_offered_until_it_is_recorded():
+    ledger, models = enrolled(), manager()
+    first = models.update(ledger)
+    ledger.apply(watch(6))
+    assert models.update(ledger) == first
+
+
+@pytest.mark.parametrize("authors", [1, 6])
+def test_an_erasure_leaves_no_trace_in_the_epoch_or_the_saved_model(authors, tmp_path):
+    def state(folder, *changes):
+        ledger, models = enrolled(authors), manager(folder / "model.npz")
+        folder.mkdir()
+        updated(models, ledger, *changes)
+        models.save()
+        updated(models, ledger, put(Erasure(ledger.digest("watched-0"), NOW)))
+        models.save()
+        arrays = [array for path in folder.rglob("*.npz") for array in np.load(path).values()]
+        return ledger.epochs, sorted(one.tobytes() for one in arrays if one.dtype.kind != "U")
+
+    secret = reworded(Writer(0).posts("watched-0", 30), "{} zqx!".format)
+    assert state(tmp_path / "a") == state(tmp_path / "b", sample("watched", secret))
+
+
+def test_a_damaged_or_foreign_model_file_is_learned_again(tmp_path):
+    ledger, path, rng = enrolled(), tmp_path / "model.npz", random.Random(0)
+    updated(models := manager(path), ledger)
+    models.save()
+    good = path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        places = rng.sample(range(archive.start_dir, len(good)), 150)
+    for at in [*places, *range(len(good) - 22, len(good))]:
+        path.write_bytes(good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :])
+        if loaded := manager(path).detector:
+            np.testing.assert_equal(pack(loaded), pack(models.detector))
+    path.write_bytes(good)
+    assert ModelManager(DEFAULT_HALF_LIFE / 2, path).detector is None
+    np.savez(path, basis=np.arange(3))
+    assert not updated(again := manager(path), ledger)
+    assert again.detector.version == models.detector.version
+
+
+def test_writers_with_no_words_of_their_own_are_passed_over():
+    def emptied(name):
+        own = ledger.samples[name]
+        return put(replace(own, posts=tuple(reworded(own.posts, lambda _: "http://a.example"))))
+
+    ledger, models = enrolled(1), manager()
+    updated(models, ledger, emptied("watched-0"), emptied("other-0"))
+    assert models.detector.authors == ()
+    updated(models, ledger, *watch(1))
+    assert accused(models.detector, [alias(1)]) == ["watched-1"]
+    updated(models, ledger, *(emptied(f"other-{n}") for n in range(70)))
+    assert models.detector is None
