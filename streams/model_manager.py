@@ -58,13 +58,6 @@ class ModelManager:
         self._applied = ledger, revision
         return self._unrecorded
 
-    def learn(self, corpus: Corpus, eager: bool) -> Detector | None:
-        self._learn(corpus, 0, False)
-        return self.detector
-
-    def sketch(self, corpus: Corpus, detector: Detector) -> Detector:
-        return detector
-
     def save(self) -> None:
         """Writes the detector to disk, if it has changed."""
         detector = self.detector

@@ -62,8 +62,6 @@ class Detector:
     space: FeatureSpace
     originals: Originals
     shards: tuple[Shard, ...]
-    digests: tuple[str, ...] = ()
-    sketched: tuple[str, ...] = ()
 
     @cached_property
     def authors(self) -> tuple[str, ...]:
