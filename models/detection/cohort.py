@@ -22,8 +22,6 @@ from samehand.models.scorers.prefilter import PREFILTER_ORDERS
 from samehand.models.scorers.vectors import Vectors
 from samehand.models.text.batch import TextBatch
 
-COHORT_CHARS = 2_000_000  # scored at the size of a window
-
 _STRETCHES_AT_ONCE = 64
 
 

@@ -22,14 +22,6 @@ class Opinions(NamedTuple):
     fused: Floats
     by_scorer: dict[str, Floats]  # in standard deviations above the account's other classes
 
-    @property
-    def naive_bayes(self) -> Floats:
-        return self.by_scorer["naive_bayes"]
-
-    @property
-    def linear(self) -> Floats:
-        return self.by_scorer["linear"]
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -52,8 +44,6 @@ class Layout:
     def narrow(self) -> int:
         """The number of classes that every scorer has."""
         return min(self.widths.values())
-
-    naive_bayes = narrow
 
     @property
     def references(self) -> int:

@@ -43,9 +43,7 @@ class Verifier:
         found: list[list[Match]] = [[] for _ in accounts]
         wanted = [shard.authors.index(also)] if also in shard.authors else []
         for rows, measures in self._measure(shard, accounts, sizes):
-            opinions = getattr(measures, "opinions", None) or {
-                name: getattr(measures, name) for name in shard.layout.widths
-            }
+            opinions = measures.opinions
             ranked = np.argsort(-measures.normalised)[:, :MATCHES].tolist()
             for at, (row, best) in enumerate(zip(rows.tolist(), ranked, strict=True)):
                 for author in dict.fromkeys(best + wanted):
