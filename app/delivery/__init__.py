@@ -1,6 +1,6 @@
-"""Takes alerts, and all that follows from them, to the sinks."""
+"""Delivers alerts, and all that follows from them, to the sinks."""
 
-from samehand.delivery.intake import delivering
-from samehand.delivery.told import sink_states, sinks_told
+from samehand.delivery.running import delivering
+from samehand.delivery.status import read_up_to, sink_states, sinks_told
 
-__all__ = ["delivering", "sink_states", "sinks_told"]
+__all__ = ["delivering", "read_up_to", "sink_states", "sinks_told"]

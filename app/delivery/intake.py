@@ -1,135 +1,126 @@
-"""Follows the service's logs into the outbox, and runs a courier for each sink."""
+"""Reads the service's logs into one sink's queue."""
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, closing
-from typing import TypeVar, get_args
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, get_args
 
-import structlog
 from msgspec.structs import replace
 
 from samehand.connectors.sinks.base import Reminder
 from samehand.connectors.sinks.settings import SinkSettings
-from samehand.delivery.courier import EXPIRED, QUEUED, Console, Courier
-from samehand.delivery.outbox import Addressed, Outbox
-from samehand.delivery.told import outbox_path
-from samehand.delivery.wording import REMINDERS
-from samehand.models.errors import UserError
+from samehand.delivery.outbox import Outbox, Progress, Queued
 from samehand.models.schema.alerts import Alert, Notice, Redaction, Strength, Verdict
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.pages import Page
+from samehand.models.schema.scores import PostScore
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
+from samehand.streams.service.tasks import background
 from samehand.streams.settings import DAY
 
-TEND_SECONDS = 5.0
 _STRENGTHS = get_args(Strength)
-_Item = TypeVar("_Item")
-
-_log = structlog.get_logger()
+_CAUSES = {"expiring": "expiring", "expire": "expired", "emptied": "emptied", "drifted": "drifted"}
 
 
-@asynccontextmanager
-async def delivering(backend: Backend, settings: Settings, console: Console) -> AsyncIterator[None]:
-    """Runs with no sinks too, so that one added later starts from then."""
-    path = outbox_path(settings)
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"cannot make {path.parent}: {error.strerror}") from None
-    outbox = Outbox(path, backend.ledger.digest)
-    with closing(outbox.db):
-        async with asyncio.TaskGroup() as tasks:
-            delivery = tasks.create_task(_Delivery(backend, settings, outbox, console).run())
-            yield
-            delivery.cancel()
+def log_names(settings: Settings) -> list[str]:
+    """Name the logs of notices, scores and audit events. A position holds only in its own log."""
+    prefix = f"{settings.kafka.prefix}." if settings.kafka.broker else ""
+    return [prefix + log for log in ("notices", "scores", "audit")]
 
 
-class _Delivery:
+class Intake:
+    """Follows the logs for one sink. One that is not in the settings gets only redactions."""
+
     def __init__(
-        self, backend: Backend, settings: Settings, outbox: Outbox, console: Console
+        self,
+        name: str,
+        sink: SinkSettings | None,
+        backend: Backend,
+        settings: Settings,
+        outbox: Outbox,
     ) -> None:
-        self._backend = backend
+        self.news = asyncio.Event()
+        self._name = name
+        self._sink = sink
+        self._ledger = backend.ledger
         self._settings = settings
         self._outbox = outbox
-        self._caught_up = asyncio.Event()
-        self._couriers = [
-            Courier(sink, outbox, backend.ledger.is_erased, console) for sink in settings.sinks
-        ]
+        followers = (backend.notices, backend.scores, backend.audit)
+        self._logs: dict[str, Callable[[int], AsyncIterator[Page[Any]]]] = dict(
+            zip(log_names(settings), followers, strict=True)
+        )
+        self._caught_up = {log: asyncio.Event() for log in self._logs}
 
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._follow("notices", self._backend.notices, self._of_notices))
-            tasks.create_task(self._follow("audit", self._backend.audit, self._of_audit))
-            tasks.create_task(self._tend())
-            # Further down the log there may be redactions of what is waiting.
-            await self._caught_up.wait()
-            for courier in self._couriers:
-                tasks.create_task(courier.run())
+    async def run(self, progress: Progress) -> None:
+        """Queue all that the logs bring, but for what `progress` says has been delivered."""
+        await self._follow_all(progress)
 
-    async def _follow(
-        self,
-        log: str,
-        follow: Callable[[int], AsyncIterator[Page[_Item]]],
-        address: Callable[[Sequence[_Item]], Iterator[Addressed | Redaction]],
-    ) -> None:
-        # A position means nothing in another log, as after a move to Kafka.
-        kafka = self._settings.kafka
-        key = f"{kafka.prefix}.{log}" if kafka.broker else log
-        async for page in follow(await self._outbox.position(key)):
-            if page.items:
-                items = list(address(page.items))
-                await self._outbox.take_in(items, key, page.position, time.time())
-                for courier in self._couriers:
-                    courier.news.set()
-            if page.caught_up and log == "notices":
-                self._caught_up.set()
+    async def stand_by(self) -> None:
+        """Queue nothing, but track what another console sends, for receipts and retractions."""
+        await self._follow_all(None)
 
-    def _of_notices(self, notices: Sequence[Notice]) -> Iterator[Addressed | Redaction]:
-        for notice in notices:
-            if isinstance(notice, Redaction):
-                yield notice
-                continue
-            for sink in self._settings.sinks:
-                if (shown := _as_shown(notice, sink)) is not None:
-                    yield sink.name, shown
+    async def catch_up(self) -> None:
+        """Wait for the logs' ends, since a redaction there may apply to what is queued."""
+        for event in self._caught_up.values():
+            await event.wait()
 
-    def _of_audit(self, events: Sequence[AuditEvent]) -> Iterator[Addressed]:
-        stale = time.time() - self._settings.expiry_warning_days * DAY
-        due = [
-            event
-            for event in events
-            if event.actor == SERVICE and event.action in REMINDERS
-            if event.time.timestamp() > stale
-        ]
-        ledger = self._backend.ledger
-        entries = {ledger.digest(name): one for name, one in ledger.entries.items()} if due else {}
-        for event in due:
-            for entry in filter(None, map(entries.get, event.subjects)):
-                reminder = Reminder(
-                    watched=entry.name, owner=entry.owner, cause=event.action, expires=entry.expires
-                )
-                yield from ((sink.name, reminder) for sink in self._settings.sinks)
+    async def _follow_all(self, progress: Progress | None) -> None:
+        try:
+            async with background(*(self._follow(log, progress) for log in self._logs)):
+                await asyncio.Future()
+        finally:
+            for event in self._caught_up.values():
+                event.clear()
 
-    async def _tend(self) -> None:
-        while True:
-            expired = await self._outbox.expire(time.time() - self._settings.retention_days * DAY)
-            for name, count in Counter(expired).items():
-                EXPIRED.labels(name).inc(count)
-                _log.error("messages passed retention undelivered", sink=name, count=count)
-            sizes = await self._outbox.sizes()
-            for sink in self._settings.sinks:
-                QUEUED.labels(sink.name).set(sizes.get(sink.name, 0))
-            await asyncio.sleep(TEND_SECONDS)
+    async def _follow(self, log: str, progress: Progress | None) -> None:
+        position = await self._outbox.position(self._name, log)
+        async for page in self._logs[log](position):
+            positions = page.positions or [page.position] * len(page.items)
+            items = [
+                (at, message)
+                for at, item in zip(positions, page.items, strict=True)
+                for message in self._messages(item)
+            ]
+            if progress is None:
+                await self._outbox.track(self._name, log, [message for _, message in items])
+            elif page.position != position:
+                position = page.position
+                await self._outbox.take_in(self._name, log, items, position, progress.get(log))
+                self.news.set()
+            if page.caught_up:
+                self._caught_up[log].set()
+        self._caught_up[log].set()  # Kafka has no topic of scores unless they are turned on
+
+    def _messages(self, item: Notice | PostScore | AuditEvent) -> Iterator[Queued]:
+        """What the sink is to have of a log's item, if anything."""
+        sink = self._sink
+        match item:
+            case Redaction():
+                yield item
+            case PostScore() if sink and sink.scores:
+                yield item
+            case Verdict() if sink:
+                yield item if sink.quotes else replace(item, note="")  # a note may quote a post
+            case Alert() if sink and _is_strong_enough(item, sink):
+                yield item if sink.quotes else _without_quotes(item)
+            case AuditEvent() if sink and item.actor == SERVICE and item.action in _CAUSES:
+                yield from self._reminders(item)
+
+    def _reminders(self, event: AuditEvent) -> Iterator[Reminder]:
+        cause, settings = _CAUSES[event.action], self._settings
+        days = settings.retention_days if cause == "expired" else settings.expiry_warning_days
+        if event.time.timestamp() < time.time() - days * DAY:
+            return
+        for name, entry in self._ledger.entries.items():
+            is_renewed = cause == "expired" and entry.expires and entry.expires > event.time
+            if self._ledger.digest(name) in event.subjects and not is_renewed:
+                yield Reminder(watched=name, owner=entry.owner, cause=cause, expires=entry.expires)
 
 
-def _as_shown(notice: Alert | Verdict, sink: SinkSettings) -> Alert | Verdict | None:
-    if isinstance(notice, Verdict):
-        return notice if sink.quotes else replace(notice, note="")  # a note may quote a post
-    if notice.strength and _STRENGTHS.index(notice.strength) < _STRENGTHS.index(sink.min_strength):
-        return None
-    if sink.quotes:
-        return notice
-    return replace(notice, posts=(), watched_posts=(), habits=(), shared_threads=(), runners_up=())
+def _is_strong_enough(alert: Alert, sink: SinkSettings) -> bool:
+    return alert.strength in (None, *_STRENGTHS[_STRENGTHS.index(sink.min_strength) :])
+
+
+def _without_quotes(alert: Alert) -> Alert:
+    return replace(alert, posts=(), watched_posts=(), habits=(), shared_threads=(), runners_up=())

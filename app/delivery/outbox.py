@@ -1,48 +1,27 @@
-"""What each sink has yet to be told, and what it has been told, in one SQLite file."""
+"""What each sink has yet to be sent, and what it has been sent, in one SQLite file."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction, alert_id_of
-from samehand.console.database import Database, Tables, transaction
-from samehand.models.redaction import accounts_in, redact, words_in
+from samehand.delivery.schema import SCHEMA
+from samehand.models import redaction as redacting
+from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
+from samehand.models.schema.scores import PostScore
+from samehand.streams.sqlite import Database, Tables, compact, transaction
 
-Queued = Alert | Verdict | Retraction | Reminder
-Addressed = tuple[str, Queued]  # with its sink's name
+Queued = Alert | Verdict | Retraction | Reminder | PostScore | Redaction
 
-HOUR = 3_600.0
+_HOUR = 3_600.0
 _MAX_HELD_AT_ONCE = 1_000
-
-# A subject is the keyed hash of an account's name, or of its name and a post's id.
-_SCHEMA = """
-CREATE TABLE positions (log TEXT PRIMARY KEY, position INTEGER NOT NULL);
-CREATE TABLE queue (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, sink TEXT NOT NULL, alert TEXT, time REAL NOT NULL,
-    due REAL NOT NULL DEFAULT 0, held INTEGER NOT NULL DEFAULT 0, content BLOB NOT NULL
-);
-CREATE INDEX queue_in_order ON queue (sink, held, number);
-CREATE INDEX queue_by_alert ON queue (sink, alert, held, number);
-CREATE TABLE named (
-    number INTEGER REFERENCES queue ON DELETE CASCADE, subject TEXT, PRIMARY KEY (number, subject)
-) WITHOUT ROWID;
-CREATE INDEX named_by_subject ON named (subject);
-CREATE TABLE sent (
-    sink TEXT, alert TEXT, revision INTEGER NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL,
-    account TEXT NOT NULL, watched TEXT NOT NULL, PRIMARY KEY (sink, alert)
-);
-CREATE INDEX sent_by_time ON sent (sink, time);
-CREATE TABLE told (
-    subject TEXT, sink TEXT, alert TEXT, PRIMARY KEY (subject, sink, alert)
-) WITHOUT ROWID;
-CREATE INDEX told_by_alert ON told (alert);
-CREATE TABLE health (sink TEXT PRIMARY KEY, delivered REAL, failure TEXT NOT NULL)
-"""
+_MAX_PENDING = 5_000  # so that a sink's progress fits in one Kafka record
+_SCORES = "scores"  # the end of that log's name, and what `told` has for a score's alert
 
 _NEXT = """
 SELECT number, time, content FROM queue AS this
@@ -52,12 +31,24 @@ WHERE sink = ?1 AND held = 0 AND due <= ?2 AND NOT EXISTS (
 ) ORDER BY number LIMIT 1
 """
 
+_encode = msgspec.msgpack.encode
 _decode: Callable[[bytes], Queued] = msgspec.msgpack.Decoder(Queued).decode
 
 
+class LogProgress(msgspec.Struct, frozen=True):
+    """Which of a log's messages a sink has: those after `since`, up to `begun`, but `pending`."""
+
+    since: int
+    begun: int
+    pending: tuple[tuple[int, float], ...]  # with the time queued, on which a message's id depends
+
+
+Progress = dict[str, LogProgress]  # by log
+
+
 @dataclass(frozen=True)
-class Parcel:
-    """One message, and the rows of the queue that it settles."""
+class Outgoing:
+    """One message, and the rows of the queue that it stands for."""
 
     sink: str
     numbers: Sequence[int]
@@ -65,164 +56,279 @@ class Parcel:
     content: Queued | HeldBack
 
 
+class _Place(NamedTuple):
+    """Whose queue a message is in, when it was put there, and where it comes from."""
+
+    sink: str
+    time: float
+    log: str
+    position: int
+
+
 class Outbox(Tables):
-    def __init__(self, path: Path, digest: Callable[[str], str]) -> None:
-        super().__init__(Database(path, _SCHEMA))
-        self._digest = digest
+    """The sinks' queues, and a record of what they hold, so that a redaction can follow it."""
+
+    def __init__(self, path: Path, ledger: LedgerView) -> None:
+        super().__init__(Database(path, SCHEMA))
+        self._digest = ledger.digest
+        self._is_erased = ledger.is_erased
+        self._has_remnants = True  # a crash may have come between an erasure and its compaction
 
     @transaction
-    def position(self, log: str) -> int:
-        return self.db.value("SELECT position FROM positions WHERE log = ?", log) or 0
+    def register(self, sinks: Sequence[str], logs: Sequence[str]) -> set[str]:
+        """Start new sinks from now. Return the others for which the logs must still be followed."""
+        query = "SELECT '' UNION SELECT sink FROM queue UNION SELECT sink FROM told"
+        others = {sink for (sink,) in self.sql.execute(query)} - set(sinks)
+        known = {sink for (sink,) in self.sql.execute("SELECT sink FROM positions")}
+        self.sql.executemany("DELETE FROM positions WHERE sink = ?", zip(known - {*sinks, *others}))
+        query = "INSERT OR IGNORE INTO positions VALUES (?1, ?2, ?3, ?3, ?3)"
+        for log in logs:
+            now = self._position("", log)
+            self.sql.executemany(query, [(sink, log, now) for sink in (*sinks, *others)])
+        return others
+
+    @transaction
+    def position(self, sink: str, log: str) -> int:
+        """Return how far the sink has read the log."""
+        return self._position(sink, log)
 
     @transaction
     def take_in(
-        self, items: Iterable[Addressed | Redaction], log: str, position: int, now: float
+        self,
+        sink: str,
+        log: str,
+        items: Iterable[tuple[int, Queued]],
+        end: int,
+        progress: LogProgress | None,
     ) -> None:
-        """The items and the position are stored together, so a crash loses neither."""
+        """Queue a page's items, given with their positions, and store where the page ends."""
+        begun, pending = (progress.begun, dict(progress.pending)) if progress else (0, {})
+        for position, item in items:
+            place = _Place(sink, pending.get(position) or time.time(), log, position)
+            is_delivered = position <= begun and position not in pending
+            if isinstance(item, Redaction):
+                retractions = self._redact(sink, log, item)
+                for retraction in () if is_delivered else retractions:
+                    self._add(place, retraction)
+                continue
+            if position <= begun:
+                self._note(sink, item, 0)
+            if is_delivered:
+                self._note_revision(sink, item)
+            else:
+                self._add(place, item)
+        query = "UPDATE positions SET position = ? WHERE sink = ? AND log = ?"
+        self.sql.execute(query, (end, sink, log))
+
+    @transaction
+    def track(self, sink: str, log: str, items: Iterable[Queued]) -> None:
+        """Note items that another console may send."""
         for item in items:
             if isinstance(item, Redaction):
-                self._redact(item, now)
+                self._redact(sink, log, item)
             else:
-                self._add(*item, now)
-        self.sql.execute("REPLACE INTO positions VALUES (?, ?)", (log, position))
+                self._note(sink, item, 0)
 
     @transaction
-    def next(self, sink: str, now: float) -> Parcel | None:
-        """The oldest message that is due, and waits on no other about the same alert."""
-        row = self.sql.execute(_NEXT, (sink, now)).fetchone()
-        return Parcel(sink, [row[0]], row[1], _decode(row[2])) if row else None
+    def progress(self, sink: str) -> Progress:
+        """Sum up what the sink has. Empty while messages wait that no log would give again."""
+        query = "SELECT log, since, begun FROM positions WHERE sink = ?"
+        logs = self.sql.execute(query, (sink,)).fetchall()
+        query = "SELECT log FROM queue WHERE sink = ? ORDER BY number LIMIT 1"
+        if self.db.value(query, sink) not in (None, *(log for log, *_ in logs)):
+            return {}
+        query = """SELECT position, min(time) FROM queue WHERE sink = ? AND log = ?
+            AND position <= ? GROUP BY position ORDER BY position LIMIT ?"""
+        progress = {}
+        for log, since, begun in logs:
+            pending = tuple(self.sql.execute(query, (sink, log, begun, _MAX_PENDING)))
+            is_cut = len(pending) == _MAX_PENDING
+            progress[log] = LogProgress(since, pending[-1][0] if is_cut else begun, pending)
+        return progress
 
     @transaction
-    def held_back(self, sink: str, now: float) -> Parcel | None:
+    def rewind(self, sink: str, progress: Progress) -> None:
+        """Empty the sink's queue, so that it is made again from the logs and this progress."""
+        self.sql.execute("DELETE FROM queue WHERE sink = ?", (sink,))
+        query = "UPDATE positions SET position = since, begun = since WHERE sink = ?"
+        self.sql.execute(query, (sink,))
+        query = "REPLACE INTO positions VALUES (?1, ?2, ?3, ?3, ?4)"
+        self.sql.executemany(query, [(sink, log, p.since, p.begun) for log, p in progress.items()])
+
+    @transaction
+    def note_standby(self, sink: str, standby: bool) -> None:
+        """Keep whether another console delivers to the sink, for the status page."""
+        query = """INSERT INTO health VALUES (?1, NULL, '', ?2)
+            ON CONFLICT DO UPDATE SET standby = ?2, failure = iif(?2, '', failure)"""
+        self.sql.execute(query, (sink, standby))
+
+    @transaction
+    def next(self, sink: str) -> Outgoing | None:
+        """Return the oldest message that is due, and waits on no other about the same alert."""
+        while row := self.sql.execute(_NEXT, (sink, time.time())).fetchone():
+            number, queued, data = row
+            # The ledger may know of an erasure before its redaction has come down the log.
+            if content := self._replace(number, _without_accounts(_decode(data), self._is_erased)):
+                return Outgoing(sink, [number], queued, content)
+        return None
+
+    @transaction
+    def held_back(self, sink: str) -> Outgoing | None:
+        """Return one message that stands for the alerts over the sink's hourly limit."""
         query = """SELECT number, time, content FROM queue
             WHERE sink = ? AND held = 1 AND due <= ? ORDER BY number LIMIT ?"""
-        rows = self.sql.execute(query, (sink, now, _MAX_HELD_AT_ONCE)).fetchall()
-        if not rows:
-            return None
-        alerts = (msgspec.msgpack.decode(row[2], type=Alert) for row in rows)
-        held = tuple(dict.fromkeys(Held(alert.id, alert.watched) for alert in alerts))
-        return Parcel(sink, [row[0] for row in rows], rows[-1][1], HeldBack(held))
+        rows = self.sql.execute(query, (sink, time.time(), _MAX_HELD_AT_ONCE)).fetchall()
+        alerts = (_without_accounts(_decode(row[2]), self._is_erased) for row in rows)
+        held = tuple({Held(a.id, a.watched): None for a in alerts if isinstance(a, Alert)})
+        return Outgoing(sink, [r[0] for r in rows], rows[-1][1], HeldBack(held)) if held else None
 
     @transaction
-    def begin(
-        self, parcel: Parcel, per_hour: int | None, now: float
-    ) -> Literal["send", "held", "needless"]:
-        """Notes what the sink learns before it is sent: an attempt that fails may yet arrive."""
-        sink, content = parcel.sink, parcel.content
-        if not self._is_current(parcel):
-            return "needless"
+    def begin(self, outgoing: Outgoing, per_hour: int | None) -> Literal["send", "held", "skip"]:
+        """Say whether to send a message, and note it first: an attempt that fails may arrive."""
+        sink, content, now = outgoing.sink, outgoing.content, time.time()
+        if not self._is_current(outgoing):
+            return "skip"
         if isinstance(content, Alert | Verdict):
+            alert = alert_id_of(content)
             query = "SELECT revision FROM sent WHERE sink = ? AND alert = ?"
-            sent = self.db.value(query, sink, alert_id_of(content))
+            sent = self.db.value(query, sink, alert)
             if _is_needless(content, sent):
-                self._remove(parcel.numbers)
-                return "needless"
-            if sent is None and per_hour and self._sent_since(sink, now - HOUR) >= per_hour:
-                self.sql.execute("UPDATE queue SET held = 1 WHERE number = ?", parcel.numbers)
+                self._remove(outgoing.numbers)
+                return "skip"
+            query = "SELECT count(*) FROM sent WHERE sink = ? AND time > ? AND alert != ?"
+            is_limited = per_hour and not sent and isinstance(content, Alert)
+            if is_limited and self.db.value(query, sink, now - _HOUR, alert) >= per_hour:
+                self.sql.execute("UPDATE queue SET held = 1 WHERE number = ?", outgoing.numbers)
                 return "held"
         self._note(sink, content, now)
+        query = """UPDATE positions SET begun = max(begun, queue.position) FROM queue
+            WHERE number = ? AND (positions.sink, positions.log) = (queue.sink, queue.log)"""
+        self.sql.executemany(query, zip(outgoing.numbers))
         return "send"
 
     @transaction
-    def settle(self, parcel: Parcel, now: float) -> None:
-        self._remove(parcel.numbers)
-        self.sql.execute("REPLACE INTO health VALUES (?, ?, '')", (parcel.sink, now))
-        if isinstance(alert := parcel.content, Alert):
-            query = "UPDATE sent SET revision = ? WHERE sink = ? AND alert = ?"
-            self.sql.execute(query, (alert.revision, parcel.sink, alert.id))
+    def finish(self, outgoing: Outgoing) -> None:
+        """Note that the sink has taken a message."""
+        self._remove(outgoing.numbers)
+        self._note_revision(outgoing.sink, outgoing.content)
+        self.sql.execute("REPLACE INTO health VALUES (?, ?, '', 0)", (outgoing.sink, time.time()))
+        if isinstance(content := outgoing.content, Retraction | Redaction):
+            self._has_remnants |= content.post_id is None
 
     @transaction
     def note_failure(self, sink: str, cause: str) -> None:
-        query = "INSERT INTO health VALUES (?1, NULL, ?2) ON CONFLICT DO UPDATE SET failure = ?2"
+        """Keep the cause of a failed attempt, for the status page."""
+        query = "INSERT INTO health VALUES (?1, NULL, ?2, 0) ON CONFLICT DO UPDATE SET failure = ?2"
         self.sql.execute(query, (sink, cause))
 
     @transaction
-    def put_off(self, parcel: Parcel, due: float) -> None:
+    def put_off(self, outgoing: Outgoing, due: float) -> None:
+        """Let other messages go first until this time."""
         query = "UPDATE queue SET due = ? WHERE number = ?"
-        self.sql.executemany(query, ((due, number) for number in parcel.numbers))
-
-    @transaction
-    def erase_from(self, parcel: Parcel, account: str) -> None:
-        for number in parcel.numbers:
-            self._redact_row(number, Redaction(account))
+        self.sql.executemany(query, ((due, number) for number in outgoing.numbers))
 
     @transaction
     def expire(self, cutoff: float) -> list[str]:
-        """Drops what was queued before the cutoff, and gives the sink of each."""
+        """Drop what was queued before the cutoff, and return the sink of each."""
         query = "DELETE FROM queue WHERE time < ? RETURNING sink"
-        return [sink for (sink,) in self.sql.execute(query, (cutoff,))]
+        sinks = [sink for (sink,) in self.sql.execute(query, (cutoff,))]
+        self._has_remnants |= bool(sinks)
+        return sinks
 
     @transaction
     def sizes(self) -> dict[str, int]:
+        """Count each sink's waiting messages."""
         return dict(self.sql.execute("SELECT sink, count(*) FROM queue GROUP BY sink"))
 
-    def _add(self, sink: str, content: Queued, now: float) -> None:
-        alert = None if isinstance(content, Reminder) else alert_id_of(content)
-        query = "INSERT INTO queue (sink, alert, time, content) VALUES (?, ?, ?, ?)"
-        row = (sink, alert, now, msgspec.msgpack.encode(content))
-        number = self.sql.execute(query, row).lastrowid
-        named = ((number, self._digest(name)) for name in names_in(content))
+    @transaction
+    def compact_after_erasure(self) -> None:
+        """Rewrite the file if its free space may hold an erased name."""
+        if self._has_remnants:
+            self._has_remnants = not compact(self.sql)
+
+    def _position(self, sink: str, log: str) -> int:
+        query = "SELECT position FROM positions WHERE sink = ? AND log = ?"
+        return self.db.value(query, sink, log) or 0
+
+    def _add(self, place: _Place, content: Queued) -> None:
+        alert = alert_id_of(content) if isinstance(content, Alert | Verdict | Retraction) else None
+        query = "INSERT INTO queue (sink, time, log, position, alert, content) VALUES (?,?,?,?,?,?)"
+        number = self.sql.execute(query, (*place, alert, _encode(content))).lastrowid
+        named = ((number, self._digest(name)) for name in _names_in(content))
         self.sql.executemany("INSERT INTO named VALUES (?, ?)", named)
+
+    def _replace(self, number: int, content: Queued | None) -> Queued | None:
+        if content is None:
+            self._remove([number])
+        else:
+            query = "UPDATE queue SET content = ?1 WHERE number = ?2 AND content != ?1"
+            self.sql.execute(query, (_encode(content), number))
+        return content
 
     def _remove(self, numbers: Sequence[int]) -> None:
         self.sql.executemany("DELETE FROM queue WHERE number = ?", zip(numbers))
 
-    def _is_current(self, parcel: Parcel) -> bool:
+    def _is_current(self, outgoing: Outgoing) -> bool:
         """False if a redaction has reached it since it was read."""
-        stored = [self._content(number) for number in parcel.numbers]
-        if isinstance(parcel.content, HeldBack):
+        query = "SELECT content FROM queue WHERE number = ?"
+        stored = [self.db.value(query, number) for number in outgoing.numbers]
+        if isinstance(outgoing.content, HeldBack):
             return None not in stored
-        # As bytes, since a score that is not a number would not equal itself.
-        return msgspec.msgpack.encode(stored) == msgspec.msgpack.encode([parcel.content])
+        return stored == [_encode(outgoing.content)]
 
-    def _content(self, number: int) -> Queued | None:
-        data = self.db.value("SELECT content FROM queue WHERE number = ?", number)
-        return None if data is None else _decode(data)
-
-    def _sent_since(self, sink: str, time: float) -> int:
-        query = "SELECT count(*) FROM sent WHERE sink = ? AND time > ?"
-        return int(self.db.value(query, sink, time))
-
-    def _note(self, sink: str, content: Queued | HeldBack, now: float) -> None:
-        alert = ""
+    def _note(self, sink: str, content: Queued | HeldBack, when: float) -> None:
+        """Record what the sink may hold. `when` counts towards its hourly limit."""
+        alert = _SCORES if isinstance(content, PostScore) else ""
+        subjects = set(map(self._digest, _names_in(content)))
         if isinstance(content, Alert):
-            alert = content.id
-            row = (sink, alert, now, content.kind, self._digest(content.account), content.watched)
-            self.sql.execute("INSERT OR IGNORE INTO sent VALUES (?, ?, 0, ?, ?, ?, ?)", row)
-        told = ((subject, sink, alert) for subject in self._subjects(content))
+            alert, quotes = content.id, redacting.quotes_in(content)
+            subjects.update(self._subject(Redaction(quote.account, quote.id)) for quote in quotes)
+            query = """INSERT INTO sent VALUES (?, ?, 0, ?, ?, ?, ?)
+                ON CONFLICT DO UPDATE SET time = max(time, excluded.time) WHERE revision = 0"""
+            row = (sink, alert, when, content.kind, self._digest(content.account), content.watched)
+            self.sql.execute(query, row)
+        told = ((subject, sink, alert) for subject in subjects)
         self.sql.executemany("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", told)
 
-    def _subjects(self, content: Queued | HeldBack) -> Iterator[str]:
-        yield from map(self._digest, names_in(content))
+    def _note_revision(self, sink: str, content: Queued | HeldBack) -> None:
         if isinstance(content, Alert):
-            for quote in content.posts + content.watched_posts:
-                yield self._subject(Redaction(quote.account, quote.id))
+            query = "UPDATE sent SET revision = max(revision, ?) WHERE sink = ? AND alert = ?"
+            self.sql.execute(query, (content.revision, sink, content.id))
 
     def _subject(self, of: Redaction) -> str:
         return self._digest(of.account if of.post_id is None else f"{of.account}\0{of.post_id}")
 
-    def _redact(self, redaction: Redaction, now: float) -> None:
-        query = "SELECT number FROM named WHERE subject = ?"
-        for (number,) in self.sql.execute(query, (self._digest(redaction.account),)).fetchall():
-            self._redact_row(number, redaction)
-        self._retract(redaction, now)
+    def _redact(self, sink: str, log: str, redaction: Redaction) -> Sequence[Queued]:
+        """Redact the sink's queue, and return the messages that take back what it has.
 
-    def _redact_row(self, number: int, redaction: Redaction) -> None:
-        content = self._content(number)
-        kept = _redacted(content, redaction)
-        if kept is not None:
-            query = "UPDATE queue SET content = ? WHERE number = ?"
-            self.sql.execute(query, (msgspec.msgpack.encode(kept), number))
-        else:
-            self._remove([number])
+        Scores and alerts each heed only their own log, which has its redactions in their order.
+        """
+        of_scores, account = log.endswith(_SCORES), self._digest(redaction.account)
+        self._has_remnants |= redaction.post_id is None
+        query = "SELECT number, content FROM named JOIN queue USING (number)"
+        rows = self.sql.execute(f"{query} WHERE subject = ? AND +sink = ?", (account, sink))
+        for number, data in rows.fetchall():
+            if isinstance(content := _decode(data), PostScore) == of_scores:
+                self._replace(number, _redacted(content, redaction))
+        if not of_scores:
+            return list(self._retractions(sink, redaction))
+        query = "SELECT 1 FROM told WHERE subject = ? AND sink = ? AND alert = ?"
+        return [redaction] if self.db.value(query, account, sink, _SCORES) else []
 
-    def _retract(self, redaction: Redaction, now: float) -> None:
+    def _retractions(self, sink: str, redaction: Redaction) -> Iterator[Retraction]:
         subject = self._subject(redaction)
-        query = """SELECT sink, alert, kind, account, watched
-            FROM told JOIN sent USING (sink, alert) WHERE subject = ?"""
-        for sink, alert, kind, account, watched in self.sql.execute(query, (subject,)).fetchall():
+        query = """SELECT alert, kind, account, watched
+            FROM told JOIN sent USING (sink, alert) WHERE subject = ? AND sink = ?"""
+        for alert, kind, account, watched in self.sql.execute(query, (subject, sink)).fetchall():
             whole = subject in (account, self._digest(watched))
-            retraction = Retraction(
+            # The receipt still needs the sink, but a repeat must find no alert to retract.
+            unlink = "UPDATE OR REPLACE told SET alert = '' WHERE sink = ? AND alert = ?"
+            if whole:  # its id would also confirm a guess at the erased name
+                self.sql.execute(unlink, (sink, alert))
+                self.sql.execute("DELETE FROM sent WHERE sink = ? AND alert = ?", (sink, alert))
+            else:
+                self.sql.execute(f"{unlink} AND subject = ?", (sink, alert, subject))
+            yield Retraction(
                 alert_id=alert,
                 kind=kind,
                 watched=watched,
@@ -230,22 +336,13 @@ class Outbox(Tables):
                 account=redaction.account,
                 post_id=redaction.post_id,
             )
-            self._add(sink, retraction, now)
-            if whole:
-                self.sql.execute("DELETE FROM sent WHERE sink = ? AND alert = ?", (sink, alert))
-                # An alert's id would confirm a guess at the erased name.
-                self.sql.execute("UPDATE OR REPLACE told SET alert = '' WHERE alert = ?", (alert,))
-        # The receipt still needs the sinks, but a repeat must find no alert to retract.
-        self.sql.execute("UPDATE OR REPLACE told SET alert = '' WHERE subject = ?", (subject,))
 
 
-def names_in(content: Queued | HeldBack) -> set[str]:
+def _names_in(content: Queued | HeldBack) -> set[str]:
     """The names whose erasure changes it. A retraction must go out even so."""
     match content:
-        case Alert():
-            return accounts_in(content)
-        case Verdict():
-            return {content.account, content.watched, *words_in(content.note)}
+        case Alert() | Verdict() | PostScore():
+            return redacting.names_in(content)
         case Reminder():
             return {content.watched}
         case HeldBack():
@@ -253,14 +350,16 @@ def names_in(content: Queued | HeldBack) -> set[str]:
     return set()
 
 
-def _redacted(content: Queued | None, redaction: Redaction) -> Queued | None:
-    if isinstance(content, Alert):
-        return redact(content, redaction)
-    if redaction.post_id is not None:
-        return content
-    if isinstance(content, Verdict) and redaction.account not in (content.account, content.watched):
-        return replace(content, note="")
-    return None
+def _without_accounts(content: Queued, is_gone: Callable[[str], bool]) -> Queued | None:
+    if isinstance(content, Alert | Verdict | PostScore):
+        return redacting.without_accounts(content, is_gone)
+    return None if any(map(is_gone, _names_in(content))) else content
+
+
+def _redacted(content: Queued, redaction: Redaction) -> Queued | None:
+    if isinstance(content, Alert | Verdict | PostScore):
+        return redacting.redact(content, redaction)
+    return content if redaction.post_id else None
 
 
 def _is_needless(content: Alert | Verdict, sent_revision: int | None) -> bool:

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 from samehand.connectors.sinks.base import Content, HeldBack, Message, Reminder, Retraction
 from samehand.display import counted, one_in, printable
-from samehand.models.schema.alerts import Alert, Verdict
+from samehand.models.schema.alerts import Alert, Redaction, Verdict
+from samehand.models.schema.scores import PostScore
 
-REMINDERS = {
+_REMINDERS = {
+    "expired": "has expired",
     "expiring": "is about to expire",
     "emptied": "has lost its posts",
     "drifted": "no longer writes as it did",
@@ -24,7 +26,7 @@ _Called = Callable[[str], str]  # from a name to the one that people know
 
 
 def shown_in(content: Content) -> set[str]:
-    """The names that its words show, whose handles would say more."""
+    """Return the names in a message's words, whose handles would say more."""
     match content:
         case Alert() | Verdict():
             return {content.account, content.watched}
@@ -36,6 +38,7 @@ def shown_in(content: Content) -> set[str]:
 
 
 def compose(content: Content, seconds: float, console: str, handles: Mapping[str, str]) -> Message:
+    """Give content its title, summary and link. `seconds` is when it was queued."""
     if isinstance(content, Alert) and content.handle:
         handles = {**handles, content.account: content.handle}
     title, summary, path = _words(content, lambda name: handles.get(name, name))
@@ -61,6 +64,12 @@ def _words(content: Content, called: _Called) -> tuple[str, str, str]:
             return *_held_back(content, called), "/alerts"
         case Reminder():
             return *_reminder(content, called), "/watchlist"
+        case PostScore():
+            summary = f"{one_in(content.stranger_rate)} strangers' posts would score this high."
+            return f"A post by {content.account} resembles {content.watched}", summary, "/watchlist"
+        case Redaction():
+            cause = "An account was erased" if content.post_id is None else "A post was deleted"
+            return cause, "Delete your copies of its scores.", "/watchlist"
 
 
 def _alert(alert: Alert, called: _Called) -> tuple[str, str]:
@@ -107,5 +116,9 @@ def _held_back(held: HeldBack, called: _Called) -> tuple[str, str]:
 def _reminder(reminder: Reminder, called: _Called) -> tuple[str, str]:
     summary = f"Its owner is {reminder.owner}."
     if reminder.expires is not None:
-        summary += f" It expires on {reminder.expires.astimezone(UTC):%Y-%m-%d at %H:%M} UTC."
-    return f"The watched author {called(reminder.watched)} {REMINDERS[reminder.cause]}", summary
+        date = f"{reminder.expires.astimezone(UTC):%Y-%m-%d at %H:%M} UTC"
+        if reminder.cause == "expired":
+            summary += f" It has raised no alert since {date}: `samehand watch renew` resumes it."
+        else:
+            summary += f" It expires on {date}."
+    return f"The watched author {called(reminder.watched)} {_REMINDERS[reminder.cause]}", summary

@@ -20,11 +20,5 @@ class PostScore(Struct, frozen=True, kw_only=True, tag="score"):
     account_score: float | None  # of the account's pooled evidence, as in an alert
     account_posts: int  # in that evidence
 
-    def is_removed_by(self, redaction: Redaction) -> bool:
-        """Says whether its post, its account or its watched author is what was removed."""
-        if redaction.post_id is None:
-            return redaction.account in (self.account, self.watched)
-        return (redaction.account, redaction.post_id) == (self.account, self.id)
-
 
 ScoreNotice = PostScore | Redaction

@@ -68,7 +68,7 @@ def check_ledger(api, shown):
 
     def acts(events):
         return {
-            (event["time"], event["actor"], event["action"], event["reason"], subject["digest"])
+            (event["time"], event["actor"], event["action"], event["detail"], subject["digest"])
             for event in events
             if event["action"] != "view"  # some came after the backup
             for subject in event["subjects"]

@@ -1,19 +1,23 @@
 import asyncio
 import functools
 import json
-from contextlib import ExitStack
+import re
+import sqlite3
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from samehand.delivery import courier, delivering, intake, sinks_told
+from samehand.delivery import delivering, read_up_to, running, sink_worker, sinks_told
+from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Redaction
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.ledger import Erasure, WatchEntry, put
 from samehand.models.schema.pages import Page
+from samehand.models.schema.scores import PostScore
 from samehand.settings import load
 from tests.disk import on_disk
 from tests.messages import NOW, alert, verdict
@@ -25,8 +29,8 @@ class Logs:
 
     def __init__(self):
         self.ledger = LedgerView(b"an invented key")
-        self.published, self.audited = [], []
-        self.taken_in = 0  # of those published
+        self.published, self.audited, self.scored = [], [], []
+        self.scores = functools.partial(self._follow, self.scored)
         self.notices = functools.partial(self._follow, self.published)
         self.audit = functools.partial(self._follow, self.audited)
 
@@ -35,8 +39,6 @@ class Logs:
             items = log[position : position + 2]
             position += len(items)
             yield Page(items, position, position == len(log))
-            if log is self.published:
-                self.taken_in = position
             await asyncio.sleep(0.005)
 
 
@@ -68,12 +70,18 @@ class Rig:
 
         async def life():
             async with asyncio.timeout(120), delivering(self.logs, self.settings, Console()):
-                while self.logs.taken_in < len(self.logs.published) or not until():  # noqa: ASYNC110
+                while not (self._has_read_all() and until()):  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
                 for _ in range(40):  # in turns of the loop, which a busy machine cannot cut short
                     await asyncio.sleep(0.005)
 
         asyncio.run(life())
+
+    def _has_read_all(self):
+        ends = {"notices": len(self.logs.published), "scores": len(self.logs.scored)}
+        with closing(sqlite3.connect(self.folder / "sinks" / "outbox.sqlite")) as outbox:
+            rows = outbox.execute("SELECT log, position FROM positions").fetchall()
+        return all(position >= ends.get(log, 0) for log, position in rows)
 
     def told(self, account):
         return asyncio.run(sinks_told(self.settings, self.logs.ledger.digest(account)))
@@ -84,9 +92,9 @@ class Rig:
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_WAIT", 0.02)
-    monkeypatch.setattr(courier, "IDLE_SECONDS", 0.02)
-    monkeypatch.setattr(intake, "TEND_SECONDS", 0.02)
+    monkeypatch.setattr(sink_worker, "FIRST_WAIT", 0.02)
+    monkeypatch.setattr(sink_worker, "IDLE_SECONDS", 0.02)
+    monkeypatch.setattr(running, "TIDY_SECONDS", 0.02)
     with ExitStack() as stack:
         yield Rig(tmp_path, stack)
 
@@ -117,12 +125,15 @@ def test_a_dead_sink_delays_no_other_and_catches_up_after_a_restart(rig):
     failing.status = lambda body: 200
     rig.run(until=lambda: len(failing.taken) == 3 and len(hung.taken) == 4)
     assert types(well) == ["alert", "alert", "verdict"]
-    assert failing.taken == well.taken == hung.taken[1:]
+    bodies = [
+        [body | {"message_id": ""} for body in one.taken[-3:]] for one in (hung, failing, well)
+    ]
+    assert bodies[0] == bodies[1] == bodies[2]
     assert hung.taken[0] == hung.taken[1]
 
 
 def test_a_rejected_message_steps_aside_and_its_verdict_waits_for_it(rig, monkeypatch):
-    monkeypatch.setattr(courier, "LONGEST_WAIT", 0.5)
+    monkeypatch.setattr(sink_worker, "LONGEST_WAIT", 0.5)
     sink = rig.sink("fussy")
     sink.status = lambda body: 400 if b"heron-2" in body and not sink.taken else 200
     rig.run(alert(), verdict(alert()), alert("heron-3"), until=lambda: len(sink.taken) == 3)
@@ -189,7 +200,7 @@ def test_a_note_goes_only_with_quotes_and_never_with_an_erased_name(rig):
     notes = ["both write well,,", "like Zebra-8", "like Zebra-9"]
     notices = [alert(), *(verdict(alert(), note=note) for note in notes), Redaction("zebra-9")]
     rig.run(*notices, until=lambda: len(full.taken + brief.taken) == 8)
-    assert [body["note"] for body in full.taken[1:]] == [notes[0], "", ""]
+    assert [body["note"] for body in full.taken[1:]] == [notes[0], *["like [erased]"] * 2]
     assert [body["note"] for body in brief.taken[1:]] == ["", "", ""]
 
 
@@ -225,3 +236,81 @@ def test_an_owner_is_reminded_of_an_expiring_entry(rig):
     rig.run(until=lambda: sink.taken)
     (body,) = map(json.loads, (request.body for request in sink.requests))
     assert (body["watched"], body["owner"], body["cause"]) == ("heron", "operator-1", "expiring")
+
+
+def test_an_expiry_is_told_though_the_service_was_down_for_the_warning(rig):
+    sink, now = rig.sink("bereaved"), datetime.now(UTC)
+    found = now - timedelta(days=10)  # by a worker, while the console was down too
+    for name, expires in {"heron": found - timedelta(1), "renewed": now + timedelta(30)}.items():
+        terms = {"owner": "operator-1", "reason": "spam", "added": NOW, "expires": expires}
+        rig.logs.ledger.apply([put(WatchEntry(name=name, accounts=(name,), **terms))])
+        subjects = (rig.logs.ledger.digest(name),)
+        rig.logs.audited += [
+            AuditEvent(actor=SERVICE, action="expire", subjects=subjects, time=found)
+        ]
+    rig.run(until=lambda: sink.taken)
+    assert [(body["watched"], body["cause"]) for body in sink.taken] == [("heron", "expired")]
+
+
+def test_no_scrap_of_an_erased_name_stays_once_the_sink_is_told(rig):
+    sink = rig.sink("thorough")
+    sink.status = lambda body: 503
+    leads = [alert(f"alias-{n}", f"author-{n % 7}-name", text="x" * (n * 7)) for n in range(150)]
+    rig.run(*leads, until=lambda: sink.requests)
+    sink.status = lambda body: 200
+    rig.run(until=lambda: len(sink.taken) == 150)
+    gone = [Redaction(f"author-{n}-name") for n in range(6)]
+    rig.run(*gone, until=lambda: len(sink.taken) == 150 + 129)
+    assert set(re.findall(rb"author-\d-name", rig.on_disk())) == {b"author-6-name"}
+
+
+def test_a_sink_that_is_taken_out_misses_no_retraction_and_gets_no_backlog(rig):
+    sink = rig.sink("absent")
+    rig.run(alert(), until=lambda: sink.taken)
+    tables, rig.tables = rig.tables, []
+    rig.run(alert("heron-3"), Redaction("heron-2"), until=lambda: True)
+    rig.tables = tables
+    rig.run(until=lambda: len(sink.taken) == 2)
+    assert types(sink) == ["alert", "retraction"]
+
+
+def test_the_log_may_be_trimmed_up_to_where_every_queue_has_read(rig):
+    rig.logs.scored += [Redaction("heron-9")]
+    rig.run(alert(), alert("heron-3"), until=lambda: True)
+    assert asyncio.run(read_up_to(rig.settings)) == 1
+
+
+def score(account, post="p1"):
+    measures = {"score": 2.0, "opinions": {"linear": 3.0}, "stranger_rate": 0.01}
+    pooled = {"account_score": 1.5, "account_posts": 3}
+    return PostScore(id=post, account=account, time=NOW, watched="heron", **measures, **pooled)
+
+
+@pytest.mark.parametrize("format_", ["json", "ecs", "ocsf"])
+def test_scores_go_only_to_a_sink_that_asks(rig, format_):
+    keen, other = rig.sink("keen", scores=True, format=format_), rig.sink("other")
+    with pytest.raises(UserError, match="set `score_threshold`"):
+        rig.run(until=lambda: True)
+    rig.more["score_threshold"] = 1
+    rig.logs.scored += [score("heron-2")]
+    rig.run(until=lambda: keen.taken)
+    assert b'"stranger_rate":0.01' in keen.requests[0].body
+    assert not other.requests
+
+
+def test_a_redaction_reaches_queued_scores_and_follows_those_that_went_out(rig):
+    sink = rig.sink("scored", scores=True)
+    rig.more["score_threshold"] = 1
+    rig.logs.scored += [score("heron-2"), score("heron-2", "p2"), score("heron-3")]
+    rig.logs.scored += [Redaction("heron-3"), Redaction("heron-2", "p2")]
+    rig.run(until=lambda: sink.taken)
+    assert [(body["account"], body["id"]) for body in sink.taken] == [("heron-2", "p1")]
+    assert rig.told("heron-2") == ["scored"]
+
+    rig.logs.scored += [Redaction("heron-2", "p1"), Redaction("stranger"), Redaction("heron-2")]
+    rig.run(until=lambda: len(sink.taken) == 3)
+    assert [(body["type"], body["account"], body["post_id"]) for body in sink.taken[1:]] == [
+        ("redaction", "heron-2", "p1"),
+        ("redaction", "heron-2", None),
+    ]
+    assert b"heron" not in rig.on_disk()
