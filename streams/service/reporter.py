@@ -72,7 +72,8 @@ class Reporter:
         for partition in worker.partitions.values():
             self.count(partition)
         backend.report(own := self._status(detector))
-        authors = ModelAuthors(worker.name, detector.authors if detector else ())
+        learned = (detector.authors, tuple(sorted(detector.uncalibrated))) if detector else ((), ())
+        authors = ModelAuthors(worker.name, *learned)
         if authors not in backend.registry.all(ModelAuthors):
             backend.report(authors)
         status = backend.status()

@@ -87,6 +87,18 @@ def test_an_author_of_templates_and_a_feed_of_repeats_are_reported(tmp_path):
         until(lambda: "posts_skipped" in reasons(service))
 
 
+def test_an_author_in_a_language_that_no_stranger_writes_is_not_ready(tmp_path):
+    greek = {ord("a") + n: 0x3B1 + n for n in range(25)}
+    posts = invented.Writer(9).posts("lone", 60)
+    posts = [replace(post, text=post.text.lower().translate(greek)) for post in posts]
+    with client(load(None, {"state": str(tmp_path)})) as service:
+        service.watch("watched-0", "lone")
+        service.submit(as_history(posts + invented.history(authors=1)))
+        until(lambda: service.is_scoring("watched-0"))
+        assert service.status().authors["lone"].readiness == "needs background"
+        assert "authors_not_ready" in reasons(service)
+
+
 def test_the_embedded_service_reports_a_backlog_in_its_source_and_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(problems, "_BACKLOG_SECONDS", 0.5)
     posts, feed = invented.feed(0, 30), SimpleNamespace(state="flooding")
