@@ -17,7 +17,7 @@ from samehand.connectors.kafka.envelopes import Envelope, pack
 from samehand.connectors.kafka.topics import Extent, TopicNames
 from samehand.connectors.sources.base import Batch, Position
 from samehand.models.errors import UserError
-from samehand.models.records import Post, Record, Skipped
+from samehand.models.records import Record, Skipped
 from samehand.models.schema.alerts import Alert, Notice, Redaction, Verdict
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
@@ -117,11 +117,7 @@ class KafkaBackend(Backend):
         await _patiently(self.announce_scores([n for n in notices if isinstance(n, Redaction)]))
 
     @override
-    async def kept_posts(self, account: str) -> list[Post]:
-        return []  # they are with the workers
-
     async def ask(self, query: Query) -> Answers:
-        """Asks the workers about the accounts that they hold."""
         return await queries.ask(self, query)
 
     @override
@@ -344,7 +340,7 @@ async def open_kafka(
 
 async def _prepare(settings: StreamSettings, partitions: int | None) -> TopicNames:
     kafka = msgspec.structs.replace(settings.kafka, partitions=partitions)
-    scores = getattr(settings, "score_threshold", None) is not None
+    scores = settings.score_threshold is not None
     return await asyncio.to_thread(topics.prepare, kafka, settings.retention_days, scores)
 
 

@@ -58,6 +58,7 @@ class Changelog:
         self._shipped = state_records.shipped_metadata(state)
         self._last = state_records.token_of(self._shipped.get(TOKEN))
         self._rebuilt_from = self._last.rebuilt_from if self._last else 0.0
+        self._ledger_base = self._last.ledger_base if self._last else survey.ledger_base
 
     def prepare(self, samples: Sequence[Change], rows: Sequence[Row]) -> Transaction | None:
         """Stamps the state with a new commit token, or returns None if nothing has changed.
@@ -105,6 +106,13 @@ class Changelog:
         await self.ship(Transaction([*(dict.fromkeys(stale) | dict(metadata)).items()]))
         self.state.commit()  # only now, so that a failure leaves the folder as it was
 
+    async def reconcile(self) -> None:
+        """Makes the state and the ledger's samples each take back what it has lost of the other."""
+        await self.commit((), await recovery.reseed(self._survey, self.state))
+        if self._ledger_base != self._survey.ledger_base:
+            self._ledger_base = self._survey.ledger_base
+            await self.commit(*recovery.resample(self._survey, self.state))
+
     def _stamp(self, samples: Sequence[Change], rows: Sequence[Row]) -> Transaction:
         backend, before = self._backend, self._shipped
         token = CommitToken(
@@ -113,9 +121,9 @@ class Changelog:
             generation=self._survey.generation,
             rebuilt_from=self._rebuilt_from,
             deployment=self._survey.deployment,
-            posts_base=backend.metadata.bases[backend.topics.posts],
+            posts_base=self._survey.posts_base,
             last_position=int(before[POSITION]) if POSITION in before else None,
-            ledger_base=backend.metadata.bases[backend.topics.ledger],
+            ledger_base=self._ledger_base,
             ledger_offset=backend.ledger_position,
         )
         self.state.set(TOKEN, token)
@@ -143,7 +151,7 @@ async def take_over(backend: KafkaBackend, number: int, folder: Path) -> AsyncIt
                 await changelog.republish()
             elif survey.has_lost_posts(last, state.get(POSITION, 0)):
                 state.set(POSITION, survey.posts_start)
-            await changelog.commit((), await recovery.reseed(survey, state))
+            await changelog.reconcile()
             yield changelog
 
 

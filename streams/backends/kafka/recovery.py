@@ -17,6 +17,7 @@ from samehand.connectors.kafka.envelopes import partition_of
 from samehand.connectors.kafka.topics import Extent
 from samehand.models.errors import UserError
 from samehand.models.records import Post
+from samehand.models.schema.ledger import Change
 from samehand.models.schema.pages import Page
 from samehand.streams.backends.kafka import state_records
 from samehand.streams.backends.kafka.backend import KafkaBackend
@@ -28,7 +29,7 @@ from samehand.streams.backends.kafka.state_records import (
 )
 from samehand.streams.stages.featurise import MicroBatch, featurise
 from samehand.streams.stages.ingest import Ingester
-from samehand.streams.stages.sample import Sampler
+from samehand.streams.stages.sample import COHORT_STEP, Sampler
 from samehand.streams.state.accounts import Accounts
 from samehand.streams.state.store import Row, State, has_state
 
@@ -56,6 +57,8 @@ class Survey:
         self.start, self.end = changelog.starts[number], changelog.ends[number]
         self.generation = f"{changelog.id}/{self.start}"
         self.deployment = topics.state, backend.metadata.key_check
+        self.posts_base = backend.metadata.bases[topics.posts]
+        self.ledger_base = backend.metadata.bases[topics.ledger]
         self.posts_start = extents[topics.posts].starts[number]
         self.ledger_end = extents[topics.ledger].ends[0]
         self._posts_end = extents[topics.posts].ends[number]
@@ -116,15 +119,14 @@ class Survey:
 
     async def require_ledger(self, commit: CommitToken | None) -> None:
         """Stops the process if the ledger is now shorter than this commit saw it."""
-        backend, ledger = self.backend, self.backend.topics.ledger
-        is_same_ledger = commit and commit.ledger_base == backend.metadata.bases[ledger]
+        is_same_ledger = commit and commit.ledger_base == self.ledger_base
         if commit and is_same_ledger and commit.ledger_offset > self.ledger_end:
-            await backend.stop({ledger: "lost its newest records"}, trust_view=False)
+            lost = {self.backend.topics.ledger: "lost its newest records"}
+            await self.backend.stop(lost, trust_view=False)
 
     def has_lost_posts(self, commit: CommitToken | None, position: int) -> bool:
         """Says whether a commit's position is in a posts topic that has since been lost."""
-        base = self.backend.metadata.bases[self.backend.topics.posts]
-        return bool(commit and commit.posts_base != base) or position > self._posts_end
+        return bool(commit and commit.posts_base != self.posts_base) or position > self._posts_end
 
     def position_after_loss(self, commit: CommitToken | None, position: int) -> int:
         """Returns where in the posts topic a republished state resumes."""
@@ -195,6 +197,27 @@ async def reseed(survey: Survey, state: State) -> list[Row]:
     ingester.ingest(MicroBatch(featurise(posts, None)), int(time.time()))
     accounts.flush()
     return accounts.take_journal()
+
+
+def resample(survey: Survey, state: State) -> tuple[list[Change], list[Row]]:
+    """Offers every account to the samples again, for a ledger that was lost.
+
+    It also renews samples that came from a backup, which may hold posts deleted since.
+    """
+    ledger, accounts = survey.backend.ledger, Accounts(state, journal=True)
+    sampler = Sampler(accounts, ledger)
+    for names in accounts.names():
+        accounts.trim()
+        for account in accounts.get_all(names):
+            if account.name in ledger.samples:
+                sampler.note_change(account.name)
+            if account.kept > account.count:
+                sampler.note_history(account)
+            if account.count >= COHORT_STEP:
+                sampler.note_milestone(account.name, account.count, account.first_seen)
+    changes = sampler.share()
+    accounts.flush()
+    return changes, accounts.take_journal()
 
 
 def _missing_posts(survey: Survey, state: State) -> list[Post]:

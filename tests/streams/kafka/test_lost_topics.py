@@ -17,6 +17,7 @@ from samehand.connectors.kafka import clients, topics
 from samehand.connectors.kafka.clients import Producer, ProducerRecord
 from samehand.connectors.sources.base import Batch
 from samehand.models.errors import UserError
+from samehand.models.records import Delete
 from samehand.models.schema.alerts import Redaction
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
@@ -24,6 +25,7 @@ from samehand.operations.archive import so_far
 from samehand.settings import load
 from samehand.streams.backends.kafka.backend import open_kafka
 from samehand.streams.backends.kafka.changelog import republish_folders, take_over
+from samehand.streams.state.account import Account
 from samehand.streams.state.store import HEAD, Row
 from tests.invented import Writer
 from tests.servers.service import client, entry, settings_file, until
@@ -100,7 +102,7 @@ def site(kafka, tmp_path):
 
 
 def head(name):
-    return Row(name, HEAD, name.encode() or b"-", [], 5)
+    return Row(name, HEAD, pack(Account(name, 5)), [], 5)
 
 
 async def watch_and_forget(backend):
@@ -167,6 +169,24 @@ def test_a_lost_ledger_stops_the_start_until_it_is_restored(broker, site):
         ledger = site.run().ledger
         assert ledger.entries.keys() == authors
         assert ledger.is_erased("gone")
+
+
+def test_workers_give_a_lost_ledger_its_samples_back_without_posts_deleted_since(broker, site):
+    live = Writer(1).posts("live", 10)
+    with client(site.settings, workers=1) as service:
+        service.watch("ann")
+        service.submit([*Writer(0).posts("ann", 12), *Writer(2).posts("old", 20, history=True)])
+        service.submit(live)
+        until(lambda: len(service.ledger.samples) == 3, "the samples")
+        site.command("backup", site.folder / "saved.gz")
+        service.submit([Delete(live[0].id, "live"), *Writer(3).posts("later", 10)])
+        until(lambda: "later" in service.ledger.samples, "a later sample")
+        before = {name: one.posts for name, one in service.ledger.samples.items()}
+    assert live[0] not in before["live"]
+    broker.delete(site.topics.ledger)
+    site.command("restore", site.folder / "saved.gz")
+    site.rows("empty")
+    assert {name: one.posts for name, one in site.run().ledger.samples.items()} == before
 
 
 def test_a_ledger_shorter_than_a_worker_saw_it_is_refused(site):
