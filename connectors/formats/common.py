@@ -1,9 +1,8 @@
-"""What the formats share: reading fields, skipping bad input, and vetting every record."""
+"""What the formats share: skipping bad input, and vetting every record."""
 
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import Any, TypeVar
 
 import mmh3
@@ -108,35 +107,6 @@ def gather(
             else:
                 chunk.records.append(vetted)
     return chunk
-
-
-def value_at(value: Any, *path: str) -> Any:
-    """Follow keys and list indices into JSON. Return None where the path ends early."""
-    for step in path:
-        if isinstance(value, dict):
-            value = value.get(step)
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            return None
-    return value
-
-
-def text_at(value: Any, paths: str) -> str:
-    """Return the first text or whole number at these paths, such as "id_str user.id", or ""."""
-    if not isinstance(value, dict):
-        raise Unreadable("malformed record", "not a JSON object")
-    for key, *rest in _split(paths):
-        if key in value and (found := value_at(value[key], *rest)) not in (None, ""):
-            if type(found) not in (str, int):
-                raise Unreadable("malformed record", f"{'.'.join([key, *rest])} is not text")
-            return str(found)
-    return ""
-
-
-@cache
-def _split(paths: str) -> list[list[str]]:
-    return [path.split(".") for path in paths.split()]
 
 
 def quoted(value: object) -> str:

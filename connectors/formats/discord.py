@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from samehand.connectors.formats.common import Outcome, each, text_at, unused
+from samehand.connectors.formats.common import Outcome, each, unused
 from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import text_at
 from samehand.models.records import Post
 
 _QUOTATION = re.compile(r"^>>> (?s:.*)|^> .*\n?", re.MULTILINE)

@@ -10,8 +10,9 @@ import mmh3
 import msgspec
 from msgspec import Struct, field
 
-from samehand.connectors.formats.common import Outcome, Unreadable, credible, text_at, unused
+from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import text_at
 from samehand.models.records import Delete, Edit, Erase, Post
 
 POSTS = "app.bsky.feed.post"

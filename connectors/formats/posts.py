@@ -16,9 +16,9 @@ from samehand.connectors.formats.common import (
     latest_time,
     quoted,
     unused,
-    value_at,
 )
 from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import value_at
 from samehand.models.records import MAX_NAME_CHARS, MAX_TEXT_CHARS, Delete, Edit, Erase, Post
 
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from samehand.connectors.formats.common import Outcome, Unreadable, each, text_at, unused, value_at
+from samehand.connectors.formats.common import Outcome, Unreadable, each, unused
 from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import text_at, value_at
 from samehand.models.records import Post
 
 _CHAT_LISTS = ("chats", "left_chats")

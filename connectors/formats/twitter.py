@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from samehand.connectors.formats.common import Outcome, Unreadable, each, text_at, unescape, unused
+from samehand.connectors.formats.common import Outcome, Unreadable, each, unescape, unused
 from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import text_at
 from samehand.models.records import Delete, Edit, Erase, Post
 
 # The keys of what a stream sends beside tweets.
@@ -51,7 +52,9 @@ def convert(value: dict[str, Any]) -> Iterable[Outcome]:
     users = msgspec.convert(value["includes"], _Lists).users if "includes" in value else ()
     names = {text_at(user, "id"): text_at(user, "username") for user in users}
     data = value.get("data", value)
-    return each(data if isinstance(data, list) else [data], lambda one: [_outcome(one, names)])
+    if isinstance(data, list):
+        return each(data, lambda one: [_outcome(one, names)])
+    return [_outcome(data, names)]
 
 
 def _outcome(value: Any, names: Mapping[str, str]) -> Outcome:
@@ -69,8 +72,8 @@ def _outcome(value: Any, names: Mapping[str, str]) -> Outcome:
 
 def _from_tweet(tweet: dict[str, Any], key: str, names: Mapping[str, str]) -> Outcome:
     text, lists = unescape(_whole_text(tweet)), msgspec.convert(tweet, _Lists)
-    retweets = any(text_at(other, "type") == "retweeted" for other in lists.referenced_tweets)
-    if retweets or tweet.get("retweeted_status") or text.startswith("RT @"):
+    references = [text_at(other, "type") for other in lists.referenced_tweets]
+    if "retweeted" in references or tweet.get("retweeted_status") or text.startswith("RT @"):
         return unused("repost")
     user_id = text_at(tweet, "user.id author.id author_id")
     name = text_at(tweet, "user.screen_name user.username author.username") or names.get(user_id)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from samehand.connectors.formats import twitter
-from samehand.connectors.formats.common import Outcome, Unreadable, text_at
+from samehand.connectors.formats.common import Outcome, Unreadable
+from samehand.connectors.formats.fields import text_at
 
 _LEADING_MENTIONS = re.compile(r"^(@\w+ )*")
 _OPENING_CHARS = 12

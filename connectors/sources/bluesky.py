@@ -1,6 +1,8 @@
 """Every public post on Bluesky, through Jetstream."""
 
+import asyncio
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -67,9 +69,9 @@ class BlueskySource(StreamSource):
         self._client = HttpClient(stall_seconds)
         self._cursor = cursor = msgspec.convert(position or {}, _Cursor)
         self._started = time.time()
-        self._hosts = [address(host) for host in hosts]  # turned so that the last is in use
-        while URL(cursor.host) in self._hosts[1:] and self._hosts[0] != URL(cursor.host):
-            self._hosts.append(self._hosts.pop(0))
+        self._hosts = deque(map(address, hosts))  # in the order in which to try them next
+        with suppress(ValueError):
+            self._hosts.rotate(-list(map(str, self._hosts)).index(cursor.host))
         self._reached = {cursor.host: _Reached(cursor.seq, cursor.seq_time)}
         self._host = ""
         self._awaited_seq: int | None = None
@@ -88,7 +90,7 @@ class BlueskySource(StreamSource):
 
     @override
     async def _connect(self) -> Socket:
-        self._hosts.append(host := self._hosts.pop(0))
+        self._hosts.append(host := self._hosts.popleft())
         self._host, self._first, self._is_early = str(host), 0.0, True
         if self._cursor.time and time.time() - self._cursor.time > _REPLAY_HOURS * 3_600:
             self._health.lost(f"posts and deletes over {_REPLAY_HOURS} hours old are past replay")
@@ -165,8 +167,9 @@ class BlueskySource(StreamSource):
         self._reached[host] = _Reached(event.seq, seen, self._first)
         cursor.host, cursor.seq, cursor.seq_time = host, event.seq, seen
         self._is_early = self._is_early and seen < self._since
-        # An event dated far ahead must not take the cursor past posts still to come.
-        if not self._is_early and cursor.time < seen < time.time() + _CLOCK_SKEW_SECONDS:
+        if self._is_early:
+            self._saw_post()  # reading through an early start is no stall
+        elif cursor.time < seen < time.time() + _CLOCK_SKEW_SECONDS:  # or posts would be passed
             cursor.time = seen
         return not self._is_early
 
@@ -178,13 +181,13 @@ class BlueskySource(StreamSource):
     @override
     async def _has_missed_posts(self) -> bool:
         for host in self._hosts:
-            with suppress(HostError):
+            with suppress(HostError, TimeoutError):
                 socket, _ = await self._resume(host)
                 try:
-                    # A replay that starts early is read through, however long it takes.
-                    while frames := await socket.frames(self._stall / 3):
-                        if any(map(self._was_missed, frames)):
-                            return True
+                    async with asyncio.timeout(10 * self._stall):  # time to pass an early start
+                        while frames := await socket.frames(self._stall / 3):
+                            if any(map(self._was_missed, frames)):
+                                return True
                     return False
                 finally:
                     await socket.close()

@@ -9,8 +9,9 @@ from urllib.parse import unquote
 from msgspec import Struct
 from typing_extensions import override
 
-from samehand.connectors.formats.common import Outcome, gather, text_at
+from samehand.connectors.formats.common import Outcome, gather
 from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import text_at
 from samehand.connectors.formats.jetstream import profile_url, read_post
 from samehand.connectors.sources.accounts import AccountLookup, Profile
 from samehand.connectors.sources.addresses import address

@@ -62,11 +62,11 @@ class _FollowedFile:
         except OSError as error:
             self._wait_out(error)
             return None
-        self._health.connected = not self._tail.is_gone
         if self._tail.is_gone:
             self._health.warn("file", f"{self._path} was deleted or moved; waiting for it")
         else:
             self._health.clear("file")
+        self._health.connected = not self._tail.is_gone
         if found is None:
             return None
         self._health.heard()
@@ -97,4 +97,4 @@ class _FollowedFile:
             advice = ". For a source, that is `fields`, `date_order` or `encoding` in its table."
             raise UserError(cause + (advice if "--" in cause else ""))
         if ambiguous:
-            self._health.warn("ambiguous", f"lines of {self._path} are skipped as ambiguous")
+            self._health.lost(f"lines of {self._path} were skipped: set `fields` or `date_order`")

@@ -7,7 +7,7 @@ import structlog
 
 from samehand.connectors.sources.base import Status
 
-LOSS_SHOWN_SECONDS = 3_600.0
+_LOSS_SHOWN_SECONDS = 3_600.0
 
 _log = structlog.get_logger()
 
@@ -32,11 +32,12 @@ class Health:
         """Note that input has just arrived."""
         self._last_event = time.time()
 
-    def warn(self, topic: str, text: str) -> None:
-        """Show a warning until its topic is cleared."""
-        if self._warnings.get(topic) != (text, math.inf):
+    def warn(self, topic: str, text: str, seconds: float = math.inf) -> None:
+        """Show a warning for so long, or until its topic is cleared."""
+        shown, until = self._warnings.get(topic, ("", 0.0))
+        if shown != text or until < time.monotonic():
             _log.warning(text, source=self._source)
-            self._warnings[topic] = (text, math.inf)
+        self._warnings[topic] = (text, time.monotonic() + seconds)
 
     def clear(self, topic: str) -> None:
         """Withdraw the topic's warning."""
@@ -44,5 +45,4 @@ class Health:
 
     def lost(self, text: str) -> None:
         """Warn for an hour that input was missed. Nothing can mend that, so nothing clears it."""
-        _log.warning(text, source=self._source)
-        self._warnings["loss"] = (text, time.monotonic() + LOSS_SHOWN_SECONDS)
+        self.warn("loss", text, _LOSS_SHOWN_SECONDS)

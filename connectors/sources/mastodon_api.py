@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from samehand.connectors.formats.common import value_at
+from samehand.connectors.formats.fields import value_at
 from samehand.connectors.formats.mastodon import MastodonAccount, Server
 from samehand.connectors.sources.addresses import address, is_private
 from samehand.connectors.sources.base import HostError, Secret

@@ -178,6 +178,19 @@ def test_a_slow_consumer_loses_nothing_and_is_not_taken_for_a_stall(bluesky):
     assert bluesky.connections == 1
 
 
+def test_a_backlog_waits_on_the_host_once_the_buffer_is_full(bluesky, monkeypatch):
+    monkeypatch.setattr(websocket, "_MAX_BUFFERED_BYTES", 10_000)
+    texts = [f"{number} {'x' * 2000}" for number in range(100)]
+    bluesky.publish(*posts(*texts))
+    with Reader(bluesky.table()) as reader:
+        reader.take(1)
+        reader.pause(0.2)
+        reader.take(len(reader.records) + 1)
+        assert len(reader.records) <= 10
+        reader.take(100)
+    assert reader.texts == texts
+
+
 def test_retries_slow_down(bluesky):
     bluesky.refuse("subscribe", 503, {"error": "ServiceUnavailable"}, times=1000)
     with Reader(bluesky.table(stall_seconds=0.6)) as reader:
@@ -250,7 +263,7 @@ def test_what_v2_sends_before_a_time_cursor_is_dropped(bluesky, path, resumes):
     assert reader.texts == ["new", "overtaken"]
 
 
-def test_the_stall_check_reads_through_an_early_start_however_slow(bluesky, monkeypatch):
+def test_the_stall_check_reads_through_an_early_start_however_many_batches(bluesky, monkeypatch):
     frames = websocket.Socket.frames
 
     async def slowly(socket, wait):

@@ -199,6 +199,15 @@ def test_a_file_that_needs_a_setting_is_refused_at_the_start(path, content, caus
         read(path, 1)
 
 
+def test_an_ambiguous_line_later_on_is_warned_of_with_its_remedy(path):
+    append(path, lines("a"))
+    with follow(path) as reader:
+        reader.take(1)
+        append(path, b'{"account": "a", "text": "b", "date": "03/04/2024"}\n' + lines("c"))
+        reader.take(2)
+        assert "date_order" in reader.status.warning
+
+
 def test_a_folder_is_refused(tmp_path):
     with pytest.raises(UserError, match="is a folder"):
         read(tmp_path, 1)
