@@ -40,7 +40,7 @@ def _harmless(logger: Any, method: str, event: EventDict) -> EventDict:
 
 
 def configure() -> None:
-    """Tracebacks show no local variables, which may hold secrets or posts."""
+    """Set up logging. Tracebacks show no local variables, which may hold secrets or posts."""
     shared: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("iso"),

@@ -9,7 +9,7 @@ from samehand.display import printable
 
 @contextmanager
 def progress(title: str, total: int | None = None) -> Iterator[Callable[[int, str], None]]:
-    """Gives a function that takes how much is done, and a note to show beside it."""
+    """Show a progress bar. Yields a function that takes how much is done, and a note."""
     if not sys.stderr.isatty():
         yield lambda done, note: None
         return

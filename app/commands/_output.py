@@ -8,6 +8,7 @@ from samehand.models.errors import UserError
 
 
 def check_output(option: str, path: Path, inputs: Sequence[str]) -> None:
+    """Raise `UserError` if the option's file is also an input, or cannot be written."""
     if path.exists() and any(path.samefile(name) for name in inputs if name != "-"):
         raise UserError(f"{option} would overwrite {path}, which is also an input.")
     is_new = not os.path.lexists(path)

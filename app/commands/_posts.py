@@ -18,20 +18,21 @@ POSTS_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
 
 def positive(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    """Parse an option's value as a finite number above zero."""
     if text is not None and not 0 < click.FLOAT(text) < math.inf:
         raise click.BadParameter(f"{text!r} is not a number above zero")
     return None if text is None else float(text)
 
 
 def read_accounts(sources: Sequence[str], reading: ReadOptions) -> dict[str, list[Post]]:
-    """Each account's posts in time order."""
+    """Read files into each account's posts, in time order."""
     from samehand.models.evaluation.trial import by_account
 
     return by_account(read_posts(sources, reading))
 
 
 def read_posts(sources: Sequence[str], reading: ReadOptions) -> list[Post]:
-    """In the files' order, once edits, deletes and erasures are applied."""
+    """Read the files' posts in order, and apply their edits, deletes and erasures."""
     from samehand.summary import Summary
 
     records: list[Record] = []
@@ -70,12 +71,13 @@ def _standing(records: Iterable[Record]) -> list[Post]:
 
 @contextmanager
 def steps(title: str) -> Iterator[Callable[[str], None]]:
-    """Progress through work that names each of its steps."""
+    """Show progress through work. Yields a function that takes the name of each step."""
     with progress(title) as update:
         yield lambda note: update(0, note)
 
 
 def write(result: object, sections: Iterable[Section], as_json: bool) -> None:
+    """Print a result as JSON, or its sections as tables."""
     if as_json:
         write_json([result])
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def save_privately(pieces: Iterable[bytes], path: Path) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
+    """Write a file that appears whole or not at all, and that only its owner can read."""
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".samehand-")
     try:
         with os.fdopen(handle, "wb") as draft:

@@ -10,11 +10,12 @@ from samehand.commands._client import json_option
 from samehand.commands._posts import POSTS_FILE, read_accounts, steps, write
 from samehand.commands._reading import read_options
 from samehand.commands._settings import settings_options
-from samehand.connectors.files import ReadOptions, respell
+from samehand.connectors.files import ReadOptions
 from samehand.console.client import connect
 from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
+from samehand.models.names import NameIndex
 from samehand.models.records import Post
 from samehand.reports.likeness import comparison_sections
 from samehand.settings import Settings
@@ -73,10 +74,11 @@ def _from_files(a: str, b: str, background: Accounts, reading: ReadOptions) -> C
 
 def _side(name: str, background: Accounts, reading: ReadOptions) -> Sequence[Post]:
     if not _is_file(name):
-        (account,) = respell([name], background)
-        if account not in background:
-            raise UserError(f"{name!r} is neither a file nor an account in the background.")
-        return background[account]
+        found = NameIndex(background).resolve(name).unambiguous()
+        if not found.is_held:
+            problem = f"{name!r} is neither a file nor an account in the background."
+            raise UserError(problem + found.suggestion)
+        return background[found.account]
     if name in background:
         raise UserError(f"{name!r} is both a file and an account. For the file, write ./{name}.")
     accounts = read_accounts([name], reading)

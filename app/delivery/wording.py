@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from samehand.connectors.sinks.base import Content, HeldBack, Message, Reminder, Retraction
-from samehand.display import counted, one_in, printable
+from samehand.display import VERBS, counted, evidence_of, one_in, printable
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
 from samehand.models.schema.scores import PostScore
 
@@ -73,18 +73,9 @@ def _words(content: Content, called: _Called) -> tuple[str, str, str]:
 
 
 def _alert(alert: Alert, called: _Called) -> tuple[str, str]:
-    verb = "writes like" if alert.kind == "style" else "copies text from"
-    title = f"{called(alert.account)} {verb} {called(alert.watched)}"
-    posts = counted(alert.post_count, "post")
-    if alert.false_alert_rate is None:
-        evidence = f"{posts} copied; this says nothing of style"
-    else:
-        evidence = (
-            f"{alert.strength} evidence from {posts}: {one_in(alert.false_alert_rate)} strangers"
-            f" would match this well{' (extrapolated)' if alert.extrapolated else ''}"
-        )
+    title = f"{called(alert.account)} {VERBS[alert.kind]} {called(alert.watched)}"
     revision = f", revision {alert.revision}" if alert.revision > 1 else ""
-    return title, f"Alert {alert.id}{revision}: {evidence}. It is a lead, not proof."
+    return title, f"Alert {alert.id}{revision}: {evidence_of(alert)}. It is a lead, not proof."
 
 
 def _verdict(verdict: Verdict, called: _Called) -> tuple[str, str]:

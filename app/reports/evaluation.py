@@ -17,6 +17,7 @@ _TESTS = f"Each author has {TEST_POSTS} posts tested, so figures for few authors
 
 
 def sections(evaluation: Evaluation) -> Iterator[Section]:
+    """Yield the report's sections in order."""
     read = f"{counted(evaluation.posts, 'post')} by {counted(evaluation.accounts, 'account')}"
     forecast = evaluation.forecast
     yield Section("The trial", [f"{read}; seed {evaluation.seed}.", *_trial(forecast)])

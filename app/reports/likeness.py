@@ -16,6 +16,7 @@ _SUREST = 1000  # a few hundred other accounts cannot back longer odds
 
 
 def comparison_sections(comparison: Comparison) -> Iterator[Section]:
+    """Yield a comparison's summary, habits and second opinions."""
     yield Section(comparison.summary, list(weight_of(comparison)))
     if comparison.habits:
         rows = [
@@ -33,6 +34,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
 
 
 def weight_of(comparison: Comparison) -> Iterator[str]:
+    """Yield the sentences that say how strong a comparison's evidence is, and what it rests on."""
     if comparison.finding:
         yield _odds(comparison.finding, comparison.background_accounts)
     yield (
@@ -52,6 +54,7 @@ def weight_of(comparison: Comparison) -> Iterator[str]:
 
 
 def opinions_section(comparison: Comparison) -> Section:
+    """Return the table of the published methods' opinions."""
     rows = [
         (one.method, one.stance, f"{one.rank} of {one.of}", str(one.control_rank or "–"))
         for one in comparison.opinions
@@ -86,6 +89,7 @@ def _quotes(side: str, quotes: Sequence[Quote]) -> list[str]:
 
 
 def pairs_sections(found: "Pairs") -> Iterator[Section]:
+    """Yield the table of pairs, and the groups that the leads join."""
     leads = sum(pair.lead for pair in found.pairs)
     title = (
         f"{counted(leads, 'lead')} among {counted(found.candidates, 'pair')} that met often "

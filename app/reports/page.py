@@ -14,7 +14,7 @@ _DASHES, _COLOURS = ("-", "--", ":"), 10
 
 
 def html(title: str, sections: Iterable[Section]) -> tuple[str, str]:
-    """The page, and why it has no plots if it has none."""
+    """Render the sections as a page. Also return why it has no plots, if it has none."""
     sections, missing = list(sections), ""
     try:
         images = [section.plot and _image(section.plot) for section in sections]

@@ -13,6 +13,8 @@ _UNWRAPPED = 200
 
 @dataclass(frozen=True)
 class Plot:
+    """A line chart, as its axes' labels and each named line's points."""
+
     across: str
     up: str  # a share
     lines: Mapping[str, Sequence[tuple[float, float]]]
@@ -21,6 +23,8 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
+    """One part of a report: a title with any notes, table and plot."""
+
     title: str
     notes: Sequence[str] = ()
     header: Sequence[str] = ()
@@ -29,13 +33,14 @@ class Section:
 
 
 def percent(share: float) -> str:
-    """Never rounded to all or none."""
+    """Format a share as a percentage, which is never rounded to all or none."""
     if 0 < share < 0.1:
         return f"{Decimal(f'{share * 100:.2g}'):f}%"
     return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
 def missing_notes(missing: Mapping[str, str]) -> list[str]:
+    """Say which methods were left out, in one sentence for each reason."""
     methods: dict[str, list[str]] = {}
     for method, reason in missing.items():
         methods.setdefault(reason, []).append(method)
@@ -43,7 +48,7 @@ def missing_notes(missing: Mapping[str, str]) -> list[str]:
 
 
 def show(sections: Iterable[Section]) -> None:
-    """On standard output. No text is read as markup."""
+    """Print the sections on standard output. No text is read as markup."""
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
     from rich.table import Column, Table

@@ -26,12 +26,15 @@ _DAY = 86_400
 
 @dataclass(frozen=True)
 class DemoFeed:
+    """The demo's inputs, and who really wrote each account."""
+
     history: list[Post]
     watchlist: list[str]
     feed: list[Post]
     truth: dict[str, str | None]  # each account in the feed: its watched author, or None
 
     def write(self, folder: Path) -> None:
+        """Write the three files that `scan` takes."""
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "history.jsonl").write_bytes(b"".join(map(as_line, self.history)))
         (folder / "feed.jsonl").write_bytes(b"".join(map(as_line, self.feed)))
@@ -39,12 +42,13 @@ class DemoFeed:
 
 
 def as_line(post: Post) -> bytes:
+    """Return a post as a line of samehand's own JSON format."""
     fields = {"id": post.id, "account": post.account, "time": when(post.time), "text": post.text}
     return msgspec.json.encode(fields | {"thread": post.thread}) + b"\n"
 
 
 def build(seed: int) -> DemoFeed:
-    """Speakers are drawn at random. No stranger is in the history."""
+    """Draw watched authors, a background and a feed at random. No stranger is in the history."""
     rng = random.Random(seed)
     speakers = [posts for posts in _speakers() if len(posts) >= _LEAST_POSTS]
     rng.shuffle(speakers)

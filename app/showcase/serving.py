@@ -49,7 +49,7 @@ class _ReplaySettings(SourceSettings, frozen=True, kw_only=True):
 
 
 def serve_demo(case: DemoFeed, rate: float, port: int | None) -> None:
-    """Only the user's ports are used: their state, broker and sinks must not get these posts."""
+    """Run the service on the demo's feed. Of the user's settings, it takes only the ports."""
     logs.configure()
     given = load(None, {"console.port": port})
     with TemporaryDirectory(prefix="samehand-demo-") as folder:

@@ -16,7 +16,7 @@ _HALF_TRUSTED = 20  # so many pairs that met count for half of what a great many
 
 
 def chances(scores: Values, overlaps: Values, apart: Values) -> Values:
-    """For each pair that met, the share of unrelated such pairs that score as high.
+    """Return, for each pair that met, the share of unrelated such pairs that score as high.
 
     `overlaps` are the shares of their threads that they have in common. `apart` are the scores of
     pairs drawn at random, which fill out a small sample once moved to its level and spread.
@@ -31,7 +31,7 @@ def chances(scores: Values, overlaps: Values, apart: Values) -> Values:
 
 
 def share_above(scores: Values, null: Values) -> Values:
-    """The highest of `null` may be true twins, so its tail is continued as an exponential."""
+    """Return the share of `null` above each score. Its top may be twins, so a tail is fitted."""
     lower, upper = np.quantile(null, 1 - np.array(_TAIL))
     scale = max(upper - lower, 0.1) / np.log(_TAIL[0] / _TAIL[1])
     seen = 1 - np.searchsorted(np.sort(null), scores) / len(null)

@@ -38,7 +38,7 @@ def compare(
     background: Accounts,
     progress: Callable[[str], None] = lambda note: None,
 ) -> Comparison:
-    """Learns the author from `known`, and judges `questioned` against the background's accounts."""
+    """Learn an author from `known`, and weigh `questioned` against the background's accounts."""
     theirs = {post.account for post in questioned}
     others = {name: posts for name, posts in background.items() if name not in theirs}
     progress("samehand")
@@ -46,7 +46,7 @@ def compare(
 
 
 class Examiner:
-    """Knows one author, and judges accounts that are not in its background."""
+    """Learns one author, to compare accounts that are not in its background with them."""
 
     def __init__(self, known: Sequence[Post], background: Accounts) -> None:
         self._author = _latest(known, MOST_POSTS)
@@ -58,9 +58,9 @@ class Examiner:
         self._others = _others(background, known)
         strangers = {posts[0].post.account: _posts(posts) for posts in self._others}
         self._detector = Trainer().fit(Corpus({_AUTHOR: _posts(self._author)}, strangers))
-        # More posts give more extreme scores, so judge no more than enough strangers wrote.
+        # More posts give more extreme scores, so score no more than enough strangers wrote.
         usual = sorted(map(len, self._others))[-MIN_BACKGROUND_ACCOUNTS]
-        self._judged = min(max(usual, WINDOW), MAX_EVIDENCE)
+        self._most_scored = min(max(usual, WINDOW), MAX_EVIDENCE)
 
     def compare(
         self,
@@ -69,6 +69,7 @@ class Examiner:
         *,
         second_opinions: bool = True,
     ) -> Comparison:
+        """Weigh whether the author wrote these posts, leaving out any that copy theirs."""
         if not (account := _latest(questioned, MOST_POSTS)):
             raise UserError("The second account has no posts with words of its own.")
         author, others = self._author, self._others
@@ -76,7 +77,7 @@ class Examiner:
             raise UserError(
                 "The second account's posts all copy the first's, so they show no style."
             )
-        finding, explanation = self._finding(_posts(own[-self._judged :]))
+        finding, explanation = self._finding(_posts(own[-self._most_scored :]))
         # Among strangers who write another language, any account would stand out.
         asked = second_opinions and finding is not None
         opinions, missing = opinions_of(author, own, others, progress) if asked else ([], {})
@@ -96,7 +97,7 @@ class Examiner:
 
     def _finding(self, account: Sequence[Post]) -> tuple[Finding | None, Explanation]:
         evidence = Evidence(account, len(account))
-        (matches,) = self._detector.judge([evidence])
+        (matches,) = self._detector.verify([evidence])
         if not matches:
             return None, Explanation()
         match = matches[0]
@@ -108,8 +109,7 @@ class Examiner:
             stranger_share=share,
             likelihood_ratio=match.likelihood_ratio,
             strength=match.strength,
-            naive_bayes=match.naive_bayes,
-            linear=match.linear,
+            opinions=dict(match.opinions),
         )
         return finding, self._detector.explain(evidence, match, _posts(self._author))
 

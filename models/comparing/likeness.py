@@ -24,23 +24,23 @@ class Likeness:
     and long accounts resemble each other.
     """
 
-    def __init__(self, reading: TextBatch) -> None:
-        cohort = np.random.default_rng(0).permutation(reading.writers)[:_COHORT]
-        self._vectors = vectors = _vectors(reading, cohort)
+    def __init__(self, batch: TextBatch) -> None:
+        cohort = np.random.default_rng(0).permutation(batch.writers)[:_COHORT]
+        self._vectors = vectors = _vectors(batch, cohort)
         usual = vectors.mean(axis=0)
         self._offsets = vectors @ usual - usual @ usual / 2
         squares = vectors.multiply(vectors).sum(axis=1) - 2 * self._offsets
         self._lengths = np.sqrt(np.maximum(squares, 1e-6))
         products = vectors @ np.ascontiguousarray(vectors[cohort].toarray().T)
-        cosines = self._cosines(products, np.arange(reading.writers)[:, None], cohort)
-        others = np.arange(reading.writers)[:, None] != cohort
+        cosines = self._cosines(products, np.arange(batch.writers)[:, None], cohort)
+        others = np.arange(batch.writers)[:, None] != cohort
         # An account's few closest matches may be its twins, which must not hide each other.
         others &= np.where(others, -cosines, np.inf).argsort().argsort() >= _CLOSEST
-        self._sizes = np.log(np.bincount(reading.owners, reading.texts.ends - reading.texts.starts))
+        self._sizes = np.log(np.bincount(batch.owners, batch.texts.ends - batch.texts.starts))
         self._trends = _Trends(cosines, self._sizes[cohort], others)
 
     def of(self, pairs: Indices) -> NDArray[np.float64]:
-        """Each row of `pairs` is two of the reading's writers."""
+        """Score each row of `pairs`, which holds two of the batch's writers."""
         products = [
             self._vectors[some[:, 0]].multiply(self._vectors[some[:, 1]]).sum(axis=1)
             for some in np.array_split(pairs, len(pairs) // _AT_ONCE + 1)
@@ -75,18 +75,18 @@ class _Trends:
         return np.asarray((cosines - usual) / self._spreads[accounts])
 
 
-def _vectors(reading: TextBatch, cohort: Indices) -> csr_array:
-    sample = [reading.texts_of(writer) for writer in cohort.tolist()]
+def _vectors(batch: TextBatch, cohort: Indices) -> csr_array:
+    sample = [batch.texts_of(writer) for writer in cohort.tolist()]
     lexicon = Lexicon.learn(sample)
     keys = (np.unique(lexicon.grams(texts).keys) for texts in sample)
     vocabulary = Vocabulary.commonest(keys, _VOCABULARY, 1 << 21)
     rows = []
-    for writer in range(reading.writers):
-        posts = vocabulary.present(lexicon.grams(reading.texts_of(writer)))
+    for writer in range(batch.writers):
+        posts = vocabulary.present(lexicon.grams(batch.texts_of(writer)))
         pooled = vocabulary.pool(posts, np.array([0]), np.array([len(posts)]))
         layout = pooled.values, pooled.columns.astype(np.int32), pooled.bounds.astype(np.int32)
         rows.append(csr_array(layout, (1, len(vocabulary))))
     vectors = vstack(rows, format="csr")
     vectors.sort_indices()
     users = np.bincount(vectors.indices)
-    return normalize(vectors[:, np.flatnonzero(users >= _LEAST_USERS * reading.writers)])
+    return normalize(vectors[:, np.flatnonzero(users >= _LEAST_USERS * batch.writers)])

@@ -11,12 +11,14 @@ REACH = 50  # an account meets the asker, and so many of those who joined the th
 
 
 class Meeting(NamedTuple):
+    """One thread in which two accounts both wrote."""
+
     thread: str
     asker: str  # which of the two opened the thread; empty if both answered
 
 
 def meetings(posts: Iterable[Post], among: set[str]) -> dict[tuple[str, str], list[Meeting]]:
-    """For each pair of these accounts that met, in order of name, the threads in order of time."""
+    """Return each pair of these accounts that met, sorted, with its threads in time order."""
     threads: dict[str, dict[str, None]] = defaultdict(dict)
     for post in sorted(posts, key=attrgetter("time")):
         if post.thread:

@@ -17,8 +17,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     stranger_share: float  # who would match this well; at least one of the background
     likelihood_ratio: float  # of one author against two
     strength: Strength
-    naive_bayes: float
-    linear: float
+    opinions: dict[str, float]  # by scorer, in standard deviations
 
 
 class Opinion(Struct, frozen=True, kw_only=True):
@@ -32,6 +31,8 @@ class Opinion(Struct, frozen=True, kw_only=True):
 
 
 class Comparison(Explanation, frozen=True, kw_only=True):
+    """The product's finding, its evidence, and the published methods' opinions."""
+
     summary: str
     known_posts: int
     questioned_posts: int

@@ -29,6 +29,8 @@ _IDENTIFIED_PAIRS, _IDENTIFIED_POSTS, _RIVALS = 50, 50, 50
 
 
 class Pair(Struct, frozen=True, kw_only=True):
+    """Two accounts that met: how alike they write, and how often chance would give that."""
+
     accounts: tuple[str, str]
     lead: bool
     false_pairs: float  # how many unrelated pairs in these posts are expected to rank as high
@@ -40,6 +42,8 @@ class Pair(Struct, frozen=True, kw_only=True):
 
 
 class Pairs(Struct, frozen=True, kw_only=True):
+    """The best pairs in a set of posts, and the groups that they form."""
+
     accounts: int  # with enough posts to judge
     candidates: int  # pairs of them that met often enough
     pairs: tuple[Pair, ...]  # strongest first
@@ -55,7 +59,7 @@ def find_pairs(
     top: int = 20,
     progress: Callable[[str], None] = lambda note: None,
 ) -> Pairs:
-    """Every lead, and after them the next best, up to `top` in all.
+    """Find every lead, and after them the next best pairs, up to `top` in all.
 
     Of posts with the same time, or with none, the first given counts as the earlier.
     """
@@ -65,7 +69,7 @@ def find_pairs(
             "pass --field thread=NAME."
         )
     accounts = by_account(posts)
-    names, reading = _readable(accounts)
+    names, batch = _with_enough_posts(accounts)
     progress("finding who meets")
     met = meetings(posts, set(names))
     candidates = [pair for pair, threads in met.items() if len(threads) >= least_threads]
@@ -74,7 +78,7 @@ def find_pairs(
     progress("comparing styles")
     others = [pair for pair, threads in met.items() if len(threads) < least_threads]
     compared = candidates + random.Random(0).sample(others, min(len(others), _MOST_OTHERS))
-    likeness, number = Likeness(reading), {name: at for at, name in enumerate(names)}
+    likeness, number = Likeness(batch), {name: at for at, name in enumerate(names)}
     scores = likeness.of(np.array([(number[a], number[b]) for a, b in compared]))
     apart = likeness.of(_random_pairs(len(names), max(_LEAST_NULL - len(compared), 0)))
     joined = {name: len({post.thread for post in accounts[name]}) for name in names}
@@ -100,17 +104,17 @@ def find_pairs(
     )
 
 
-def _readable(accounts: Accounts) -> tuple[list[str], TextBatch]:
+def _with_enough_posts(accounts: Accounts) -> tuple[list[str], TextBatch]:
     names = sorted(name for name, posts in accounts.items() if len(posts) >= LEAST_POSTS)
-    reading = TextBatch.of([accounts[name][-_MOST_POSTS:] for name in names]).original()
-    enough = np.diff(reading.bounds) >= LEAST_POSTS
+    batch = TextBatch.of([accounts[name][-_MOST_POSTS:] for name in names]).original()
+    enough = np.diff(batch.bounds) >= LEAST_POSTS
     if enough.sum() < LEAST_ACCOUNTS:
         raise UserError(
             f"To say how unusual a likeness is, there must be {LEAST_ACCOUNTS} accounts with "
             f"{LEAST_POSTS} distinct posts each. There are {enough.sum()}."
         )
     kept = np.flatnonzero(enough).tolist()
-    groups = [reading.posts[reading.bounds[at] : reading.bounds[at + 1]] for at in kept]
+    groups = [batch.posts[batch.bounds[at] : batch.bounds[at + 1]] for at in kept]
     return [names[at] for at in kept], TextBatch.of(groups)
 
 

@@ -23,9 +23,10 @@ _SAME, _DIFFERENT = 0.05, 0.25  # shares of strangers who are as like the author
 def opinions_of(
     author: list[Writing], account: list[Writing], others: Groups, progress: Callable[[str], None]
 ) -> tuple[list[Opinion], dict[str, str]]:
-    """Methods learn the author among some rivals, and score strangers whom they never saw.
+    """Return each method's opinion of the account, and why any method could not run.
 
-    All that they score is of one size, since more posts would give surer scores.
+    A method learns the author among some rivals, and ranks the account among strangers whom it
+    never saw. All that it scores is of one size, since more posts would give surer scores.
     """
     author, account = excerpts(author), excerpts(account)
     others = [excerpts(posts[-_RIVAL_POSTS:]) for posts in others]
@@ -60,4 +61,5 @@ def _opinion(method: str, strangers: Scores, windows: Scores, control: Scores) -
 
 
 def doubt(share: float) -> Stance:
+    """Return the stance on an account that this share of strangers match, if it is not "same"."""
     return "different" if share > _DIFFERENT else "unsure"

@@ -35,7 +35,7 @@ class Cell(Struct, frozen=True):
 
 
 class Study(Struct, frozen=True):
-    """Each of three sizes is varied in turn, while the others stay at these usual values."""
+    """The results of varying three sizes in turn, while the others stay at these values."""
 
     authors: int
     training_posts: int
@@ -47,6 +47,8 @@ class Study(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Tests:
+    """Series of posts to attribute, each with the number of its true author."""
+
     series: Groups
     truth: Sequence[int]
 
@@ -59,7 +61,7 @@ class Tests:
 
 
 def match_curve(scores: Scores, truth: Sequence[int]) -> tuple[float, ...]:
-    """The cumulative match curve. Authors who tie share their places evenly."""
+    """Return the cumulative match curve. Authors who tie share their places evenly."""
     own = scores[np.arange(len(scores)), truth][:, None]
     above, level = (scores > own).sum(axis=1), (scores == own).sum(axis=1)
     places = np.arange(1, scores.shape[1] + 1)[:, None]
@@ -67,7 +69,7 @@ def match_curve(scores: Scores, truth: Sequence[int]) -> tuple[float, ...]:
 
 
 def usable(accounts: Accounts, least: int, seed: int, filtered: bool) -> Iterator[list[Writing]]:
-    """The posts of each account that has enough, in a seeded order of accounts."""
+    """Yield the posts of each account that has enough, in a seeded order of accounts."""
     names = sorted(name for name, posts in accounts.items() if len(posts) >= least)
     random.Random(seed).shuffle(names)
     sample = normalised([accounts[name][-1] for name in names])
@@ -88,7 +90,7 @@ def study(
     filtered: bool = False,
     progress: Callable[[str], None] = lambda note: None,
 ) -> Study:
-    """Tests on each author's last posts, and trains on those just before."""
+    """Measure the methods on each author's last posts, after training on those just before."""
     longest = sorted(accounts, key=lambda name: (-len(accounts[name]), name))[: 4 * max(_AUTHORS)]
     recent = {name: accounts[name][-2 * max(_TRAINING) :] for name in longest}
     pool = list(usable(recent, LEAST_TRAINING + TEST_POSTS, seed, filtered))
@@ -122,6 +124,7 @@ def study(
 
 
 def cells_of(result: catalogue.Result, known: Groups, tests: Sequence[Tests]) -> list[Cell]:
+    """Mark one method's scores on each set of tests."""
     return [
         Cell(
             result.method,

@@ -22,20 +22,27 @@ TOLERATED = 0.001  # of strangers, when the volume of accounts is not known
 
 
 class Volume(Struct, frozen=True):
+    """How many new accounts a feed brings, and how many false alerts can be read."""
+
     accounts_per_day: float
     false_alerts_per_day: float  # that the analysts can bear
 
     @property
     def tolerated(self) -> float:
+        """The share of accounts that may alert falsely."""
         return min(self.false_alerts_per_day / self.accounts_per_day, max(RATES))
 
 
 class Point(Struct, frozen=True):
+    """One point on the curve of recall against false alerts."""
+
     false_share: float
     recall: float
 
 
 class Daily(Struct, frozen=True):
+    """What one false-alert rate gives in a day, at the user's volume."""
+
     rate: float
     false_alerts: float  # to plan for
     false_alerts_as_seen: float  # if strangers alert as they did in the trial
@@ -43,6 +50,8 @@ class Daily(Struct, frozen=True):
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
+    """A trial's results at each rate, with the rate to use."""
+
     authors: int
     aliases: int
     strangers: int
@@ -56,6 +65,8 @@ class Forecast(Struct, frozen=True, kw_only=True):
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
+    """All that `evaluate` reports."""
+
     posts: int
     accounts: int
     seed: int
@@ -64,13 +75,14 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 
 def rates_for(volume: Volume | None) -> list[float]:
-    """With a volume, also the rate to which the service's daily cap would tighten."""
+    """List the rates to try: the usual ones, and the one that the daily cap would set."""
     return sorted({*RATES, volume.tolerated if volume else TOLERATED})
 
 
 def forecast(
     trial: Trial, outcomes: Sequence[Outcome], ranking: Ranking, volume: Volume | None
 ) -> Forecast:
+    """Sum up a trial's outcomes, and suggest a rate."""
     strangers = len(trial.strangers)
     allowed = np.unique(np.geomspace(1, max(max(RATES) * strangers, 2), 24).astype(int))
     daily = [

@@ -37,7 +37,7 @@ class Outcome(Struct, frozen=True):
 
 
 def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
-    """The share of the names in `writers` that are hits.
+    """Return the share of the names in `writers` that are hits.
 
     Names of one writer tend to fare alike, so they count for fewer: as many independent names as
     would give the variance seen between writers. With no variance to go by, each writer is one.
@@ -56,6 +56,7 @@ def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
 
 
 def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> Outcome:
+    """Count whom the alerts of one replay caught, missed and wrongly accused."""
     alerted: set[str] = set()
     caught: dict[str, int] = {}
     for alert in alerts:
@@ -77,7 +78,7 @@ def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> Outcome:
 
 
 def recall_at(trial: Trial, ranking: Ranking, false_share: float) -> float:
-    """Recall at the lowest threshold that at most this share of strangers pass."""
+    """Return the recall at the lowest threshold that at most this share of strangers pass."""
     scores = sorted((ranking[name][1] for name in trial.strangers if name in ranking), reverse=True)
     allowed = int(false_share * len(trial.strangers) + 1e-9)
     threshold = scores[allowed] if allowed < len(scores) else float("-inf")
@@ -87,13 +88,13 @@ def recall_at(trial: Trial, ranking: Ranking, false_share: float) -> float:
 
 
 def suggested(outcomes: Sequence[Outcome], tolerated: float) -> Outcome:
-    """The loosest rate whose false alerts are within the tolerated share, or else the strictest."""
+    """Choose the loosest rate whose false alerts are tolerated, or else the strictest."""
     within = [one for one in outcomes if expected_false_share(one) <= tolerated * (1 + 1e-9)]
     rate = max(one.rate for one in within) if within else min(one.rate for one in outcomes)
     return next(one for one in outcomes if one.rate == rate)
 
 
 def expected_false_share(outcome: Outcome) -> float:
-    """The rate asked for, unless the trial shows that more strangers alert."""
+    """Return the rate asked for, unless the trial shows that more strangers alert."""
     seen = outcome.false_alerts
     return seen.value if seen.low > outcome.rate else outcome.rate

@@ -33,6 +33,8 @@ _Halves = Mapping[str, tuple[Sequence[Post], Sequence[Post]]]
 
 @dataclass(frozen=True)
 class Trial:
+    """The inputs of a scan, and who really wrote each account in its feed."""
+
     history: list[Post]
     watchlist: list[str]
     feed: list[Post]
@@ -42,7 +44,7 @@ class Trial:
 
 
 def by_account(posts: Iterable[Post]) -> dict[str, list[Post]]:
-    """In time order."""
+    """Group posts by account, each in time order."""
     accounts = defaultdict(list)
     for post in sorted(posts, key=attrgetter("time")):
         accounts[post.account].append(post)
@@ -50,7 +52,7 @@ def by_account(posts: Iterable[Post]) -> dict[str, list[Post]]:
 
 
 def make_trial(accounts: Accounts, *, authors: int = 50, seed: int = 0) -> Trial:
-    """Earlier posts teach, and later ones make new accounts of up to a window each.
+    """Make a history of earlier posts, and cut later ones into new accounts of a window each.
 
     No stranger is in the history. Raises `UserError` if the posts are too few for that.
     """

@@ -13,24 +13,27 @@ Scores = NDArray[np.float64]
 
 
 class Model(Protocol):
+    """A method that has been trained on some authors."""
+
     def scores(self, series: Groups) -> Scores:
-        """Series by authors. In each row, a higher score means a likelier author."""
+        """Return a row for each series and a column for each author. Higher is likelier."""
 
 
 Method = Callable[[Groups], Model]
 
 
 def flat(groups: Groups) -> list[Writing]:
+    """Return all the groups' posts in one list."""
     return [post for group in groups for post in group]
 
 
 def owners(groups: Groups) -> NDArray[np.intp]:
-    """The group of each post in `flat(groups)`."""
+    """Return the group of each post in `flat(groups)`."""
     return np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
 
 def each_post(score: Callable[[list[Writing]], Scores], series: Groups) -> Scores:
-    """A row for each post in `flat(series)`. One that is in several series is scored once."""
+    """Score each post in `flat(series)`, only once if it is in several series."""
     posts = flat(series)
     rows = {post: row for row, post in enumerate(dict.fromkeys(posts))}
     return score(list(rows))[[rows[post] for post in posts]]
@@ -43,12 +46,12 @@ def means(rows: NDArray[Any], groups: Groups) -> Scores:
 
 
 def margins(classifier: Any, features: Any) -> Scores:
-    """A column for each class, though scikit-learn gives two classes only one."""
+    """Return a column of margins for each class, though scikit-learn gives two only one."""
     values = classifier.decision_function(features)
     return np.asarray(np.column_stack([-values, values]) if values.ndim == 1 else values)
 
 
 def standardised(scores: Scores) -> Scores:
-    """Each row in standard deviations from its own mean."""
+    """Return each row in standard deviations from its own mean."""
     spread = scores.std(axis=1, keepdims=True)
     return np.asarray((scores - scores.mean(axis=1, keepdims=True)) / np.where(spread, spread, 1))

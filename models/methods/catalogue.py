@@ -47,6 +47,8 @@ METHODS: dict[str, Method] = {
 
 @dataclass(frozen=True)
 class Result:
+    """One method's scores and CPU time, or why it could not run."""
+
     method: str
     scores: Sequence[Scores] = ()  # for each set of series
     seconds: float = 0.0  # of CPU

@@ -7,10 +7,11 @@ from samehand.models.errors import UserError
 
 
 class MissingExtraError(UserError):
-    pass
+    """A package of the optional extra is not installed."""
 
 
 def optional(module: str) -> Any:
+    """Import a module of the optional extra, or raise `MissingExtraError`."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

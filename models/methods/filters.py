@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 
 from samehand.models.methods.extra import optional
-from samehand.models.methods.writing import MARKS, Writing
+from samehand.models.methods.writing import PLACEHOLDERS, Writing
 
 LEAST_WORDS = 4
 _SAMPLE = 300
 
 
 def usual_language(posts: Sequence[Writing]) -> str:
+    """Return the commonest language in a sample of the posts."""
     sample = posts[:: len(posts) // _SAMPLE + 1]
     return Counter(map(_language, sample)).most_common(1)[0][0]
 
 
 def passes(post: Writing, language: str) -> bool:
-    words = sum(word not in MARKS for word in post.words)
+    """Say whether a post is long enough, and in the language."""
+    words = sum(word not in PLACEHOLDERS for word in post.words)
     return words >= LEAST_WORDS and _language(post) == language
 
 

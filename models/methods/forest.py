@@ -12,7 +12,7 @@ _MOST_VOTES = 2_000_000  # a tree's posts times authors, as each leaf holds a sh
 
 
 class Forest:
-    """Scores the mean share of the trees' votes."""
+    """A random forest on single posts' counts of n-grams."""
 
     def __init__(
         self, authors: Groups, families: Sequence[str] = CHARACTERS + WORDS + TAGS, trees: int = 100
@@ -25,10 +25,11 @@ class Forest:
         self._forest.fit(self._counts(posts), owners(authors))
 
     def scores(self, series: Groups) -> Scores:
+        """Return the mean share of the trees' votes."""
         votes = each_post(lambda posts: self._forest.predict_proba(self._counts(posts)), series)
         return means(votes, series)
 
     def importance(self) -> dict[str, float]:
-        """Each family's share of the decrease in impurity."""
+        """Return each family's share of the decrease in impurity."""
         names, shares = family_names(self._counts.bag.keys), self._forest.feature_importances_
         return {family: float(np.sum(shares[names == family])) for family in self._families}

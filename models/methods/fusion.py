@@ -10,5 +10,5 @@ MEMBERS = ("power-mean-svm", "random-forest", "scap", "ppm")
 
 
 def fuse(opinions: Iterable[Scores]) -> Scores:
-    """The mean of the methods' scores, once each is on the same scale."""
+    """Return the mean of the methods' scores, once each is on the same scale."""
     return np.asarray(np.mean([standardised(scores) for scores in opinions], axis=0))

@@ -18,11 +18,12 @@ _FAMILY_SHIFT = 56
 
 
 def character_grams(text: str, order: int) -> list[str]:
+    """Return every run of so many characters."""
     return [text[at : at + order] for at in range(len(text) - order + 1)]
 
 
 def token_grams(tokens: Sequence[str], order: int) -> list[str]:
-    """Longer n-grams also show how a post begins and ends."""
+    """Return every run of so many tokens. Above one, a post's start and end count as tokens."""
     framed = [_BEGIN, *tokens, _END] if order > 1 else tokens
     return list(map(" ".join, zip(*(framed[at:] for at in range(order)), strict=False)))
 
@@ -74,7 +75,7 @@ _NAMES = list(FAMILIES)
 
 
 def keys_of(post: Writing, families: Sequence[str]) -> Keys:
-    """A key for each occurrence of an n-gram: its family's number, then its hash."""
+    """Return a key for each occurrence of an n-gram: its family's number, then its hash."""
     for family in families:
         if family not in post.keys:
             hashes = np.fromiter(map(mmh3.hash, FAMILIES[family](post)), np.int32).view(np.uint32)
@@ -83,15 +84,17 @@ def keys_of(post: Writing, families: Sequence[str]) -> Keys:
 
 
 def pooled_keys(posts: Sequence[Writing], families: Sequence[str]) -> Keys:
+    """Return the keys of all the posts together."""
     return np.concatenate([keys_of(post, families) for post in posts])
 
 
 def family_names(keys: Keys) -> NDArray[np.str_]:
+    """Return the name of each key's family."""
     return np.take(_NAMES, (keys >> np.uint64(_FAMILY_SHIFT)).astype(np.intp))
 
 
 def repeated(keys: Keys, least: int = 2) -> Keys:
-    """Without hapaxes."""
+    """Return the distinct keys that occur at least so many times."""
     distinct, counts = np.unique(keys, return_counts=True)
     return distinct[counts >= least]
 
@@ -107,7 +110,7 @@ class Bag:
         return len(self.keys)
 
     def columns(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """Each key's column, and whether it has one."""
+        """Return each key's column, and whether it has one."""
         columns = np.minimum(np.searchsorted(self.keys, keys), len(self) - 1)
         return columns, self.keys[columns] == keys
 
@@ -128,4 +131,5 @@ class PostCounts:
         self.bag = Bag([repeated(pooled_keys(posts, families)) for posts in authors])
 
     def __call__(self, posts: Sequence[Writing]) -> csr_array:
+        """Return a row of counts for each post."""
         return self.bag.table([keys_of(post, self._families) for post in posts])

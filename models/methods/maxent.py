@@ -17,7 +17,7 @@ FAMILIES = ("morphemes", "numbered morphemes", "trigrams", "numbered trigrams", 
 
 
 def product_rule(log_odds: Scores, series: Groups) -> Scores:
-    """From each post's log odds: the geometric mean of P, less one unless ∏P > ∏(1 − P).
+    """Pool the posts' log odds as the geometric mean of P, less one unless ∏P > ∏(1 − P).
 
     The paper scores every rejected author zero. Here they stay in order, below those accepted.
     """
@@ -25,10 +25,7 @@ def product_rule(log_odds: Scores, series: Groups) -> Scores:
 
 
 class MaxEnt:
-    """Each author's classifier learns their posts against as many drawn from the others.
-
-    A score above zero says that the classifier accepts the series as its author's.
-    """
+    """A classifier for each author, trained on their posts against as many of the others'."""
 
     def __init__(self, authors: Groups) -> None:
         posts, author_of = flat(authors), owners(authors)
@@ -41,6 +38,7 @@ class MaxEnt:
         self._biases = np.array([bias for _, bias in fits])
 
     def scores(self, series: Groups) -> Scores:
+        """Return scores that are above zero where the author's classifier accepts the series."""
         return product_rule(each_post(self._log_odds, series), series)
 
     def _log_odds(self, posts: Sequence[Writing]) -> Scores:

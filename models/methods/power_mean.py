@@ -17,7 +17,7 @@ HIGHEST_COUNT = 6
 
 
 def embed(counts: csr_array, power: float) -> csr_array:
-    """Rows whose products are exactly the kernel Σ ((xᵖ + yᵖ) / 2)^(1/p), for p < 0.
+    """Return rows whose products are exactly the kernel Σ ((xᵖ + yᵖ) / 2)^(1/p), for p < 0.
 
     Counts take few values, so the kernel among those values has a Cholesky factor, whose rows
     stand in for them. It is triangular, and so a count of one still takes just one entry.
@@ -53,6 +53,7 @@ class PowerMeanSvm:
             self._svm.fit(features[:, self._used], owners(authors))
 
     def scores(self, series: Groups) -> Scores:
+        """Return the posts' mean margin."""
         return means(each_post(self._margins, series), series)
 
     def _margins(self, posts: Sequence[Writing]) -> Scores:

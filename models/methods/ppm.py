@@ -16,7 +16,7 @@ _AS_CONTEXT = np.uint64(0x5555555555555555)
 
 
 class Ppm:
-    """Scores minus the cross-entropy, in bits a character, of the series under each author.
+    """A model of each author's characters, which scores a series by how well it compresses it.
 
     The models do not adapt to the series. A character's cost is then a sum with one term for
     each context of it that the author has, and one for each such context followed by it, so
@@ -30,6 +30,7 @@ class Ppm:
         self._terms = self._bag.table(keys, terms).T.tocsr()
 
     def scores(self, series: Groups) -> Scores:
+        """Return minus the cross-entropy of each series under each author, in bits a character."""
         return np.array([self._score(posts) for posts in series])
 
     def _score(self, posts: Sequence[Writing]) -> Scores:

@@ -15,12 +15,12 @@ LONGEST = 6  # else a sentence posted five times gives patterns by the thousand
 
 
 def mine(sequences: Sequence[Sequence[str]]) -> dict[Pattern, set[int]]:
-    """Each frequent pattern, with the sequences that hold it."""
+    """Find each frequent pattern, with the sequences that hold it."""
     return dict(_grown(sequences, lambda pattern, holders: len(holders) >= LEAST_SUPPORT))
 
 
 def find(sequences: Sequence[Sequence[str]], mined: Sequence[Pattern]) -> dict[Pattern, set[int]]:
-    """Those of the mined patterns that occur, with the sequences that hold them."""
+    """Find which of the mined patterns occur, with the sequences that hold them."""
     prefixes = {pattern[:size] for pattern in mined for size in range(1, len(pattern) + 1)}
     return dict(_grown(sequences, lambda pattern, holders: pattern in prefixes))
 

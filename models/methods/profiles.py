@@ -11,13 +11,13 @@ _FAMILIES = ("character 1-grams", "character 2-grams", "character 3-grams")
 
 
 def commonest(keys: Keys, size: int) -> Keys:
-    """A profile: the most frequent keys, in order."""
+    """Return a profile: the most frequent keys, in order."""
     distinct, counts = np.unique(keys, return_counts=True)
     return distinct[np.argsort(-counts, kind="stable")[:size]]
 
 
 class RankProfiles:
-    """Scores minus the sum of how far each n-gram of the series is from its rank in the author."""
+    """Each author's commonest n-grams, by rank."""
 
     def __init__(
         self, authors: Groups, size: int = 3000, families: Sequence[str] = _FAMILIES
@@ -29,6 +29,7 @@ class RankProfiles:
         self._ranks = self._bag.table(profiles, ranks).T.tocsr()
 
     def scores(self, series: Groups) -> Scores:
+        """Return minus the sum of how far each n-gram of a series is from its author's rank."""
         return -np.array([self._distances(profile) for profile in self._profiles(series)])
 
     def _profiles(self, groups: Groups) -> list[Keys]:

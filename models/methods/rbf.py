@@ -11,7 +11,7 @@ _AT_ONCE = 500
 
 
 def kernel_sums(svm: Any, points: Scores) -> Scores:
-    """The decision function without its intercept. The SVM's `gamma` must be "auto"."""
+    """Return the decision function without its intercept. The SVM's `gamma` must be "auto"."""
     blocks = np.array_split(points, len(points) // _AT_ONCE + 1)
     return np.concatenate(
         [rbf_kernel(block, svm.support_vectors_) @ svm.dual_coef_[0] for block in blocks]
@@ -19,4 +19,5 @@ def kernel_sums(svm: Any, points: Scores) -> Scores:
 
 
 def decisions(svm: Any, points: Scores) -> Scores:
+    """Return the SVM's decision function."""
     return np.asarray(kernel_sums(svm, points) + svm.intercept_[0])

@@ -14,7 +14,7 @@ _DECAY = 0.5  # from each period to the one before
 
 
 class Scap:
-    """Scores how many of their most frequent character 4-grams a series and an author share.
+    """Each author's most frequent character 4-grams, as a set.
 
     With several periods it is time-aware: each equal run of an author's posts has a profile, and
     the score is their mean, in which older periods weigh less.
@@ -27,6 +27,7 @@ class Scap:
         self._profiles = self._bag.table(keys, weights).T.tocsr()
 
     def scores(self, series: Groups) -> Scores:
+        """Count the n-grams that each series' profile shares with each author's."""
         profiles = self._bag.table([self._profile(posts) for posts in series])
         return np.asarray((profiles @ self._profiles).toarray())
 

@@ -11,19 +11,22 @@ from samehand.models.methods.writing import Writing
 
 
 def scaled_counts(post: Writing) -> dict[str, float]:
-    """How often each part of speech occurs, against the commonest. Punctuation is none."""
+    """Count each part of speech, as a share of the commonest. Punctuation is none."""
     counts = Counter(tag for tag in post.tags if tag[0].isalpha())
     largest = max(counts.values(), default=1)
     return {tag: count / largest for tag, count in counts.items()}
 
 
 class TagSvm:
+    """An RBF SVM on single posts' counts of parts of speech."""
+
     def __init__(self, authors: Groups) -> None:
         counts = _counts(flat(authors))
         self._vectorizer = DictVectorizer(sparse=False).fit([*counts, {"NN": 1}])  # never empty
         self._svm = SVC(C=10).fit(self._vectorizer.transform(counts), owners(authors))
 
     def scores(self, series: Groups) -> Scores:
+        """Return the posts' mean margin."""
         return means(each_post(self._margins, series), series)
 
     def _margins(self, posts: Sequence[Writing]) -> Scores:

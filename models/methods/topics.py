@@ -15,7 +15,7 @@ _POSTS_IN_DOCUMENT = 50  # one post is too short to show a mixture of topics
 
 
 class Topics:
-    """Scores minus the Hellinger distance between the topics of a series and of an author."""
+    """Each author's mixture of topics."""
 
     def __init__(self, authors: Groups, topics: int = 50) -> None:
         documents = [
@@ -32,6 +32,7 @@ class Topics:
         self._authors = self._roots(authors)
 
     def scores(self, series: Groups) -> Scores:
+        """Return minus the Hellinger distance between a series' topics and an author's."""
         return np.asarray(-cdist(self._roots(series), self._authors) / np.sqrt(2))
 
     def _roots(self, groups: Sequence[Sequence[Writing]]) -> Scores:

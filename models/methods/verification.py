@@ -18,7 +18,7 @@ from samehand.models.methods.rbf import decisions
 from samehand.models.methods.writing import Writing
 from samehand.models.methods.wsvm import WeibullSvm
 
-Pairs = NDArray[np.intp]  # two rows of places in a list of posts
+PairIndices = NDArray[np.intp]  # two rows of places in a list of posts
 
 TRAINING_PAIRS = 600  # of each kind
 _FAMILIES = (*(f"character {n}-grams" for n in range(1, 5)), "word 1-grams", "heads", "tails")
@@ -26,7 +26,10 @@ _PAIRS_SCORED = 12  # for each series and author
 
 
 class RbfSvm(SVC):  # type: ignore[misc]
+    """An SVM whose probabilities are the logistic function of its margins."""
+
     def predict_proba(self, points: Scores) -> Scores:
+        """Return columns for negative and positive."""
         margins = decisions(self, points)
         return np.asarray(expit(np.column_stack([-margins, margins])))
 
@@ -38,8 +41,10 @@ CLASSIFIERS: dict[str, Callable[[], Any]] = {
 }
 
 
-def sample_pairs(authors: Groups, count: int, seed: int = 0) -> tuple[Pairs, NDArray[np.bool_]]:
-    """`count` pairs by one author, then as many by two, and which are by one."""
+def sample_pairs(
+    authors: Groups, count: int, seed: int = 0
+) -> tuple[PairIndices, NDArray[np.bool_]]:
+    """Draw `count` pairs by one author, then as many by two, and say which are by one."""
     rng = np.random.default_rng(seed)
     sizes = np.array([len(posts) for posts in authors])
     same = np.arange(2 * count) < count
@@ -52,7 +57,7 @@ def sample_pairs(authors: Groups, count: int, seed: int = 0) -> tuple[Pairs, NDA
 
 
 class PairVerifier:
-    """Scores the mean probability over some pairs of a post of the series and one of the author.
+    """A classifier of whether one author wrote both posts of a pair.
 
     A pair is described by its cosine in each family of n-grams, and its gaps in a few statistics.
     """
@@ -67,19 +72,23 @@ class PairVerifier:
         self._classifier = CLASSIFIERS[classifier]().fit(self._scaler.transform(points), same)
 
     def probabilities(
-        self, left: Sequence[Writing], right: Sequence[Writing], pairs: Pairs
+        self, left: Sequence[Writing], right: Sequence[Writing], pairs: PairIndices
     ) -> Scores:
+        """Return the probability that one author wrote each pair of a left and a right post."""
         points = self._scaler.transform(self._describe(left, right, pairs))
         return np.asarray(self._classifier.predict_proba(points)[:, 1])
 
     def scores(self, series: Groups) -> Scores:
+        """Return the mean probability over some pairs of a series' post and an author's."""
         left = [post for posts in series for post in _spread(posts)]
         right = [post for posts in self._authors for post in _spread(posts)]
         rows, columns, turns = np.indices((len(series), len(self._authors), _PAIRS_SCORED))
         pairs = (np.array([rows, columns]) * _PAIRS_SCORED + turns).reshape(2, -1)
         return np.asarray(self.probabilities(left, right, pairs).reshape(rows.shape).mean(axis=2))
 
-    def _describe(self, left: Sequence[Writing], right: Sequence[Writing], pairs: Pairs) -> Scores:
+    def _describe(
+        self, left: Sequence[Writing], right: Sequence[Writing], pairs: PairIndices
+    ) -> Scores:
         cosines = [space.cosines(left, right, pairs) for space in self._spaces.values()]
         gaps = np.abs(_statistics(left)[pairs[0]] - _statistics(right)[pairs[1]])
         return np.sqrt(np.column_stack([*cosines, gaps]))
@@ -94,7 +103,10 @@ class Space:
         self._bag = Bag(keys)
         self._weights = TfidfTransformer(sublinear_tf=True).fit(self._bag.table(keys))
 
-    def cosines(self, left: Sequence[Writing], right: Sequence[Writing], pairs: Pairs) -> Scores:
+    def cosines(
+        self, left: Sequence[Writing], right: Sequence[Writing], pairs: PairIndices
+    ) -> Scores:
+        """Return the cosine of each pair of a left and a right post."""
         first, second = self._vectors(left), self._vectors(right)
         blocks = np.array_split(pairs, pairs.shape[1] // 20_000 + 1, axis=1)
         return np.concatenate([np.ravel(first[a].multiply(second[b]).sum(1)) for a, b in blocks])

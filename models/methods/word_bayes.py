@@ -8,21 +8,23 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer
 
 from samehand.models.methods.base import Groups, Scores, flat
-from samehand.models.methods.writing import MARKS, Writing
+from samehand.models.methods.writing import PLACEHOLDERS, Writing
 
 
 @dataclass(frozen=True)
 class WordFilter:
-    """Which words count. Case is folded, and marks are not words."""
+    """Which words count. Case is folded, and placeholders are not words."""
 
     shortest: int = 1
     commonest: int = 0  # so many of the training set's commonest words are stop words
 
     def stop_words(self, posts: Sequence[Writing]) -> set[str]:
+        """Return the words that are too common in these posts to count."""
         return {word for word, _ in self.counts(posts, set()).most_common(self.commonest)}
 
     def counts(self, posts: Sequence[Writing], stop_words: set[str]) -> Counter[str]:
-        words = (word.lower() for post in posts for word in post.words if word not in MARKS)
+        """Count the words that pass."""
+        words = (word.lower() for post in posts for word in post.words if word not in PLACEHOLDERS)
         return Counter(w for w in words if len(w) >= self.shortest and w not in stop_words)
 
 
@@ -42,6 +44,7 @@ class WordBayes:
         self._denominators = np.log(max(counts.shape[1], 1) + np.ravel(counts.sum(axis=1)))
 
     def scores(self, series: Groups) -> Scores:
+        """Return each author's log posterior, up to a constant."""
         counts = self._counts(series)
         known = (self._vectorizer.transform(counts) @ self._numerators).toarray()
         lengths = [words.total() for words in counts]

@@ -25,12 +25,14 @@ class Weibull:
 
     @classmethod
     def of_lowest(cls, scores: Scores, support_vectors: int) -> Self:
+        """Fit the lowest scores, taking more of them the more support vectors there are."""
         tail = np.sort(scores)[: max(int(_TAIL * support_vectors), 3)]
         if np.ptp(tail) < 1e-9:
             return cls(1, tail[0] - 1, 1)
         return cls(*weibull_min.fit(tail, floc=tail[0] - 1))
 
     def __call__(self, scores: Scores) -> Scores:
+        """Return how surely each score lies above the lowest."""
         return np.asarray(weibull_min.cdf(scores, self.shape, self.start, self.scale))
 
 
@@ -38,6 +40,7 @@ class WeibullSvm:
     """Gives no probability to a point far from the positive class, whichever side it is on."""
 
     def fit(self, points: Scores, positive: NDArray[np.bool_]) -> Self:
+        """Fit a one-class and a binary SVM, and a Weibull to each one's extreme scores."""
         self._one_class = OneClassSVM(nu=0.1, gamma="auto").fit(points[positive])
         inside = kernel_sums(self._one_class, points[positive])
         self._outermost = Weibull.of_lowest(np.log(inside), len(self._one_class.support_))
@@ -49,7 +52,7 @@ class WeibullSvm:
         return self
 
     def predict_proba(self, points: Scores) -> Scores:
-        """Columns for negative and positive. What lies in open space is negative."""
+        """Return columns for negative and positive. What lies in open space is negative."""
         inside = np.log(kernel_sums(self._one_class, points) + np.finfo(float).tiny)
         margins = decisions(self._binary, points)
         match, non_match = self._match(margins), self._non_match(-margins)

@@ -80,7 +80,7 @@ class Alert(Explanation, frozen=True, kw_only=True, tag="alert"):
     handle: str = ""
     time: datetime | None  # of the newest post in the evidence; null if posts are undated
     post_count: int
-    score: float | None = None  # n: one stranger in 10**n scores this high at one look
+    score: float | None = None  # n: one stranger in 10**n scores this high at one test
     false_alert_rate: float | None = None  # share of strangers that ever match this well
     extrapolated: bool = False  # the rate lies beyond the sample of strangers
     likelihood_ratio: float | None = None
@@ -116,10 +116,10 @@ Notice = Alert | Verdict | Redaction
 
 
 def alert_id(kind: Kind, account: str, watched: str) -> str:
-    """The same pair gets the same id on every worker and after every restart."""
+    """Return an alert's id, which is the same on every worker and after every restart."""
     return mmh3.mmh3_x64_128_digest("\0".join((kind, account, watched)).encode())[:10].hex()
 
 
 def when(seconds: float) -> datetime | None:
-    """A post's time as alerts give it. Zero stands for a post with no date."""
+    """Return a post's time as alerts give it. Zero stands for a post with no date."""
     return datetime.fromtimestamp(seconds, UTC) if seconds else None

@@ -2,14 +2,20 @@ import pytest
 
 from samehand.models.methods import filters
 from samehand.models.methods.grams import FAMILIES, PostCounts, character_grams, token_grams
-from samehand.models.methods.writing import MARKS, excerpts, normalised
+from samehand.models.methods.writing import PLACEHOLDERS, excerpts, normalised
 from samehand.models.records import Post
 from tests.writings import one, some
 
 
 def test_marks_follow_rochas_example():
     words = one("Do not forget my bday is on 03/27/2016 #iwantgifts @maria https://a.example").words
-    assert [MARKS.get(word, word) for word in words[-5:]] == ["on", "DAT", "TAG", "REF", "URL"]
+    assert [PLACEHOLDERS.get(word, word) for word in words[-5:]] == [
+        "on",
+        "DAT",
+        "TAG",
+        "REF",
+        "URL",
+    ]
 
 
 def test_repeats_reposts_and_blanks_are_dropped():
