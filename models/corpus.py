@@ -22,10 +22,12 @@ MAX_BACKGROUND_POSTS = 160
 MAX_COHORT_ACCOUNTS = 2000
 DEFAULT_HALF_LIFE = 90 * 86_400.0
 SAMPLE_SIZES = (10, 20, 40, 80)  # the counts of posts at which a live account's sample grows
+SKETCH_HASHES = 3  # for each post
 
 _WINDOW = SAMPLE_SIZES[1]
 _COHORT_CHARS = 2_000_000  # in first windows: about a quarter of a second of scoring
 _HEAD_START = 14 * 86_400  # of live accounts, before they replace history: half its retention
+_MOST_REPEATED = 0.75  # of its posts. X
 _SMALL_COHORT = 100  # so few accounts are cheap to learn again, and each is needed at once
 _CUTOFF_RANGE = (0.7, 0.98)  # the cutoff moves about twice a week, or as the cohort grows by 20%
 
@@ -56,11 +58,10 @@ class Corpus:
         )
         background = {one.account: one.posts for one in (*_distinct(history), *negatives)}
         live = _distinct(live)
-        cutoff = _cutoff(live)
-        settled = {one.account: one for one in live if one.joined <= cutoff}
-        names = Reservoir({name: one.joined for name, one in settled.items()}).ranked()
-        cohort = _affordable({name: _as_of(settled[name].posts, cutoff) for name in names})
-        joined = [one.joined for one in settled.values() if one.joined > 0] or [0]
+        cutoff = _cutoff(_ranked(live))
+        settled = _ranked([one for one in live if one.joined <= cutoff])
+        cohort = _affordable({one.account: _as_of(one.posts, cutoff) for one in settled})
+        joined = sorted(one.joined for one in settled if one.joined > 0) or [0]
         outdated = joined[-1] - joined[len(joined) // 20] >= _HEAD_START
         cleared = frozenset(one.account for one in negatives)
         return Corpus(authors, background, cohort, cleared, outdated)
@@ -102,12 +103,20 @@ def _having(least: int, accounts: Accounts) -> dict[str, Sequence[Post]]:
 def _distinct(samples: Sequence[Sample]) -> list[Sample]:
     """Sorts by time of joining, and drops accounts that mostly wrote what earlier ones did."""
     samples = sorted(samples, key=attrgetter("joined", "account"))
-    hashes = np.frombuffer(b"".join(one.sketch for one in samples), "<u4").astype(np.uint64)
-    sizes = np.array([len(one.sketch) // 4 for one in samples], np.intp)
-    pairs = np.sort(hashes << 32 | np.arange(len(samples), dtype=np.uint64).repeat(sizes))
-    repeaters = pairs[1:][pairs[1:] >> 32 == pairs[:-1] >> 32] & 0xFFFFFFFF
-    repeats = np.bincount(repeaters.astype(np.intp), minlength=len(samples))
-    return [samples[at] for at in np.flatnonzero(2 * repeats <= sizes).tolist()]
+    hashes = np.frombuffer(b"".join(one.sketch for one in samples), "<u4")
+    sizes = np.array([len(one.sketch) // (4 * SKETCH_HASHES) for one in samples], np.intp)
+    owners = np.arange(len(samples)).repeat(sizes * SKETCH_HASHES)
+    _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+    seen = (owners[firsts][places] < owners).reshape(-1, SKETCH_HASHES).any(1)
+    repeats = np.bincount(owners[::SKETCH_HASHES], seen, len(samples))
+    return [samples[at] for at in np.flatnonzero(repeats <= _MOST_REPEATED * sizes).tolist()]
+
+
+def _ranked(live: Sequence[Sample]) -> list[Sample]:
+    samples = {one.account: one for one in live}
+    return [
+        *map(samples.__getitem__, Reservoir({one.account: one.joined for one in live}).ranked())
+    ]
 
 
 def _cutoff(live: Sequence[Sample]) -> float:

@@ -66,7 +66,7 @@ def stranger_probabilities(live: Floats, aliases: Floats) -> Floats:
         z = ((live - low) / scale + standard[0]).clip(0)
         density = share * np.exp(-z - np.exp(-z)) / scale
         probabilities = density / (density + (1 - share) * alias_density + 1e-30)
-    return probabilities.astype(np.float32)
+    return np.asarray(probabilities, np.float32)
 
 
 def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) -> Floats:

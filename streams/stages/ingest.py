@@ -100,7 +100,7 @@ class Ingester:
 
         if len(rows := np.flatnonzero(counts)):
             result.arrivals = Arrivals(posts, accounts, rows, columns.owners[rows], counts[rows])
-            self._note_arrivals(result.arrivals, result)
+            self._note_arrivals(result.arrivals, now, result)
 
     def _new_rows(self, posts: Featurised, accounts: AccountBatch, result: Ingested) -> Indices:
         columns = posts.columns
@@ -113,7 +113,7 @@ class Ingester:
         result.skipped.update({reason: count for reason, count in counts if reason and count})
         return rows
 
-    def _note_arrivals(self, arrivals: Arrivals, result: Ingested) -> None:
+    def _note_arrivals(self, arrivals: Arrivals, now: int, result: Ingested) -> None:
         names, counts = arrivals.posts.columns.names, arrivals.counts
         result.counts["new accounts"] = int(np.count_nonzero(counts == 1))
         result.risk = float(_RISK.take(counts, mode="clip").sum())
@@ -123,9 +123,9 @@ class Ingester:
             counts[due],
             arrivals.posts.columns.times[arrivals.rows[due]],
         )
-        for owner, count, _ in zip(*(column.tolist() for column in columns), strict=True):
+        for owner, count, time in zip(*(column.tolist() for column in columns), strict=True):
             if count == last_milestone(count):
-                self._sampler.note_milestone(names[owner], count)  # TIME
+                self._sampler.note_milestone(names[owner], count, time, now)
 
     def _amend(self, amendments: Sequence[Amendment], now: int, result: Ingested) -> list[Post]:
         """Returns the new texts of edited posts, which are then admitted like any post."""
@@ -153,6 +153,7 @@ class Ingester:
         if old.text == post.text[:KEPT_CHARS]:
             return []
         self._accounts.remove_posts(account, at, at + 1)
+        self._sampler.note_loss(account.name, "its posts were edited away", post.id)
         result.changed.add(account.name)
         if account.scored:
             result.removed_scores.append(Redaction(account.name, post.id))
@@ -189,7 +190,7 @@ class Ingester:
             self._note_loss(account, "its owner deleted the account", None, result)
 
     def _note_loss(self, account: Account, why: str, post_id: str | None, result: Ingested) -> None:
-        self._sampler.note_loss(account.name, why)
+        self._sampler.note_loss(account.name, why, post_id)
         result.changed.add(account.name)
         watched = account.name in self._ledger.author_of
         if account.quotable or watched:

@@ -6,12 +6,10 @@ the order of the input. So the ledger ends the same however often the samples ar
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from operator import attrgetter
 
 import mmh3
 import msgspec
-import numpy as np
 
 from samehand.models.corpus import (
     MAX_BACKGROUND_ACCOUNTS,
@@ -24,8 +22,7 @@ from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
 from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Change, Role, Sample, put, remove
-from samehand.models.text import features as ft
-from samehand.models.text.normalising import prepare
+from samehand.models.text.sketches import sketches
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import NEWEST_POSTS, Accounts
 
@@ -33,10 +30,6 @@ MAX_SAMPLE_BYTES = 600_000  # a sample is one Kafka record
 COHORT_STEP = SAMPLE_SIZES[0]  # every milestone is a multiple of it
 _MAX_COHORT_SAMPLE_BYTES = 40_000  # bounds the ledger where posts are long
 _LONG_SHARE = 4  # one cohort account in this many is followed past its first window
-_SKETCH_SIZE = 24
-# Runs of 5 tokens match over 95% of template and copy bots, and 1 of the development cases'
-# 10,046 accounts. Runs of 4 match 79 of those accounts.
-_PHRASES = ft.orders({ft.TOKENS: (5, 5)})
 
 _Roles = dict[str, Role | None]  # None removes an account's sample
 
@@ -52,9 +45,13 @@ def last_milestone(count: int) -> int:
 
 
 class Sampler:
-    """Notes what happens to a partition's accounts, and turns it into changes to the ledger."""
+    """Notes what happens to a partition's accounts, and turns it into changes to the ledger.
 
-    def __init__(self, accounts: Accounts, ledger: LedgerView) -> None:
+    Where the feed is `live`, posts' dates are checked against their times of arrival.
+    """
+
+    def __init__(self, accounts: Accounts, ledger: LedgerView, *, live: bool = True) -> None:
+        self._live = live
         self._accounts = accounts
         self._ledger = ledger
         self._reconciled = -1
@@ -70,11 +67,8 @@ class Sampler:
         self.note_change(account.name)
 
     def note_milestone(self, name: str, count: int, time: float = 0, now: float = math.inf) -> None:
-        """Notes that an account wrote its post number `count` at `time`.
-
-        `now` is when that arrived from a live feed. A file's dates are taken as they are.
-        """
-        self._offers.append((name, time, now))
+        """Notes that an account wrote its post number `count` at `time`, which arrived `now`."""
+        self._offers.append((name, time, now if self._live else math.inf))
         if count <= WINDOW or count >= MAX_EVIDENCE or _is_followed(name):
             self.note_change(name)
 
@@ -216,18 +210,8 @@ def _newest_that_fit(posts: list[Post], role: Role) -> tuple[Post, ...]:
 
 
 def _sketched(samples: Sequence[Sample]) -> list[Sample]:
-    """Gives strangers' samples a bottom-k sketch of their first posts' phrases and whole texts."""
+    """Gives a sketch of its first posts to each stranger's sample that lacks one."""
     wanted = [one for one in samples if one.role in ("background", "cohort") and not one.sketch]
-    done = {one.account: one for one in samples}
-    if wanted:
-        firsts = [one.posts[:COHORT_STEP] for one in wanted]
-        texts = prepare([post.text for posts in firsts for post in posts], origins=False)
-        grams = ft.extract(texts, np.zeros(ft.COMMON_WIDTH, np.uint8), _PHRASES)
-        phrases = grams.keys << 32 - ft.FAMILY_SHIFT
-        bounds = np.cumsum([0, *map(len, firsts)]).tolist()
-        for one, (start, end) in zip(wanted, pairwise(bounds), strict=True):
-            whole = texts.fingerprints[start:end].astype(np.uint32)
-            hashes = np.concatenate([phrases[grams.bounds[start] : grams.bounds[end]], whole])
-            sketch = np.array(sorted(set(np.sort(hashes)[:_SKETCH_SIZE].tolist())), "<u4")
-            done[one.account] = msgspec.structs.replace(one, sketch=sketch.tobytes())
-    return list(done.values())
+    made = zip(wanted, sketches([one.posts[:COHORT_STEP] for one in wanted]), strict=True)
+    done = {one.account: msgspec.structs.replace(one, sketch=sketch) for one, sketch in made}
+    return [done.get(one.account, one) for one in samples]

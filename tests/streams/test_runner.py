@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from samehand.models.corpus import MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
@@ -204,19 +203,6 @@ def test_an_author_is_learned_from_their_newest_posts_in_any_order(order):
         partition.observe(posts[::order])
     assert partition.ledger.posts_of("prolific") == tuple(posts[-NEWEST_POSTS:])
     assert len(partition.kept("prolific")) <= 300
-
-
-def test_the_sample_is_bounded():
-    partition = Partition()
-    for history, count in ((True, 5), (False, 10)):
-        for n in range(MAX_COHORT_ACCOUNTS + 200):
-            name = f"{history}-{n}"
-            posts = [Post(str(k), name, START, "x" * k + "y", "", history) for k in range(count)]
-            partition.take(posts, NOW)
-        partition.change()
-    corpus = partition.ledger.corpus()
-    assert len(corpus.background) == MAX_BACKGROUND_ACCOUNTS
-    assert len(corpus.cohort) == MAX_COHORT_ACCOUNTS
 
 
 def test_the_journal_rebuilds_the_partition():

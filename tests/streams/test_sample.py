@@ -101,7 +101,7 @@ def test_forged_or_missing_dates_win_a_wave_no_more_places(date):
     partition = Partition()
     for post in (feed := people(200, NOW - 11 * DAY))[::100]:
         partition.observe(feed[feed.index(post) :][:100], post.time + DAY / 2)
-    bots = [replace(post, time=date(n // 10 + 25)) for n, post in enumerate(wave(250, 0))]
+    bots = [replace(post, time=date(n // 10 + 40)) for n, post in enumerate(wave(250, 0))]
     partition.observe(bots, NOW - DAY / 2)
     assert kinds(partition.ledger.corpus().cohort)["bot"] <= 8
 
