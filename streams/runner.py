@@ -81,6 +81,7 @@ class Runner:
         engine, earlier = self.engine, list[Alert]()
         if batch.at_update_point or engine.update_due:
             engine.update_model()
+        if batch.at_update_point:
             earlier += chain.from_iterable(islice(self.maintenance.backfill(), _BACKFILL_STEPS))
         result = self._ingester.ingest(batch, int(now))
         result.notices[:0] = earlier

@@ -7,7 +7,7 @@ import asyncio
 import ctypes
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import structlog
 
@@ -21,7 +21,7 @@ from samehand.streams.stages.featurise import Featuriser
 PAUSE_SECONDS = 3.0  # an input that pauses for this long is treated as ended
 SILENT_SECONDS = 60.0  # an account that posts nothing for this long is tested on what it has
 _POLL_SECONDS = 0.1
-_REST = 3  # after an update that could have waited, scoring has this many times as long
+_MOST_REST_SECONDS = 1.0  # after an update, scoring has as long to itself, up to this
 _SAVE_SECONDS = 60.0
 
 # glibc keeps what a thread has freed, which after a few epochs is most of the process's memory.
@@ -38,11 +38,12 @@ class LearningLoop:
         thread: EngineThread,
         featuriser: Featuriser,
         partitions: Mapping[int, Partition],
+        report: Callable[[], object],
     ) -> None:
         self.wake = asyncio.Event()
         self.learned_at: float | None = None
         self._engine, self._thread, self._featuriser = engine, thread, featuriser
-        self._partitions = partitions
+        self._partitions, self._report = partitions, report
         self._authors: tuple[str, ...] = ()
         self._finished = self._saved = (-1, -1)  # the ledger's revision and erasures then
         self._finished_at = self._saved_at = self._rest_until = -math.inf
@@ -85,7 +86,7 @@ class LearningLoop:
     async def _update(self) -> None:
         began = time.monotonic()
         await self._thread.call(self._engine.update_model)
-        self._rest_until = time.monotonic() + _REST * min(time.monotonic() - began, 1.0)
+        self._rest_until = time.monotonic() + min(time.monotonic() - began, _MOST_REST_SECONDS)
         for partition in self._partitions.values():
             partition.hurry()  # so that other workers get the samples
 
@@ -94,6 +95,7 @@ class LearningLoop:
         if (authors := detector.authors if detector else ()) != self._authors:
             self._authors = authors
             _log.info("scoring", authors=len(authors))
+            self._report()
         # An erasure must leave the saved model at once.
         erased = self._ledger_stands_at()[1] != self._saved[1] and not self._engine.update_due
         if erased or (self._updated and time.monotonic() - self._saved_at > _SAVE_SECONDS):

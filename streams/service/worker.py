@@ -45,8 +45,9 @@ class Worker:
         # The engine has a view of its own, since the backend's changes on the event loop.
         self.engine = Engine(LedgerView(backend.erasure_key), models)
         self._featuriser = Featuriser()
-        self._learning = LearningLoop(self.engine, self.thread, self._featuriser, self.partitions)
         self._reporter = Reporter(self, backend)
+        parts = self.engine, self.thread, self._featuriser, self.partitions
+        self._learning = LearningLoop(*parts, self._reporter.report)
 
     @property
     def ready(self) -> bool:
