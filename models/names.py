@@ -94,6 +94,10 @@ class NameIndex:
 
     def __init__(self, accounts: Iterable[str] = ()) -> None:
         self._by_key: dict[str, set[str]] = defaultdict(set)
+        self.update(accounts)
+
+    def update(self, accounts: Iterable[str]) -> None:
+        """Add accounts under their own names."""
         for account in accounts:
             self.add(account, account)
 

@@ -81,9 +81,6 @@ def names_in(item: Redactable) -> set[str]:
     return names | words_in(item.note) if isinstance(item, Verdict) else names
 
 
-accounts_in = names_in
-
-
 def words_in(text: str) -> set[str]:
     """Return all that may be a name: words and parts of links, as typed and in lower case."""
     found = _WORD.findall(text)

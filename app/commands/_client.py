@@ -26,6 +26,11 @@ json_option = click.option(
 )
 
 
+def options(*decorators: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    """Combine decorators into one, as if they were written above each other."""
+    return lambda command: functools.reduce(lambda c, add: add(c), reversed(decorators), command)
+
+
 def with_client(command: _Command) -> _Command:
     """Add --settings and --state, and pass `client: Client`."""
 
@@ -39,13 +44,14 @@ def with_client(command: _Command) -> _Command:
 
 
 def write_json(values: Iterable[object]) -> None:
-    """JSON leaves some controls unescaped that a terminal would act on."""
+    """Write JSON lines, escaping the controls that a terminal would act on."""
     for value in values:
         line = msgspec.json.encode(value).decode()
         click.echo("".join(map(_escaped, line)) if printable(line) != line else line)
 
 
 def write_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a table with aligned columns."""
     from rich.cells import cell_len
 
     lines = [headings, *([printable(str(cell)) for cell in row] for row in rows)]

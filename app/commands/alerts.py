@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from samehand.commands._client import json_option, with_client, write_json, write_table
+from samehand.commands._client import json_option, options, with_client, write_json, write_table
 from samehand.commands._saving import save_privately
 from samehand.console.client import Client
 from samehand.console.errors import Unavailable
@@ -44,21 +44,14 @@ _alert = click.argument("path", metavar="ID", callback=_alert_path)
 
 def _filters(state: str) -> Callable[[_Command], _Command]:
     states = click.Choice([*typing.get_args(State), "any"])
-    options = [
+    return options(
         click.option("--status", type=states, default=state, show_default=True),
         click.option("--watched", metavar="NAME", help="Only this watched author's."),
         click.option("--kind", type=click.Choice(typing.get_args(Kind))),
         click.option("--strength", type=click.Choice(typing.get_args(Strength)), help="At least."),
         click.option("--assignee", metavar="NAME", help="A token's name, or - for nobody."),
         click.option("--search", "q", metavar="TEXT", help="Part of an account, handle or id."),
-    ]
-
-    def decorate(command: _Command) -> _Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    )
 
 
 @click.group()

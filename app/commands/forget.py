@@ -7,7 +7,7 @@ import click
 from samehand.commands._client import json_option, with_client, write_json
 from samehand.console.client import Client
 from samehand.console.responses import Receipt
-from samehand.display import printable
+from samehand.display import printable, tell
 
 
 @click.command()
@@ -27,5 +27,7 @@ def forget(client: Client, account: str, reason: str, yes: bool, as_json: bool) 
     receipt = client.ask(Receipt, "POST", "/forget", json={"account": account, "reason": reason})
     if as_json:
         write_json([receipt])
+        if not receipt.was_known:
+            tell(receipt.lines[0])
     else:
         click.echo("\n".join(map(printable, receipt.lines)))

@@ -1,14 +1,14 @@
 """`samehand watch`: the watchlist of a running service."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 
-from samehand.commands._client import json_option, with_client, write_json, write_table
+from samehand.commands._client import json_option, options, with_client, write_json, write_table
 from samehand.commands._reading import read_options
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import Client
@@ -17,43 +17,36 @@ from samehand.display import counted, tell
 from samehand.models.errors import UserError
 from samehand.progress import progress
 
-_Command = Callable[..., Any]
 _FILE = click.File("rb")
 _POLL_SECONDS = 0.25
 
 _reason = click.option("--reason", required=True, help="Why, for the audit log.")
 _days = click.option("--days", type=float, help="Until the entry expires.  [default: 90]")
 _platform = click.option("--platform", help="The source's label, which makes names PLATFORM:NAME.")
-
-
-def _terms(command: _Command) -> _Command:
-    options: list[Callable[[_Command], _Command]] = [
-        _reason,
-        click.option("--owner", help="Who answers for the entry.  [default: your token's name]"),
-        _days,
-        click.option("--false-alert-rate", type=float, metavar="R", help="A threshold of its own."),
-        click.option("--banned", metavar="YYYY-MM-DD", help="When the author was banned."),
-        click.option(
-            "--only-since-ban/--also-before-ban",
-            default=None,
-            help="Alert only on accounts first seen since the ban.",
-        ),
-        click.option(
-            "--history", type=_FILE, multiple=True, metavar="FILE", help="Posts to learn from."
-        ),
-        click.option(
-            "--fetch/--no-fetch",
-            "fetch_history",
-            default=True,
-            help="Fetch the history from Bluesky or Mastodon.  [default: fetch]",
-        ),
-        _platform,
-        read_options,
-        with_client,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_terms = options(
+    _reason,
+    click.option("--owner", help="Who answers for the entry.  [default: your token's name]"),
+    _days,
+    click.option("--false-alert-rate", type=float, metavar="R", help="A threshold of its own."),
+    click.option("--banned", metavar="YYYY-MM-DD", help="When the author was banned."),
+    click.option(
+        "--only-since-ban/--also-before-ban",
+        default=None,
+        help="Alert only on accounts first seen since the ban.",
+    ),
+    click.option(
+        "--history", type=_FILE, multiple=True, metavar="FILE", help="Posts to learn from."
+    ),
+    click.option(
+        "--fetch/--no-fetch",
+        "fetch_history",
+        default=True,
+        help="Fetch the history from Bluesky or Mastodon.  [default: fetch]",
+    ),
+    _platform,
+    read_options,
+    with_client,
+)
 
 
 @click.group()
@@ -122,7 +115,7 @@ def list_(client: Client, as_json: bool) -> None:
 @_days
 @with_client
 def renew(client: Client, **renewal: Any) -> None:
-    """Put off the expiry of the watched author NAME."""
+    """Put off the expiry of the watched author NAME, or bring back one that has expired."""
     expires = client.ask(datetime, "POST", "/watchlist/renew", json=renewal)
     tell(f"{renewal['name']} is watched until {expires:%Y-%m-%d}.")
 
@@ -152,6 +145,8 @@ def exempt(client: Client, account: str, reason: str, undo: bool) -> None:
             Exempt, "POST", "/exemptions", json={"account": account, "reason": reason}
         )
         tell(f"{made.handle or made.account} is exempt from all alerts.")
+        for notice in made.notices:
+            tell(notice)
 
 
 def _upload(
@@ -232,6 +227,13 @@ def _warn(author: Author) -> None:
             f"{author.name} expires on {author.expires:%Y-%m-%d}. To keep watching,"
             f" {author.owner} can use `samehand watch renew`."
         )
+    if author.renewable_until:
+        tell(
+            f"{author.name} has expired, and raises no alerts. `samehand watch renew` brings them"
+            f" back whole until {author.renewable_until:%Y-%m-%d}."
+        )
+    if author.readiness == "only templates":
+        tell(f"All posts of {author.name} are templates or repeats, so there is no style to learn.")
     if author.drifted:
         tell(f"{author.name} stopped writing like themselves around {author.drifted:%Y-%m-%d}.")
     for member in author.accounts:

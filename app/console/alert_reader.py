@@ -24,8 +24,11 @@ _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
 
 class AlertReader(Tables):
+    """Searches and reads the stored alerts."""
+
     @transaction
     def search(self, search: Search) -> AlertList:
+        """Return a page of the alerts that match, without their evidence."""
         where, values = _where(search)
         total = self.db.value(f"SELECT count(*) FROM alerts WHERE {where}", *values)
         order = _STRONGEST if search.after is None else "change"
@@ -35,7 +38,7 @@ class AlertReader(Tables):
 
     @transaction
     def queue(self, search: Search) -> Queue:
-        """A page of watched authors or, if the search names one, a page of that one's alerts."""
+        """Return a page of watched authors or, if the search names one, of that one's alerts."""
         where, values = _where(search)
         authors = self.sql.execute(
             f"SELECT watched, count(*) FROM alerts WHERE {where}"
@@ -57,7 +60,7 @@ class AlertReader(Tables):
 
     @transaction
     def ids(self, search: Search) -> list[tuple[str, str]]:
-        """The id and account of each alert that matches."""
+        """Return the id and account of each alert that matches."""
         where, values = _where(search)
         page = _page(where, _STRONGEST)
         query = f"SELECT id, account FROM alerts WHERE number IN ({page}) ORDER BY {_STRONGEST}"
@@ -65,7 +68,7 @@ class AlertReader(Tables):
 
     @transaction
     def next_open(self, alert: Alert) -> str | None:
-        """The strongest other open alert, of the same watched author if they have one."""
+        """Return the strongest other open alert, of the same watched author if they have one."""
         others = "state = 'open' AND id != ?"
         found = self._select(
             f"{others} AND watched = ?", [alert.id, alert.watched], _STRONGEST, 1, 0
@@ -74,12 +77,13 @@ class AlertReader(Tables):
 
     @transaction
     def handles(self, accounts: Iterable[str]) -> dict[str, str]:
+        """Return the handles that these accounts' alerts bear."""
         query = "SELECT handle FROM alerts WHERE account = ? AND handle != ''"
         return {one: handle for one in accounts if (handle := self.db.value(query, one))}
 
     @transaction
     def lead(self, id: str) -> Lead:
-        """The start of an id will do, if no other alert shares it."""
+        """Return the alert whose id starts so, with its evidence and verdicts."""
         id = id.strip().lower()
         query = "SELECT id FROM alerts WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2"
         found = self.sql.execute(query, (id,)).fetchall() if len(id) >= SHORTEST_ID else []
@@ -91,11 +95,12 @@ class AlertReader(Tables):
 
     @transaction
     def leads(self, ids: list[str]) -> list[Lead]:
+        """Return these alerts, with their evidence and verdicts."""
         return self._leads(ids)
 
     @transaction
     def summaries(self, ids: list[str]) -> list[tuple[Summary, Verdict | None]]:
-        """Each with the verdict in force."""
+        """Return these alerts without evidence, each with the verdict in force."""
         rows = self.sql.execute(
             f"SELECT {_COLUMNS}, (SELECT body FROM verdicts WHERE alert = id AND state != 'open'"
             " ORDER BY time DESC) FROM (SELECT key, value FROM json_each(?))"
@@ -106,7 +111,7 @@ class AlertReader(Tables):
 
     @transaction
     def counts_by_state(self) -> dict[str, Counter[str]]:
-        """Each watched author's alerts, by state."""
+        """Count each watched author's alerts by state."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         query = "SELECT state, watched, count(*) FROM alerts GROUP BY state, watched"
         for state, watched, count in self.sql.execute(query):
@@ -115,6 +120,7 @@ class AlertReader(Tables):
 
     @transaction
     def change(self) -> int:
+        """Return the number of the latest change to any alert."""
         return self._change()
 
     def _change(self) -> int:

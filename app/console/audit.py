@@ -1,7 +1,7 @@
 """The console's copy of the audit log, with names for the hashes of accounts not erased."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -18,17 +18,20 @@ _HASH = re.compile(r"#([0-9a-f]{32})\b")
 
 
 class AuditStore(Projection):
+    """Stores and searches audit events."""
+
     @transaction
     def apply(
         self, events: Sequence[AuditEvent], position: int | None, names: Iterable[str] = ()
     ) -> None:
-        """An event that was taken before changes nothing."""
+        """Store events, and the names behind their hashes. A repeated event changes nothing."""
         self._remember(names)
         for event in events:
             row = (event.time.timestamp(), event.actor, event.action, " ".join(event.subjects))
+            reason = with_erased_hashed(event.reason, self._ledger)
             added = self.sql.execute(
                 "INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*row, event.alert, event.reason, event.detail, event.id),
+                (*row, event.alert, reason, event.detail, event.id),
             )
             if not added.rowcount:
                 continue
@@ -43,10 +46,33 @@ class AuditStore(Projection):
 
     @transaction
     def knows(self, name: str) -> bool:
+        """Say whether exactly this name has been audited, listed or in an alert."""
         return self._subject(self._ledger.digest(name)).name is not None
 
     @transaction
+    def names_like(self, names: Iterable[str]) -> set[str]:
+        """Return every spelling of these names that `knows` knows."""
+        return self._spellings("names", "name", names)
+
+    @transaction
+    def count(self, action: str) -> int:
+        """Count the events of one action."""
+        return int(self.db.value("SELECT count(*) FROM audit WHERE action = ?", action))
+
+    @transaction
+    def unname(self, aliases: Mapping[str, str]) -> int:
+        """Put hashes in place of erased names and these aliases in reasons; count the changes."""
+        rows = self.sql.execute("SELECT number, reason FROM audit WHERE reason != ''").fetchall()
+        hashed = {
+            old: with_erased_hashed(old, self._ledger, aliases) for old in dict(rows).values()
+        }
+        changed = [(hashed[old], number) for number, old in rows if hashed[old] != old]
+        self.sql.executemany("UPDATE audit SET reason = ? WHERE number = ?", changed)
+        return len(changed)
+
+    @transaction
     def search(self, search: AuditSearch) -> AuditPage:
+        """Return a page of the events that match, newest first."""
         about = "AND number IN (SELECT event FROM audit_subjects WHERE digest IN (:digest, :hash))"
         subject = search.subject or ""
         rows = self.sql.execute(
@@ -86,5 +112,4 @@ class AuditStore(Projection):
         return Subject(digest, None if erased else name, erased)
 
     def _unmasked(self, text: str) -> str:
-        text = with_erased_hashed(text, self._ledger)
         return _HASH.sub(lambda found: self._subject(found[1]).name or found[0], text)

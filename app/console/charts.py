@@ -12,7 +12,7 @@ _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 @dataclass(frozen=True)
 class Axis:
-    """From zero to `most`, drawn from `start` to `end`."""
+    """A linear axis from zero to `most`, drawn from `start` to `end`."""
 
     most: float
     step: int
@@ -20,24 +20,29 @@ class Axis:
     end: float
 
     def at(self, value: float) -> float:
+        """Return the coordinate of a value."""
         share = min(max(value / self.most, 0), 1)
         return round(self.start + share * (self.end - self.start), 1)
 
     @property
     def ticks(self) -> range:
+        """The values to label."""
         return range(0, int(self.most) + 1, self.step)
 
 
 def scores(alert: Alert, start: float, end: float) -> Axis:
+    """Return an axis that spans the alert's scores."""
     highest = max(3, alert.score or 0, *(step.score for step in alert.growth))
     step = math.ceil(highest / _MOST_TICKS)
     return Axis(math.ceil(highest / step) * step, step, start, end)
 
 
 def posts(alert: Alert, start: float, end: float) -> Axis:
+    """Return an axis that spans the alert's counts of posts."""
     most = max(step.posts for step in alert.growth)
     return Axis(most, math.ceil(most / _MOST_TICKS), start, end)
 
 
 def odds(score: int) -> str:
+    """Label a score as the share of strangers that reach it."""
     return _NAMED[score] if score < len(_NAMED) else f"1 in 10{str(score).translate(_RAISED)}"

@@ -19,6 +19,8 @@ _Answer = TypeVar("_Answer")
 
 
 class Client:
+    """Calls the API with one token. A refusal raises `UserError`."""
+
     def __init__(self, url: str, token: str) -> None:
         self._url = url
         self._http = httpx.Client(
@@ -29,6 +31,7 @@ class Client:
         )
 
     def ask(self, answer: type[_Answer], method: str, path: str, **request: Any) -> _Answer:
+        """Make a request, and decode its answer as the given type."""
         with self.stream(method, path, **request) as response:
             try:
                 return msgspec.json.decode(response.read(), type=answer)
@@ -36,12 +39,13 @@ class Client:
                 raise UserError(f"{self._url} does not answer as this samehand expects.") from error
 
     def send(self, method: str, path: str, **request: Any) -> None:
+        """Make a request, and ignore its answer."""
         with self.stream(method, path, **request):
             pass
 
     @contextmanager
     def stream(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
-        """Takes httpx's arguments. Fields that are None are not sent."""
+        """Make a request from httpx's arguments, leaving out fields that are None."""
         for part in request.keys() & {"params", "json", "data"}:
             request[part] = {key: one for key, one in request[part].items() if one is not None}
         try:
@@ -56,6 +60,7 @@ class Client:
             raise UserError("An argument is not valid UTF-8.") from None
 
     def close(self) -> None:
+        """Close the connections."""
         self._http.close()
 
     def _refusal(self, response: httpx.Response) -> UserError:
@@ -68,7 +73,7 @@ class Client:
 
 
 def connect(state: Path) -> Client:
-    """The state folder's token goes only to the state folder's console."""
+    """Return a client of SAMEHAND_URL, or else of the state folder's console."""
     url, token = (os.environ.get(f"SAMEHAND_{name}", "").strip() for name in ("URL", "TOKEN"))
     if not (token.isascii() and token.isprintable()):
         raise UserError("SAMEHAND_TOKEN does not hold a token.")

@@ -10,7 +10,7 @@ from fastapi import Query, Response
 from samehand.console.context import AppContext, RequestContext
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Name, Reason
-from samehand.console.names import Names
+from samehand.console.names import find_account, match_author
 from samehand.console.pages import page
 from samehand.console.routing import Context, Routes
 from samehand.models.comparing.opinions import Comparison
@@ -18,6 +18,7 @@ from samehand.models.corpus import Accounts
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Alert, Quote
 from samehand.reports.likeness import opinions_section, weight_of
+from samehand.streams.lookup import Query as PartitionQuery
 
 routes = Routes()
 
@@ -33,12 +34,13 @@ async def compare_accounts(
 ) -> Comparison:
     """Whether one author wrote both. Each is a watched author or an account."""
     app = ctx.app
-    names = [await _resolved(app, typed) for typed in (known, questioned)]
-    await ctx.record(ctx.action("compare", *names, reason=reason))
-    sides = [await _posts(app, name) for name in names]
-    for name, posts in zip(names, sides, strict=True):
-        if not posts:
-            raise NotFound(f"The service holds no posts by {name}.")
+    resolved = [await _resolved(app, typed) for typed in (known, questioned)]
+    await ctx.record(ctx.action("compare", *(name for name, _ in resolved), reason=reason))
+    sides = []
+    for name, unseen in resolved:
+        sides.append(await _posts(app, name))
+        if not sides[-1]:
+            raise NotFound(f"The service holds no posts by {name}. {unseen}".strip())
     return await _compared(app, *sides)
 
 
@@ -50,6 +52,7 @@ async def compare_alert(ctx: Context, id: str) -> Comparison:
 
 @routes.route("GET", "/alerts/{id}/comparison", "analyst")
 async def comparison_page(ctx: Context, id: str) -> Response:
+    """Show second opinions on an alert."""
     alert = (await ctx.app.reader.lead(id)).alert
     comparison = await _about_alert(ctx, alert)
     return await page(
@@ -72,8 +75,14 @@ async def _about_alert(ctx: RequestContext, alert: Alert) -> Comparison:
     return await _compared(app, known, list(posts.values()))
 
 
-async def _resolved(app: AppContext, typed: str) -> str:
-    return typed if typed in app.ledger.entries else (await Names(app).find(typed)).profile.account
+async def _resolved(app: AppContext, typed: str) -> tuple[str, str]:
+    """The watched author or account, and a sentence if it was never seen."""
+    if typed in app.ledger.entries:
+        return typed, ""
+    found, unseen = await find_account(app, typed)
+    author = match_author(app.ledger, typed)
+    is_exact = found.is_seen and found.account == typed
+    return (author.account, "") if author.is_held and not is_exact else (found.account, unseen)
 
 
 async def _posts(app: AppContext, name: str) -> Sequence[Post]:
@@ -83,7 +92,9 @@ async def _posts(app: AppContext, name: str) -> Sequence[Post]:
     if name in ledger.entries:
         return ledger.posts_of(name)
     sample = ledger.samples.get(name)
-    return await app.backend.kept_posts(name) or (sample.posts if sample else ())
+    return (await app.backend.ask(PartitionQuery(posts_of=name))).posts or (
+        sample.posts if sample else ()
+    )
 
 
 def _unquoted(quote: Quote) -> Post:

@@ -1,4 +1,4 @@
-"""What every operation works with: the service, the console's stores, and who is asking."""
+"""The app context, which all requests share, and the context of one request."""
 
 import asyncio
 import time
@@ -16,9 +16,10 @@ from samehand.console.fetching import Fetcher
 from samehand.console.responses import Token
 from samehand.console.store import AlertStore
 from samehand.console.tokens import Tokens
+from samehand.models.erasing import with_erased_hashed
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
-from samehand.models.redaction import substitute, words_in
+from samehand.models.redaction import words_in
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
 from samehand.settings import Settings
@@ -31,6 +32,8 @@ _PAGE_WAIT_SECONDS = 0.15
 
 
 class AppContext:
+    """The backend, the settings and the console's stores, which all requests share."""
+
     def __init__(
         self,
         backend: Backend,
@@ -49,41 +52,39 @@ class AppContext:
         self.audit = AuditStore(alerts, backend.ledger, f"{logs}.audit")
         self.reader = AlertReader(alerts)
         self.fetcher = Fetcher(directory, backend)
-        self.ledger_lock = asyncio.Lock()  # held from reading the roster to writing the change
+        self.ledger_lock = asyncio.Lock()  # held from reading the ledger to writing the change
         self.lookups: dict[object, float] = {}
         self.url = ""  # where browsers find the console, once it listens
         self.local_url = ""  # and where commands on its own machine do
 
     @property
     def ledger(self) -> LedgerView:
+        """The live replica of the ledger."""
         return self.backend.ledger
 
     async def handles(
         self, accounts: Iterable[str], wait: float | None = _PAGE_WAIT_SECONDS
     ) -> dict[str, str]:
-        """The platform's word comes first. A banned account's handle lives on in what was kept."""
-        wanted, samples = set(accounts), self.ledger.samples
-        kept = (samples[account].posts for account in wanted & samples.keys())
-        ends = (post for posts in kept for post in (*posts[:1], *posts[-1:]))
-        handles = {post.account: post.handle for post in ends if post.handle}
+        """Return accounts' handles: from the platform or, if it has none, from what was kept."""
+        wanted = set(accounts)
+        handles = {account: handle for handle, account in sampled_handles(self.ledger, wanted)}
         handles |= await self.reader.handles(wanted)
         with suppress(TimeoutError):  # a late answer is there for the next page
             handles |= await asyncio.wait_for(asyncio.shield(self.directory.handles(wanted)), wait)
         return handles
 
     async def masked(self, text: str, names: Sequence[str]) -> tuple[str, list[str]]:
-        """The text with hashes for these names, their handles and any other account known here.
+        """Return the text with hashes for these names, their handles and other known accounts.
 
-        Also gives the accounts that the hashes stand for.
+        Also return the accounts that the hashes stand for.
         """
         ledger, words = self.ledger, words_in(text)
         tables = (ledger.entries, ledger.author_of, ledger.exemptions, ledger.samples)
         accounts = {word: word for word in words if any(word in table for table in tables)}
-        accounts |= await self.store.accounts_among(words)
+        accounts |= dict(await self.store.accounts_called(words))
         accounts |= {name: name for name in names}
         accounts |= {handle: name for name, handle in (await self.handles(names)).items()}
-        text = substitute(text, accounts, lambda word: f"#{ledger.digest(accounts[word])}")
-        return text, list(accounts.values())
+        return with_erased_hashed(text, ledger, accounts), list(accounts.values())
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class RequestContext:
     def action(
         self, action: str, *names: str, alert: str = "", reason: str | None = "", detail: str = ""
     ) -> "Action":
+        """Describe what the token's holder does, for `record`."""
         ledger = self.app.ledger
         event = AuditEvent(
             actor=self.token.name,
@@ -107,23 +109,24 @@ class RequestContext:
         )
         return Action(event, names)
 
-    async def record(self, *acts: "Action", changes: Sequence[Change] = ()) -> None:
-        """Audits the acts and makes the changes. If the log cannot be written, nothing is done."""
-        names = [name for act in acts for name in act.names]
+    async def record(self, *actions: "Action", changes: Sequence[Change] = ()) -> None:
+        """Audit the actions, then make the changes. Nothing is done unaudited."""
+        names = [name for action in actions for name in action.names]
         masked = {"": ""}
-        for reason in {act.event.reason for act in acts} - {""}:
+        for reason in {action.event.reason for action in actions} - {""}:
             masked[reason], named = await self.app.masked(reason, names)
             names += named
-        events = [replace(act.event, reason=masked[act.event.reason]) for act in acts]
+        events = [replace(action.event, reason=masked[action.event.reason]) for action in actions]
         with outage():
             await self.app.backend.write(changes, events)
         await self.app.audit.apply(events, None, set(names))
 
-    async def record_lookup(self, act: "Action") -> None:
-        event, lookups, now = act.event, self.app.lookups, time.monotonic()
+    async def record_lookup(self, action: "Action") -> None:
+        """Audit a lookup, unless the same one was audited lately."""
+        event, lookups, now = action.event, self.app.lookups, time.monotonic()
         key = (event.actor, event.action, event.subjects, event.alert, event.reason)
         if lookups.get(key, now) <= now:
-            await self.record(act)
+            await self.record(action)
             if len(lookups) > _MOST_LOOKUPS:
                 lookups.clear()
             lookups[key] = now + SAME_LOOKUP_SECONDS
@@ -137,9 +140,16 @@ class Action:
     names: Sequence[str]
 
 
+def sampled_handles(ledger: LedgerView, accounts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield (handle, account) from the first and last post of each account's sample."""
+    samples = filter(None, map(ledger.samples.get, accounts))
+    ends = (post for one in samples for post in (*one.posts[:1], *one.posts[-1:]))
+    return ((post.handle, post.account) for post in ends if post.handle)
+
+
 @contextmanager
 def outage() -> Iterator[None]:
-    """The backend refuses only when it cannot be reached, which is no fault of the request's."""
+    """Turn a backend's refusal into a 503, since it refuses only when it cannot be reached."""
     try:
         yield
     except UserError as error:

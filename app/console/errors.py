@@ -4,27 +4,23 @@ from samehand.models.errors import UserError
 
 
 class NotSignedIn(UserError):
-    pass
+    """The request has no valid token or session."""
 
 
 class Forbidden(UserError):
-    pass
+    """The token's role is too weak, or the request came from another site."""
 
 
 class NotFound(UserError):
-    pass
+    """There is no such alert, author, account or token."""
 
 
 class Conflict(UserError):
-    pass
+    """The change does not fit the watchlist or the tokens as they are."""
 
 
 class Unavailable(UserError):
-    pass
+    """The service, its broker or its workers cannot be reached."""
 
 
-_STATUSES = {NotSignedIn: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
-
-
-def status_of(error: UserError) -> int:
-    return _STATUSES.get(type(error), 400)
+STATUSES = {NotSignedIn: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}

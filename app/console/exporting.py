@@ -21,11 +21,13 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 async def as_json_lines(reader: AlertReader, ids: list[str]) -> AsyncIterator[bytes]:
+    """Yield the alerts, with their evidence, as JSON lines."""
     for batch in _batches(ids):
         yield msgspec.json.Encoder().encode_lines(await reader.leads(batch))
 
 
 async def as_csv(reader: AlertReader, ids: list[str]) -> AsyncIterator[str]:
+    """Yield the alerts as a CSV table that a spreadsheet can open safely."""
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     yield "\ufeff" + _lines([(*_COLUMNS, "judged_by", "note")])
     for batch in _batches(ids):

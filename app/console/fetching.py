@@ -10,7 +10,7 @@ from samehand.streams.backends.base import Backend
 
 
 class Fetcher:
-    """A rate limit can hold a fetch for minutes, so requests do not wait for one."""
+    """Fetches histories in the background, since a rate limit can hold one up for minutes."""
 
     def __init__(self, directory: Directory, backend: Backend) -> None:
         self.progress: dict[str, Fetch] = {}
@@ -19,10 +19,12 @@ class Fetcher:
         self._waiting: asyncio.Queue[tuple[Profile, Fetch]] = asyncio.Queue()
 
     def ask(self, profile: Profile) -> None:
+        """Queue a fetch of the account's history."""
         fetch = self.progress[profile.account] = Fetch()
         self._waiting.put_nowait((profile, fetch))
 
     async def run(self) -> None:
+        """Work through the queue for ever."""
         while True:
             profile, fetch = await self._waiting.get()
             try:
@@ -35,9 +37,9 @@ class Fetcher:
         def count(posts: int) -> None:
             fetch.posts = posts
 
-        watched = self._backend.ledger
-        if profile.account in watched.author_of:
+        ledger = self._backend.ledger
+        if profile.account in ledger.author_of:
             history = await self._directory.history(profile, progress=count)
             fetch.posts, fetch.notice = len(history.posts), history.notice
-            if profile.account in watched.author_of:  # it may have been removed meanwhile
+            if profile.account in ledger.author_of:  # it may have been removed meanwhile
                 await self._backend.submit(history.posts)

@@ -11,17 +11,18 @@ from samehand.console.responses import Role
 
 
 def app_of(request: Request) -> AppContext:
+    """Return the context of the app that a request came to."""
     app: AppContext = request.app.state.app
     return app
 
 
 def cookie_name(app: AppContext) -> str:
-    """Cookies ignore ports, and two consoles on one host must not sign each other out."""
+    """Name the session cookie by port, so that two consoles on one host keep theirs apart."""
     return f"samehand_session_{urlsplit(app.url).port or ''}"
 
 
 async def authenticate(request: Request, role: Role | None) -> RequestContext | None:
-    """With no role, the route is open to anyone who is not a page of another site."""
+    """Check the request's origin, token and role. With no role, it needs no token."""
     app = app_of(request)
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     is_bearer = scheme.lower() == "bearer"

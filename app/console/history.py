@@ -19,16 +19,20 @@ MAX_CHARS = 128_000_000
 
 @dataclass
 class Uploaded:
+    """The records of uploaded files, and what could not be read."""
+
     records: list[Record] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notices: list[str] = field(default_factory=list)
 
     @property
     def accounts(self) -> set[str]:
+        """The accounts that the records belong to."""
         return {record.account for record in self.records}
 
 
 async def read_history(app: AppContext, reading: UploadOptions) -> Uploaded:
+    """Read the uploaded files as history, with handles resolved and erased accounts left out."""
     if not reading.history:
         return Uploaded()
     uploaded = await asyncio.to_thread(_read, reading)
@@ -38,6 +42,7 @@ async def read_history(app: AppContext, reading: UploadOptions) -> Uploaded:
 
 
 def read_options(reading: UploadOptions) -> ReadOptions:
+    """Return the options for reading files that the form gives."""
     fields = dict(pair.partition("=")[::2] for pair in reading.field if pair)
     try:
         return ReadOptions(reading.format, fields, reading.date_order, reading.encoding)

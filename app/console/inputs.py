@@ -45,6 +45,8 @@ TokenName = Annotated[str, Field(pattern=r"^\w[\w.@+-]{0,63}$")]
 
 
 class Input(BaseModel):
+    """A request's fields. Blank ones count as absent."""
+
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, frozen=True)
 
     @model_validator(mode="before")
@@ -57,6 +59,8 @@ class Input(BaseModel):
 
 
 class Search(Input):
+    """Which alerts to list."""
+
     state: Literal["open", "unsure", "same", "different", "any"] = "open"
     kind: Kind | None = None
     strength: Strength | None = Field(None, description="This strong or stronger.")
@@ -69,21 +73,29 @@ class Search(Input):
 
 
 class Export(Search):
+    """Which alerts to export, and how."""
+
     format: Literal["csv", "jsonl"] = "csv"
     limit: int = Field(1_000_000, ge=1, le=1_000_000)
     reason: Reason | None = None
 
 
 class Judgement(Input):
+    """A verdict on an alert."""
+
     decision: Literal["same", "different", "unsure"]
     note: str = Field("", max_length=4000)
 
 
 class Assignment(Input):
+    """Whom to assign an alert to."""
+
     assignee: TokenName | None = Field(None, description="A token's name, or null for nobody.")
 
 
 class Terms(Input):
+    """The terms of a watchlist entry."""
+
     reason: Reason
     owner: Name | None = Field(None, description="By default, the token's name.")
     days: Days | None = Field(None, description="Until the entry expires. By default, 90.")
@@ -94,11 +106,15 @@ class Terms(Input):
 
 
 class NewAuthor(Terms):
+    """An author to watch."""
+
     accounts: list[Name] = Field(min_length=1, max_length=MAX_ACCOUNTS)
     name: Name | None = Field(None, description="By default, the first account's handle.")
 
 
 class UploadOptions(Input):
+    """Files of past posts, and how to read them."""
+
     history: list[UploadFile] = Field([], description="Files of posts, in any known format.")
     platform: Name | None = Field(None, description="Makes each account `platform:name`.")
     format: str | None = None
@@ -108,6 +124,8 @@ class UploadOptions(Input):
 
 
 class HistoryUpload(UploadOptions):
+    """History to learn from."""
+
     history: list[UploadFile] = Field(min_length=1)
     reason: Reason | None = None
 
@@ -124,22 +142,30 @@ class Import(Terms, UploadOptions):
 
 
 class Renewal(Input):
+    """An entry to renew."""
+
     name: Name
     reason: Reason
     days: Days | None = None
 
 
 class Removal(Input):
+    """An entry or exemption to remove."""
+
     name: Name
     reason: Reason | None = None
 
 
 class AboutAccount(Input):
+    """An account to exempt or erase."""
+
     account: Name
     reason: Reason
 
 
 class AuditSearch(Input):
+    """Which audit events to list."""
+
     actor: Name | None = None
     action: Name | None = None
     subject: Name | None = Field(None, description="An account, a watched author or a keyed hash.")
@@ -148,9 +174,13 @@ class AuditSearch(Input):
 
 
 class NewToken(Input):
+    """A token to make."""
+
     name: TokenName
     role: Role
 
 
 class Credentials(Input):
+    """What a browser signs in with."""
+
     secret: str = Field(max_length=200, description="A token, or the code in a sign-in link.")

@@ -11,15 +11,19 @@ LOCAL_TOKEN = "admin"
 
 
 class Local(msgspec.Struct):
+    """Where the console listens, and the admin token."""
+
     url: str  # empty while no console runs, so that the token goes to no other program on its port
     token: str
 
 
 def folder_in(state: Path) -> Path:
+    """Return the console's folder within a state folder."""
     return state / "console"
 
 
 def read_local(state: Path) -> Local | None:
+    """Return what the console last wrote, or None if it never ran here."""
     path = folder_in(state) / "local.json"
     try:
         return msgspec.json.decode(path.read_bytes(), type=Local)
@@ -30,6 +34,7 @@ def read_local(state: Path) -> Local | None:
 
 
 def write_local(state: Path, local: Local) -> None:
+    """Replace the file, atomically."""
     draft = folder_in(state) / f"local.{os.getpid()}"
     draft.touch(0o600)
     draft.write_bytes(msgspec.json.encode(local))
@@ -37,5 +42,6 @@ def write_local(state: Path, local: Local) -> None:
 
 
 def withdraw_local(state: Path) -> None:
+    """Note that no console is listening, but keep the token."""
     if local := read_local(state):
         write_local(state, Local("", local.token))

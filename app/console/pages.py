@@ -1,6 +1,7 @@
 """The pages. They read through the API's operations, and their forms call the API itself."""
 
 import asyncio
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -11,8 +12,10 @@ from samehand.console.api import access, accountability, alerts, watchlist
 from samehand.console.context import RequestContext
 from samehand.console.errors import NotFound
 from samehand.console.inputs import AuditSearch, Count, Name, Search
+from samehand.console.names import find_author
 from samehand.console.rendering import render
 from samehand.console.routing import Context, Routes
+from samehand.streams.service.watchlist_jobs import is_expiring
 
 routes = Routes()
 
@@ -22,29 +25,30 @@ ROWS = 100
 
 
 async def page(ctx: RequestContext, template: str, **values: Any) -> Response:
-    app = ctx.app
+    """Render a template for a signed-in user."""
+    app, now = ctx.app, datetime.now(UTC)
     entries = app.ledger.entries.values() if ctx.token.may("operator") else ()
-    expiring = [entry for entry in entries if watchlist.is_expiring(app, entry)]
+    expiring = [entry for entry in entries if is_expiring(entry, now, app.settings)]
     return await asyncio.to_thread(
         render, template, me=ctx.token, expiring=expiring, settings=app.settings, **values
     )
 
 
 @routes.route("GET", "/sign-in", None)
-async def sign_in_page() -> Response:
+async def _sign_in_page() -> Response:
     return render("sign_in.html")
 
 
 @routes.route("GET", "/", "viewer")
-async def home_page() -> Response:
+async def _home_page() -> Response:
     return RedirectResponse("/alerts", 303)
 
 
 @routes.route("GET", "/alerts", "viewer")
-async def queue_page(
+async def _queue_page(
     ctx: Context, request: Request, search: Annotated[Search, Query()]
 ) -> Response:
-    """An open page asks again every few seconds, and is told if no alert has changed."""
+    """Show the queue. An open page polls, and gets a 204 if no alert has changed."""
     app = ctx.app
     change = await app.reader.change()
     if change and request.headers.get("x-change") == str(change):
@@ -63,7 +67,7 @@ async def queue_page(
 
 
 @routes.route("GET", "/alerts/{id}", "viewer")
-async def alert_page(ctx: Context, id: str) -> Response:
+async def _alert_page(ctx: Context, id: str) -> Response:
     lead = await alerts.get_alert(ctx, id)
     crew = Search.model_construct(watched=lead.alert.watched, state="any", limit=CREW_SHOWN + 1)
     return await page(
@@ -78,14 +82,14 @@ async def alert_page(ctx: Context, id: str) -> Response:
 
 
 @routes.route("GET", "/watchlist", "viewer")
-async def watchlist_page(
+async def _watchlist_page(
     ctx: Context, q: str = "", offset: Annotated[Count, Query()] = 0
 ) -> Response:
     listed = await watchlist.get_watchlist(ctx)
     wanted = q.strip().casefold()
     authors = [
         author
-        for author in sorted(listed.authors, key=lambda author: not author.expiring)
+        for author in sorted(listed.authors, key=lambda a: not (a.expiring or a.renewable_until))
         if wanted in f"{author.name} {author.owner} {author.reason}".casefold()
         or any(wanted in f"{one.account} {one.handle}".casefold() for one in author.accounts)
     ]
@@ -95,33 +99,33 @@ async def watchlist_page(
 
 
 @routes.route("GET", "/watchlist/author", "viewer")
-async def author_page(ctx: Context, name: Annotated[Name, Query()]) -> Response:
-    listed = await watchlist.get_watchlist(ctx)
+async def _author_page(ctx: Context, name: Annotated[Name, Query()]) -> Response:
+    name, listed = find_author(ctx.app.ledger, name), await watchlist.get_watchlist(ctx)
     author = next((author for author in listed.authors if author.name == name), None)
     if author is None:
-        raise NotFound("That author is not on the watchlist. Their entry may have expired.")
+        raise NotFound("That author is not on the watchlist.")
     return await page(ctx, "author.html", author=author, watchlist=listed, formats=FORMATS)
 
 
 @routes.route("GET", "/watchlist/add", "operator")
-async def add_page(ctx: Context, name: str = "") -> Response:
+async def _add_page(ctx: Context, name: str = "") -> Response:
     entry = ctx.app.ledger.entries.get(name)
     return await page(ctx, "add.html", formats=FORMATS, entry=entry)
 
 
 @routes.route("GET", "/status", "viewer")
-async def status_page(ctx: Context) -> Response:
+async def _status_page(ctx: Context) -> Response:
     status, sinks = await accountability.get_status(ctx), await accountability.get_sinks(ctx)
     return await page(ctx, "status.html", status=status, sinks=sinks)
 
 
 @routes.route("GET", "/audit", "operator")
-async def audit_page(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Response:
+async def _audit_page(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Response:
     audit = await accountability.get_audit(ctx, search)
     filters = search.model_dump(exclude_defaults=True, exclude={"before"})
     return await page(ctx, "audit.html", audit=audit, search=search, filters=filters)
 
 
 @routes.route("GET", "/admin", "operator")
-async def admin_page(ctx: Context) -> Response:
+async def _admin_page(ctx: Context) -> Response:
     return await page(ctx, "admin.html", tokens=await access.list_tokens(ctx))

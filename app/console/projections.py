@@ -1,4 +1,4 @@
-"""Keeps the console's stores in step with the logs, the ledger and the clock."""
+"""Jobs that keep the console's tables in step with the logs, the ledger and the clock."""
 
 import asyncio
 import time
@@ -6,62 +6,77 @@ from collections.abc import Coroutine
 from typing import Any
 
 from samehand.console.context import AppContext
+from samehand.delivery import read_up_to
 from samehand.models.schema.alerts import Alert, Verdict
 from samehand.streams.settings import DAY
 
 _LEDGER_SECONDS = 0.5
+_READERS_SECONDS = 0.1
 _RETENTION_SECONDS = 600
 
 
 def jobs(app: AppContext) -> list[Coroutine[Any, Any, None]]:
-    unnamed: asyncio.Queue[set[str]] = asyncio.Queue()
+    """Return the console's background jobs, each of which runs for ever."""
+    without_handle: asyncio.Queue[set[str]] = asyncio.Queue()
     return [
-        follow_notices(app, unnamed),
-        find_handles(app, unnamed),
-        follow_audit(app),
-        follow_ledger(app),
-        apply_retention(app),
+        _follow_notices(app, without_handle),
+        _find_handles(app, without_handle),
+        _follow_audit(app),
+        _follow_ledger(app),
+        _clean_event_log(app),
+        _apply_retention(app),
         app.fetcher.run(),
     ]
 
 
-async def follow_notices(app: AppContext, unnamed: asyncio.Queue[set[str]]) -> None:
+async def drop_forgotten(app: AppContext) -> None:
+    """Return once the embedded log names no forgotten account, which its readers must see first."""
+    while (event_log := app.backend.event_log) and event_log.names_forgotten:
+        await asyncio.sleep(_READERS_SECONDS)
+        event_log.drop_forgotten(min(await app.store.position(), await read_up_to(app.settings)))
+
+
+async def _clean_event_log(app: AppContext) -> None:
+    if app.backend.event_log and app.ledger.erasures:  # a `forget` may have been cut short
+        app.backend.event_log.forget(app.ledger, {})
+    while True:
+        await drop_forgotten(app)
+        await asyncio.sleep(_LEDGER_SECONDS)
+
+
+async def _follow_notices(app: AppContext, without_handle: asyncio.Queue[set[str]]) -> None:
     async for page in app.backend.notices(await app.store.position()):
         await app.store.apply(page.items, page.position, time.time())
         alerts = [item for item in page.items if isinstance(item, Alert)]
         if accounts := {alert.account for alert in alerts if not alert.handle}:
-            unnamed.put_nowait(accounts)
+            without_handle.put_nowait(accounts)
 
 
-async def find_handles(app: AppContext, unnamed: asyncio.Queue[set[str]]) -> None:
-    """Apart from the notices, so that a slow platform delays no alert."""
+async def _find_handles(app: AppContext, without_handle: asyncio.Queue[set[str]]) -> None:
+    """Runs apart from the notices, so that a slow platform delays no alert."""
     while True:
-        if handles := await app.directory.handles(await unnamed.get()):
-            await app.store.name_handles(handles)
+        if handles := await app.directory.handles(await without_handle.get()):
+            await app.store.set_handles(handles)
 
 
-async def follow_audit(app: AppContext) -> None:
+async def _follow_audit(app: AppContext) -> None:
     async for page in app.backend.audit(await app.audit.position()):
         await app.audit.apply(page.items, page.position)
 
 
-async def follow_ledger(app: AppContext) -> None:
+async def _follow_ledger(app: AppContext) -> None:
     """Picks up what other consoles did, even while this one was down for longer than retention."""
     verdicts: dict[str, Verdict] = {}
     erasures: set[str] = set()
     names: set[str] = set()
-    revision = -1
+    ledger, revision = app.ledger, -1
     await app.store.sync_verdicts(await app.store.judged())
     while True:
-        ledger = app.ledger
         if ledger.revision != revision:
             revision = ledger.revision
             if new := ledger.erasures.keys() - erasures:
                 erasures |= new
-                async with app.ledger_lock:  # a `forget` in progress counts what it removes
-                    erased = await app.store.erase(new)
-                if any(erased):
-                    await app.store.compact()
+                await _apply_erasures(app, new)
             if ledger.verdicts != verdicts:
                 old, verdicts = verdicts, dict(ledger.verdicts)
                 await app.store.sync_verdicts(
@@ -73,8 +88,17 @@ async def follow_ledger(app: AppContext) -> None:
         await asyncio.sleep(_LEDGER_SECONDS)
 
 
-async def apply_retention(app: AppContext) -> None:
+async def _apply_erasures(app: AppContext, digests: set[str]) -> None:
+    async with app.ledger_lock:  # a `forget` in progress counts what it removes
+        erased = await app.store.erase(digests)
+        changed = [*erased, await app.store.unname(()), await app.audit.unname({})]
+    if any(changed):
+        await app.store.compact()
+
+
+async def _apply_retention(app: AppContext) -> None:
+    retention = app.settings.retention_days * DAY
     while True:
         now = time.time()
-        if not await app.store.expire(now - app.settings.retention_days * DAY, now):
-            await asyncio.sleep(_RETENTION_SECONDS)
+        if not await app.store.expire(now - retention, now):
+            await asyncio.sleep(min(_RETENTION_SECONDS, retention / 10))

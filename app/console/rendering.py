@@ -31,11 +31,12 @@ class Piece(NamedTuple):
 
     @property
     def is_against(self) -> bool:
+        """Whether its habits, together, speak against the match."""
         return sum(habit.weight for habit in self.habits.values()) < 0
 
 
 def pieces(quote: Quote, habits: Sequence[Habit]) -> list[Piece]:
-    """Spans may overlap. They count code points, as Python does and JavaScript does not."""
+    """Split a quote where its spans start and end. They may overlap, and count code points."""
     size = len(quote.text)
     edges = {0, size, *(min(max(at, 0), size) for s in quote.spans for at in (s.start, s.end))}
     found = []
@@ -47,15 +48,15 @@ def pieces(quote: Quote, habits: Sequence[Habit]) -> list[Piece]:
 
 
 def language(text: str) -> str:
-    """Japanese, Korean and Chinese draw the same characters differently."""
+    """Guess a `lang` attribute, since Japanese, Korean and Chinese draw characters differently."""
     return next((code for code, script in _LANGUAGES.items() if re.search(script, text)), "")
 
 
-def is_web_link(url: str) -> bool:
+def _is_web_link(url: str) -> bool:
     return url.lower().startswith(("https://", "http://"))
 
 
-def relative(moment: datetime | float | None) -> str:
+def _relative(moment: datetime | float | None) -> str:
     if not moment:
         return "–"
     now = datetime.now(UTC).timestamp()
@@ -67,25 +68,25 @@ def relative(moment: datetime | float | None) -> str:
     return "in under a minute" if ahead > 5 else "just now"
 
 
-def day(moment: datetime | None) -> str:
+def _day(moment: datetime | None) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d}" if moment else "unknown"
 
 
-def minute(moment: datetime | None) -> str:
+def _minute(moment: datetime | None) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M}" if moment else "undated"
 
 
-def percent(share: float) -> str:
+def _percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def rounded(number: float) -> str:
+def _rounded(number: float) -> str:
     if number >= 1e6:
         return "over a million"
     return f"{float(f'{number:.2g}'):,.0f}" if number >= 10 else f"{number:.2g}"
 
 
-def link(path: str, query: dict[str, Any] | None = None, **changes: Any) -> str:
+def _link(path: str, query: dict[str, Any] | None = None, **changes: Any) -> str:
     fields = {key: value for key, value in ((query or {}) | changes).items() if value}
     return f"{path}?{urlencode(fields)}" if fields else path
 
@@ -98,32 +99,26 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": link, "charts": charts}
-_templates.tests["web_link"] = is_web_link
+_templates.globals |= {"link": _link, "charts": charts}
+_templates.tests["web_link"] = _is_web_link
 _templates.filters |= {
-    one.__name__: one
-    for one in (
-        counted,
-        day,
-        language,
-        minute,
-        one_in,
-        percent,
-        pieces,
-        printable,
-        relative,
-        rounded,
+    one.__name__.removeprefix("_"): one
+    for group in (
+        (counted, language, one_in, pieces, printable),
+        (_day, _minute, _percent, _relative, _rounded),
     )
+    for one in group
 }
 _templates.filters["number"] = "{:,.0f}".format
 
 
 def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    """Render a template as an HTML response."""
     return HTMLResponse(_templates.get_template(template).render(values), status)
 
 
 def render_report(lead: Lead, by: Token) -> str:
-    """It carries its own policy, since it will be opened far from the console's headers."""
+    """Render an alert as one file, with its own style sheet and content security policy."""
     style = (files("samehand.console") / "static" / "console.css").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return _templates.get_template("report.html").render(

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from samehand.models.schema.alerts import Alert, Habit, Kind, Strength, Verdict
-from samehand.models.schema.status import WarmUp
+from samehand.models.schema.status import Readiness, WarmUp
 
 MAX_UPLOAD_BYTES = 128 << 20
 
@@ -30,6 +30,7 @@ class Token(Struct, frozen=True):
     signed_in: datetime | None = None
 
     def may(self, role: Role) -> bool:
+        """Say whether the token has this role or a higher one."""
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
@@ -71,6 +72,8 @@ class Summary(Struct, kw_only=True):
 
 
 class AlertList(Struct):
+    """A page of alerts."""
+
     alerts: list[Summary]
     total: int  # that match, on all pages
     change: int  # pass it as `after` to get what changes next
@@ -86,6 +89,8 @@ class Group(Struct):
 
 
 class Queue(Struct):
+    """A page of alerts, grouped by watched author."""
+
     groups: list[Group]
     total: int
     total_groups: int
@@ -136,14 +141,14 @@ class Author(Struct, kw_only=True):
     reason: str
     added: datetime
     expires: datetime | None
-    dormant_since: datetime | None
     expiring: bool
+    renewable_until: datetime | None  # set once it has expired, and so raises no alerts
     false_alert_rate: float | None
     banned: datetime | None
     only_since_ban: bool
     posts: int
     posts_needed: int
-    readiness: Literal["ready", "learning", "needs posts", "needs background"]
+    readiness: Readiness
     drifted: datetime | None  # when they stopped writing like themselves
     habits: tuple[Habit, ...]  # the most typical
     open: int
@@ -152,20 +157,25 @@ class Author(Struct, kw_only=True):
 
     @property
     def title(self) -> str:
-        """An entry that `scan` made bears its account's id, which may say nothing to a person."""
+        """The name to show: a handle, if the entry is named by an account's id."""
         named = (one.handle for one in self.accounts if one.account == self.name)
         return next(named, "") or self.name
 
 
 class Exempt(Struct):
+    """An account that never alerts."""
+
     account: str
     owner: str
     reason: str
     added: datetime
     handle: str = ""
+    notices: list[str] = []  # on making it, such as that the account was never seen
 
 
 class Watchlist(Struct):
+    """The watched authors and the exempt accounts."""
+
     authors: list[Author]
     exemptions: list[Exempt]
     warm_up: WarmUp
@@ -187,13 +197,14 @@ class Receipt(Struct, kw_only=True):
     digest: str  # the keyed hash by which the audit log shows the account
     time: datetime
     by: str
-    was_known: bool  # false if the console had no trace of it; workers may still have had posts
+    was_known: bool = False  # neither the workers nor the console had any trace of it, if false
     entries_removed: int
     entries_changed: int
     alerts_removed: int
     alerts_redacted: int
     verdicts_removed: int
     sinks: list[str]  # they may hold copies of its alerts
+    remains: list[str]  # what is out of the service's reach, in words
     lines: list[str] = []  # all of this in words
 
 
@@ -205,9 +216,12 @@ class SinkState(Struct, kw_only=True):
     queued: int
     delivered: datetime | None  # when it last took a message
     failure: str  # why the last attempt failed, if it did
+    standby: bool = False  # another console delivers to this sink
 
 
 class Subject(Struct):
+    """An account or watched author that an audit event is about."""
+
     digest: str
     name: str | None  # null if it was erased, or this console never knew it
     erased: bool
@@ -215,6 +229,8 @@ class Subject(Struct):
 
 
 class AuditRow(Struct, kw_only=True):
+    """An audit event, with names for its hashes."""
+
     number: int
     time: datetime
     actor: str
@@ -226,5 +242,7 @@ class AuditRow(Struct, kw_only=True):
 
 
 class AuditPage(Struct):
+    """A page of audit events."""
+
     events: list[AuditRow]  # newest first
     before: int | None  # pass it to get older ones

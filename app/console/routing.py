@@ -10,6 +10,7 @@ import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
+from typing_extensions import override
 
 from samehand.console.context import RequestContext
 from samehand.console.guard import authenticate
@@ -29,6 +30,8 @@ Context = Annotated[RequestContext, Depends(_context)]
 
 @dataclass(frozen=True)
 class Route:
+    """An operation, its address, and the least role that may call it."""
+
     method: str
     path: str
     role: Role | None
@@ -37,10 +40,12 @@ class Route:
 
 
 class Routes(list[Route]):
+    """The routes of one module."""
+
     def route(
         self, method: str, path: str, role: Role | None, **options: Any
     ) -> Callable[[_Operation], _Operation]:
-        """The operation is left as it is, so that pages can call it too."""
+        """Register an operation. It is left unwrapped, so that pages can call it too."""
 
         def add(operation: _Operation) -> _Operation:
             self.append(Route(method, path, role, operation, options))
@@ -50,8 +55,9 @@ class Routes(list[Route]):
 
 
 class _Guarded(APIRoute):
-    """A dependency would run too late: FastAPI reads an upload first."""
+    """A route that authenticates before the body is read, which a dependency could not do."""
 
+    @override
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -63,6 +69,7 @@ class _Guarded(APIRoute):
 
 
 def mount(web: FastAPI, routes: Sequence[Route]) -> None:
+    """Add the routes to the web application, each behind its role check."""
     for route in routes:
         web.router.add_api_route(
             route.path,
@@ -78,6 +85,7 @@ def mount(web: FastAPI, routes: Sequence[Route]) -> None:
 
 
 def json_response(value: object, status: int = 200) -> Response:
+    """Encode a value as a JSON response."""
     return Response(msgspec.json.encode(value), status, media_type=_JSON)
 
 
@@ -93,7 +101,7 @@ def _endpoint(operation: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitab
 
 
 def describe(web: FastAPI, routes: Sequence[Route]) -> dict[str, Any]:
-    """The OpenAPI document. FastAPI describes the requests, and msgspec the answers."""
+    """Build the OpenAPI document. FastAPI describes the requests, and msgspec the answers."""
     document = get_openapi(
         title=web.title, version=web.version, description=web.description, routes=web.routes
     )

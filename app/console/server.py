@@ -2,10 +2,12 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 
 import uvicorn
+from typing_extensions import override
 
 from samehand.connectors.sources.base import SourceSettings
 from samehand.connectors.sources.directory import Directory
@@ -26,6 +28,7 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class _Server(uvicorn.Server):
+    @override
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are the service's to handle."""
@@ -36,6 +39,7 @@ class _Server(uvicorn.Server):
 async def serving(
     backend: Backend, settings: Settings, sources: Sequence[SourceSettings] = ()
 ) -> AsyncIterator[AppContext]:
+    """Serve the console and the API until the block ends."""
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.console))
         app = await stack.enter_async_context(_open_app(backend, settings, sources))
@@ -111,7 +115,8 @@ async def _stop(server: uvicorn.Server, task: asyncio.Task[None]) -> None:
 
 
 async def _announce(app: AppContext) -> None:
-    if any(token.signed_in for token in await app.tokens.all()):
+    """A link is as good as the admin's token, so none is written where a log could keep it."""
+    if not sys.stderr.isatty() or any(token.signed_in for token in await app.tokens.all()):
         tell(f"The console is at {app.url} (`samehand token link` signs you in).")
     else:
         link = await sign_in_link(app, LOCAL_TOKEN)

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 
 
 class ConsoleSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Where the console listens, and how browsers reach it."""
+
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8470  # 0 takes any free port
     url: str = ""  # the address that browsers use, if a proxy or a host name stands in front

@@ -1,40 +1,54 @@
-"""Keeps the alerts of the notices log, and takes out of them what must not be kept."""
+"""The console's projection of the log of alerts."""
 
-import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
 import msgspec
-import structlog
 from msgspec.structs import replace
 
 from samehand.models.erasing import without_erased
 from samehand.models.ledger_view import LedgerView
+from samehand.models.names import as_typed, search
 from samehand.models.redaction import (
     names_in,
     quotes_in,
-    unnamed,
+    redact,
     without_accounts,
     without_posts,
 )
 from samehand.models.schema.alerts import Alert, Notice, Quote, Redaction, Verdict
-from samehand.streams.sqlite import Database, Schema, Tables, transaction
+from samehand.models.schema.audit import SERVICE
+from samehand.streams.sqlite import Database, Schema, Tables, compact, transaction
 
 LATE_QUOTE_SECONDS = 3600  # how long a worker might go on quoting a post that another has deleted
 _EXPIRED_AT_ONCE = 500
 _WHOLE_ACCOUNT = ""
-_log = structlog.get_logger()
 _decode = msgspec.json.Decoder(Alert).decode
 
 
+_PAST_RETENTION = """
+SELECT number FROM alerts WHERE received < ?1
+AND (state IN ('same', 'different') OR watched NOT IN (
+    SELECT value FROM json_each(?2) UNION ALL
+    SELECT name FROM audit JOIN names ON digest = substr(subjects, 1, 32)
+    WHERE action = 'unwatch' AND actor != ?3 AND time >= ?1
+)) LIMIT ?4
+"""
+
+
 class Erased(NamedTuple):
+    """How many alerts an erasure removed whole, and how many it changed."""
+
     removed: int
     redacted: int
 
 
 SCHEMA = Schema(
-    [(files(__package__) / "schema.sql").read_text()],
+    [
+        (files(__package__) / "schema.sql").read_text(),
+        "DROP INDEX alerts_by_typed_name; CREATE INDEX names_in_order ON names (name)",
+    ],
     if_lost="it is then rebuilt from the logs, without the alerts that have outlived retention",
     page_size=1024,
 )
@@ -50,6 +64,7 @@ class Projection(Tables):
 
     @transaction
     def position(self) -> int:
+        """Return the position up to which the log has been applied."""
         return self.db.value("SELECT value FROM progress WHERE key = ?", self._log) or 0
 
     def _advance(self, position: int | None) -> None:
@@ -62,6 +77,10 @@ class Projection(Tables):
             "INSERT OR IGNORE INTO names VALUES (?, ?)",
             [row for row in known if row[0] not in self._ledger.erasures],
         )
+
+    def _spellings(self, table: str, column: str, names: Iterable[str]) -> set[str]:
+        query = f"SELECT min({column}) FROM {table} WHERE {column} >= ?"
+        return search(lambda start: self.db.value(query, start), names, suggest=False)
 
     def _next_change(self) -> int:
         change: int = self.db.value(
@@ -76,9 +95,11 @@ class Projection(Tables):
 
 
 class AlertStore(Projection):
+    """Writes alerts and verdicts, and removes what is deleted, erased or past retention."""
+
     @transaction
     def apply(self, notices: Sequence[Notice], position: int | None, now: float) -> None:
-        """A notice that was taken before changes nothing."""
+        """Apply notices from the log. One that was applied before changes nothing."""
         for notice in notices:
             match notice:
                 case Alert():
@@ -91,7 +112,7 @@ class AlertStore(Projection):
 
     @transaction
     def sync_verdicts(self, alerts: Iterable[str]) -> None:
-        """Gives these alerts the verdicts in the ledger, which says what is in force."""
+        """Give these alerts the verdicts in the ledger, which says what is in force."""
         for alert in alerts:
             verdict = self._ledger.verdicts.get(alert)
             stored = self.db.value("SELECT state FROM alerts WHERE id = ?", alert)
@@ -103,11 +124,13 @@ class AlertStore(Projection):
 
     @transaction
     def judged(self) -> list[str]:
+        """Return the ids of the alerts that have a verdict."""
         query = "SELECT id FROM alerts WHERE state IN ('unsure', 'same', 'different')"
         return [alert for (alert,) in self.sql.execute(query)]
 
     @transaction
-    def name_handles(self, handles: Mapping[str, str]) -> None:
+    def set_handles(self, handles: Mapping[str, str]) -> None:
+        """Show these accounts' alerts under their handles."""
         for account, handle in handles.items():
             self.sql.execute(
                 "UPDATE alerts SET handle = ?1, words = words || ' ' || ?2"
@@ -116,28 +139,23 @@ class AlertStore(Projection):
             )
 
     @transaction
-    def accounts_called(self, name: str) -> list[str]:
-        """Those that have alerted, and have this name or handle in any letter case."""
-        return self._accounts_called(name)
-
-    @transaction
-    def accounts_among(self, words: Iterable[str]) -> dict[str, str]:
-        """The account that each word names, if it has alerted."""
-        return {word: account for word in words for account in self._accounts_called(word)}
-
-    @transaction
-    def has_alerts(self, account: str) -> bool:
-        return bool(self.db.value("SELECT 1 FROM alerts WHERE account = ?", account))
+    def accounts_called(self, names: Collection[str]) -> list[tuple[str, str]]:
+        """Return (name or handle, account) for accounts that alerted under any such spelling."""
+        called = [(one, one) for one in self._spellings("alerts", "account", names)]
+        query = "SELECT DISTINCT handle, account FROM alerts WHERE handle COLLATE NOCASE = ?"
+        return called + [row for one in names for row in self.sql.execute(query, (as_typed(one),))]
 
     @transaction
     def expire(self, cutoff: float, now: float) -> bool:
-        """Drops the posts of some decided alerts that are past retention. True if more remain."""
+        """Drop the quotes of some alerts that are past retention, and say whether more remain.
+
+        An undecided alert keeps them until its author's entry, too, ended before the cutoff.
+        """
         self.sql.execute("DELETE FROM redactions WHERE received < ?", (now - LATE_QUOTE_SECONDS,))
-        old = self.sql.execute(
-            "SELECT number FROM alerts WHERE state IN ('same', 'different') AND received < ?"
-            " LIMIT ?",
-            (cutoff, _EXPIRED_AT_ONCE),
-        ).fetchall()
+        entries = list(self._ledger.entries.values())
+        watched = [e.name for e in entries if not e.expires or e.expires.timestamp() >= cutoff]
+        values = (cutoff, msgspec.json.encode(watched).decode(), SERVICE, _EXPIRED_AT_ONCE)
+        old = self.sql.execute(_PAST_RETENTION, values).fetchall()
         for (number,) in old:
             alert = self._load(number)
             self._rewrite(number, alert, without_posts(alert, lambda quote: True))
@@ -146,34 +164,24 @@ class AlertStore(Projection):
 
     @transaction
     def erase(self, digests: Collection[str]) -> Erased:
-        """Removes every trace of the accounts that have these keyed hashes."""
+        """Remove every trace of the accounts that have these keyed hashes."""
         return self._erase(digests)
 
     @transaction
-    def unname(self, names: Collection[str]) -> None:
-        """Takes the names out of the notes of all verdicts, replaced ones included."""
+    def unname(self, aliases: Collection[str]) -> int:
+        """Take erased names and these aliases out of all verdicts' notes, and count the changes."""
+        changed = 0
         for (body,) in self.sql.execute("SELECT body FROM verdicts").fetchall():
             verdict = msgspec.json.decode(body, type=Verdict)
-            if (note := unnamed(verdict.note, names)) != verdict.note:
+            if (note := without_erased(verdict.note, self._ledger, aliases)) != verdict.note:
                 self._store_verdict(replace(verdict, note=note), "REPLACE")
+                changed += 1
+        return changed
 
     @transaction
     def compact(self) -> bool:
-        """Rewrites the file, since SQLite can leave copies of a name that no delete reaches."""
-        try:
-            self.sql.execute("VACUUM")
-        except sqlite3.OperationalError as error:  # it needs room for a second copy
-            _log.warning("cannot rewrite the console's file after an erasure", cause=str(error))
-            return False
-        return True
-
-    def _accounts_called(self, name: str) -> list[str]:
-        rows = self.sql.execute(
-            "SELECT account FROM alerts WHERE ltrim(account, '@') COLLATE NOCASE = ?1"
-            " UNION SELECT account FROM alerts WHERE handle COLLATE NOCASE = ?1",
-            (name.removeprefix("@") or name,),
-        )
-        return [account for (account,) in rows]
+        """Rewrite the file after an erasure, and say whether that worked."""
+        return compact(self.sql)
 
     def _store_alert(self, alert: Alert, now: float) -> None:
         ledger = self._ledger
@@ -225,7 +233,6 @@ class AlertStore(Projection):
         )
 
     def _redact(self, redaction: Redaction, now: float) -> None:
-        gone = (redaction.account, redaction.post_id)
         digest = self._ledger.digest(redaction.account)
         row = (digest, redaction.post_id or _WHOLE_ACCOUNT, now)
         self.sql.execute("REPLACE INTO redactions VALUES (?, ?, ?)", row)
@@ -234,7 +241,7 @@ class AlertStore(Projection):
             return
         for number in self._mentioning(digest, holding=redaction.post_id):
             alert = self._load(number)
-            self._rewrite(number, alert, without_posts(alert, lambda q: (q.account, q.id) == gone))
+            self._rewrite(number, alert, redact(alert, redaction) or alert)
 
     def _was_redacted(self, quote: Quote, alert: Alert) -> bool:
         """An account's own alerts keep step with its erasure, after which it may start anew."""

@@ -29,42 +29,49 @@ SCHEMA = Schema([_TABLES], if_lost="every token must then be made again", siblin
 
 
 class Tokens(Tables):
+    """Issues, checks and revokes tokens, links and sessions."""
+
     @transaction
     def check_free(self, name: str) -> None:
+        """Raise `Conflict` if a token has this name."""
         if self._named(name):
             raise Conflict(f"There is already a token called {name}. Revoke it first.")
 
     @transaction
     def create(self, name: str, role: Role) -> str:
-        """A token of the same name is replaced."""
+        """Make a token, replacing any of the same name, and return its secret."""
         self.sql.execute("DELETE FROM tokens WHERE name = ?", (name,))
         self.sql.execute("INSERT INTO tokens VALUES (?, ?, ?, NULL)", (name, role, time.time()))
         return self._issue("token", name)
 
     @transaction
     def revoke(self, name: str) -> None:
-        """Its links and sessions go with it."""
+        """Delete a token, with its links and sessions."""
         self.sql.execute("DELETE FROM tokens WHERE name = ?", (self._existing(name).name,))
 
     @transaction
     def all(self) -> list[Token]:
+        """Return every token, by name."""
         return [_token(*row) for row in self.sql.execute("SELECT * FROM tokens ORDER BY name")]
 
     @transaction
     def named(self, name: str) -> Token:
+        """Return the token with this name, or raise `NotFound`."""
         return self._existing(name)
 
     @transaction
     def holder(self, use: Use, secret: str) -> Token | None:
+        """Return the token that a secret stands for, if it is valid for this use."""
         return self._holder(use, secret)
 
     @transaction
     def link(self, name: str) -> str:
+        """Return a new code for a sign-in link."""
         return self._issue("link", self._existing(name).name)
 
     @transaction
     def sign_in(self, secret: str) -> tuple[Token, str] | None:
-        """Trades a token, or a link's code, which it uses up, for a session."""
+        """Trade a token, or a link's code, which is then used up, for a session."""
         token = self._holder("token", secret) or self._holder("link", secret)
         if token is None:
             return None
@@ -76,6 +83,7 @@ class Tokens(Tables):
 
     @transaction
     def sign_out(self, session: str) -> None:
+        """End a session."""
         self._drop("session", session)
 
     def _issue(self, use: Use, name: str) -> str:

@@ -1,4 +1,4 @@
-"""The web application: the routes, how refusals are told, and the headers on every answer."""
+"""The web application: the routes, how refusals are answered, and the headers on every answer."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -12,9 +12,17 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from samehand.console import comparing, pages
-from samehand.console.api import access, accountability, alerts, backup, watching, watchlist
+from samehand.console.api import (
+    access,
+    accountability,
+    alerts,
+    backup,
+    erasure,
+    watching,
+    watchlist,
+)
 from samehand.console.context import AppContext
-from samehand.console.errors import status_of
+from samehand.console.errors import STATUSES
 from samehand.console.rendering import render
 from samehand.console.responses import Problem
 from samehand.console.routing import Routes, describe, json_response, mount
@@ -34,11 +42,8 @@ HEADERS = {
     "Cache-Control": "no-store",  # a deleted post must not live on in a browser's cache
 }
 
-ROUTES = Routes(
-    route
-    for module in (alerts, watchlist, watching, accountability, backup, access, comparing, pages)
-    for route in module.routes
-)
+_MODULES = alerts, watchlist, watching, accountability, erasure, backup, access, comparing, pages
+ROUTES = Routes(route for module in _MODULES for route in module.routes)
 
 
 @ROUTES.route("GET", "/api/openapi.json", "viewer")
@@ -48,6 +53,7 @@ async def get_openapi(request: Request) -> dict[str, Any]:
 
 
 def create_app(app: AppContext) -> FastAPI:
+    """Build the web application that serves the pages and the API."""
     web = FastAPI(
         title="samehand",
         version=version("samehand"),
@@ -69,7 +75,7 @@ def create_app(app: AppContext) -> FastAPI:
 async def _refuse(request: Request, error: Exception) -> Response:
     match error:
         case UserError():
-            status, detail = status_of(error), str(error)
+            status, detail = STATUSES.get(type(error), 400), str(error)
         case RequestValidationError(body=bytes()):
             status, detail = 415, "Send the body as JSON, with Content-Type: application/json."
         case RequestValidationError():

@@ -43,9 +43,10 @@ async def sink_states(settings: Settings) -> list[SinkState]:
             queued=queued,
             delivered=when(delivered),
             failure=failure or "",
+            standby=bool(standby),
         )
         for sink in settings.sinks
-        for queued, delivered, failure, _ in await _read(settings, _STATE, sink.name)
+        for queued, delivered, failure, standby in await _read(settings, _STATE, sink.name)
     ]
 
 

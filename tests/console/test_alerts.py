@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -153,7 +154,7 @@ def test_following_prints_what_comes_next(console, tmp_path):
         assert "earlier" not in following.log
 
 
-def test_a_console_that_lost_its_folder_is_rebuilt_from_the_logs(tmp_path, capsys):
+def test_a_console_that_lost_its_folder_is_rebuilt_from_the_logs(tmp_path):
     def seen(console):
         return [
             (one["account"], one["state"], one["assignee"]) for one in console.alerts(state="any")
@@ -161,7 +162,6 @@ def test_a_console_that_lost_its_folder_is_rebuilt_from_the_logs(tmp_path, capsy
 
     expected = [("first", "different", ""), ("second", "open", "ana")]
     with running(tmp_path) as console:
-        assert "/sign-in#" in capsys.readouterr().err
         console.token("ana", "analyst")
         console.publish(alert("first", score=6.0), alert("second"))
         console.run("alerts", "verdict", alert("first").id, "different")
@@ -169,14 +169,26 @@ def test_a_console_that_lost_its_folder_is_rebuilt_from_the_logs(tmp_path, capsy
         console.run("alerts", "assign", alert("second").id, "Ana")
         assert "no token" in console.run("alerts", "assign", alert("first").id, "bo", code=1).stderr
         assert seen(console) == expected
-        console.http.post("/api/session", json={"secret": console.secret})
     assert read_local(tmp_path).url == ""
     assert "No service is running" in samehand("alerts", "list", "--state", tmp_path, code=1).stderr
 
     with running(tmp_path) as again:
         assert (seen(again), again.secret) == (expected, console.secret)
-        assert "/sign-in#" not in capsys.readouterr().err
     shutil.rmtree(tmp_path / "console")
     with running(tmp_path) as rebuilt:
         until(lambda: seen(rebuilt) == expected)
         assert len(rebuilt.audit(action="assign")) == 2
+
+
+def test_a_sign_in_link_is_printed_only_on_a_terminal_until_someone_signs_in(
+    tmp_path, capsys, monkeypatch
+):
+    with running(tmp_path):
+        logged = capsys.readouterr().err
+    assert ("samehand token link" in logged, "samehand_" in logged) == (True, False)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with running(tmp_path) as console:
+        code = re.search(r"/sign-in#(\S+)", capsys.readouterr().err)[1]
+        assert console.http.post("/api/session", json={"secret": code}).is_success
+    with running(tmp_path):
+        assert "/sign-in#" not in capsys.readouterr().err

@@ -1,13 +1,15 @@
 import gzip
 import json
 import re
+from contextlib import suppress
 
 from samehand.models.records import Delete
 from samehand.models.schema.alerts import Quote, Redaction, RunnerUp, alert_id
 from samehand.models.schema.ledger import Erasure, put
 from tests import invented
 from tests.console.running import NOW, alert, running
-from tests.servers.service import until
+from tests.disk import on_disk
+from tests.servers.service import as_history, until
 
 
 def forget(console, account, *options):
@@ -35,7 +37,7 @@ def test_an_account_leaves_the_ledger_the_alerts_the_audit_log_and_the_disk(tmp_
         until(lambda: "zebra-9" not in ledger.samples)
         assert "zebra" not in repr((ledger.entries, ledger.verdicts, ledger.author_of))
         assert [one["account"] for one in console.alerts(state="any")] == ["egret"]
-        assert Redaction("zebra-9") in console.service.notices()
+        assert "retraction" in told.read_text()
         assert b"sentence" not in console.on_disk()
         assert "zebra" not in json.dumps(console.audit()).lower()
         assert own.id not in repr(console.service.audit())
@@ -56,7 +58,7 @@ def test_a_forgotten_account_does_not_return(console, tmp_path):
     assert (console.alerts(state="any"), console.authors()) == ([], {})
     assert b"zebra" not in console.on_disk()
     assert "zebra" not in repr(console.service.audit())
-    assert "no trace" in console.run("forget", "zebra-9", "--table").stdout
+    assert "already erased" in console.run("forget", "zebra-9", "--table").stdout
 
 
 def test_a_group_outlives_the_account_that_it_was_named_after(console):
@@ -118,3 +120,79 @@ def test_a_reason_is_logged_without_the_name_or_handle_of_an_account_that_alerte
     forget(console, "zebra.example")
     assert "zebra" not in json.dumps(console.audit())
     assert b"zebra" not in console.on_disk()
+
+
+def files_holding(folder, *names):
+    """In any letter case, and also as NumPy stores text."""
+    needles = [name.lower().encode(code) for name in names for code in ("utf-8", "utf-32-le")]
+    found = []
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            content = path.read_bytes().lower()
+            found += [path.name] if any(needle in content for needle in needles) else []
+    return found
+
+
+def test_no_byte_of_the_folder_names_a_forgotten_account_once_the_sinks_are_told(tmp_path):
+    told, folder = tmp_path / "told.jsonl", tmp_path / "state"
+    with running(folder, sinks=[{"type": "file", "path": str(told)}]) as console:
+        console.watch("watched-0", "second-account", reason="knows Quiet_Heron and alias-0")
+        console.watch("watched-1", reason="reported by quiet_heron")
+        console.service.submit(as_history(invented.history(authors=2)))
+        until(lambda: console.service.is_scoring("watched-0", "watched-1"))
+        silent = invented.Writer(77).posts("Quiet_Heron", 3)
+        console.service.submit([*invented.feed(aliases=2, strangers=20), *silent])
+        until(lambda: told.exists() and all(f"alias-{n}" in told.read_text() for n in "01"))
+        for one in console.alerts(q="alias"):
+            console.run("alerts", "verdict", one["id"], "unsure", "--note", "or QUIET_HERON?")
+        console.service.submit([Delete(invented.history(authors=1)[0].id, "watched-0")])
+        background = max(
+            n for n, one in console.service.ledger.samples.items() if one.role != "watched"
+        )
+
+        for name in ("quiet_heron", "alias-0", "watched-0", "watched-1"):
+            assert files_holding(folder, name)
+            assert forget(console, name, "--reason", f"{name} asked")["was_known"]
+            with suppress(AssertionError):
+                until(lambda name=name: not files_holding(folder, name), seconds=20)
+            assert files_holding(folder, name) == [], name
+        assert files_holding(folder, background)
+
+
+def test_the_name_waits_for_a_sink_that_is_down_and_the_receipt_says_so(tmp_path):
+    sink, folder = tmp_path / "sink", tmp_path / "state"
+    sink.mkdir()
+    sinks = [{"type": "file", "name": "archive", "path": str(sink / "told.jsonl")}]
+    with running(folder, sinks=sinks) as console:
+        console.publish(alert("zebra-9"))
+        until(lambda: b"zebra-9" in on_disk(sink))
+        console.request("POST", "/api/backup")
+    with running(folder) as console:
+        remains = " ".join(forget(console, "zebra-9")["remains"])
+        assert ("archive" in remains, "1 backup" in remains) == (True, True)
+    with running(folder, sinks=sinks):
+        until(lambda: b"retraction" in on_disk(sink))
+        until(lambda: not files_holding(folder, "zebra-9"))
+
+
+def test_a_name_that_an_earlier_erasure_left_in_the_log_goes_at_the_next_start(tmp_path):
+    with running(tmp_path) as console:
+        console.watch("heron", reason="knows zebra-9")
+        console.run("watch", "remove", "heron")
+        console.publish(Redaction("zebra-9", "p1"), Redaction("zebra-9"))
+        console.service.write(put(Erasure(console.service.ledger.digest("zebra-9"), NOW)))
+    assert "logs.sqlite" in files_holding(tmp_path, "zebra-9")
+    with running(tmp_path):
+        until(lambda: not files_holding(tmp_path, "zebra-9"))
+
+
+def test_a_forgotten_name_that_is_typed_again_is_not_stored(console):
+    console.publish(alert("zebra-9"), alert("egret"))
+    forget(console, "zebra-9")
+    console.watch("heron", reason="knew zebra-9")
+    console.run("watch", "exempt", "stoat", "--reason", "not zebra-9")
+    console.run("alerts", "verdict", alert("egret").id, "unsure", "--note", "like zebra-9")
+    console.publish(
+        alert("zebra-9", revision=2), alert("crane", runners_up=(RunnerUp("zebra-9", 1),))
+    )
+    until(lambda: not files_holding(console.folder, "zebra-9"))

@@ -1,7 +1,12 @@
 import json
 
+from msgspec.structs import replace
+
+from samehand.streams.lookup import Query
 from tests import invented
 from tests.console.running import running, samehand
+from tests.disk import on_disk
+from tests.servers import service
 from tests.servers.service import Process, until
 
 KEY = "ab" * 32
@@ -50,3 +55,25 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path):
         until(lambda: b"alias-0" not in second.on_disk(), "the other console to drop it")
         until(lambda: second.audit(action="forget", subject=receipt["digest"]), "the audit log")
         first.stop()
+
+
+def test_the_console_asks_the_workers_for_names_and_posts(kafka, tmp_path):
+    why = ("--reason", "a test")
+    with running(tmp_path / "console", kafka=kafka) as console:
+        assert "Not every worker" in console.run("watch", "add", "small_fry", *why).stderr
+        assert "Nothing was erased" in console.run("forget", "quiet_heron", code=1).stderr
+        console.watch("heron", reason="knows Quiet_Heron")
+        settings = replace(console.app.settings, state=str(tmp_path / "worker"))
+        with service.client(settings, workers=1) as cluster:
+            posts = invented.Writer(1).posts("Quiet_Heron", 3)
+            cluster.submit([*posts, *invented.Writer(2).posts("Small_Fry", 12)])
+            cluster.settle(15)
+            until(lambda: console.authors().get("Small_Fry", {}).get("posts") == 12, "a respelling")
+            until(lambda: console.service.status().workers)
+            asked = console.service.call(console.service.backend.ask, Query(posts_of="Quiet_Heron"))
+            assert (asked.posts, asked.is_complete) == (posts, True)
+            assert "Nearest: Quiet_Heron" in console.run("forget", "quiet_hron").stderr
+            receipt = console.run("forget", "quiet_heron", "--table").stdout
+            assert "Erased Quiet_Heron" in receipt
+            assert "1 reason in Kafka's audit topic" in receipt
+            until(lambda: b"Quiet_Heron" not in on_disk(tmp_path), "every folder to drop it")

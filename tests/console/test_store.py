@@ -2,19 +2,24 @@ import asyncio
 import random
 import re
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from samehand.console.alert_reader import AlertReader
+from samehand.console.audit import AuditStore
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
 from samehand.console.store import LATE_QUOTE_SECONDS, SCHEMA, AlertStore
 from samehand.models.ledger_view import LedgerView
+from samehand.models.redaction import quotes_in
 from samehand.models.schema.alerts import Habit, Quote, Redaction, Span
+from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Erasure, put
 from samehand.streams.sqlite import Database
 from tests.console.running import NOW, alert
 from tests.messages import verdict
+from tests.servers.service import entry
 
 run = asyncio.run
 
@@ -155,8 +160,9 @@ def test_a_replay_does_not_bring_a_forgotten_account_back(stored):
     assert "stoat" not in repr(stored.lead(alert()))
 
 
-def test_only_a_decided_alert_loses_its_posts_to_retention(stored):
+def test_while_an_author_is_watched_only_decided_alerts_lose_their_posts_to_retention(stored):
     names = ("open", "unsure", "same", "different")
+    stored.ledger.apply([put(entry("heron"))])
     stored.take(*map(alert, names), now=10.0)
     stored.take(alert("recent"), now=30.0)
     for name, decision in [*zip(names[1:], names[1:], strict=True), ("recent", "same")]:
@@ -165,3 +171,19 @@ def test_only_a_decided_alert_loses_its_posts_to_retention(stored):
     kept = [name for name in (*names, "recent") if stored.lead(alert(name)).alert.posts]
     assert kept == ["open", "unsure", "recent"]
     assert stored.lead(alert("same")).alert.habits == ()
+
+
+def test_an_open_alert_loses_its_posts_once_retention_has_passed_since_its_entry_ended(stored):
+    now, authors = datetime.now(UTC), ("active", "expired", "removed", "long gone")
+    stored.ledger.apply([put(entry("active", days=500)), put(entry("expired", days=-20))])
+    stored.take(*(alert("egret", one) for one in authors), now=(now - timedelta(99)).timestamp())
+    removal = AuditEvent(actor="ana", action="unwatch", subjects=(stored.ledger.digest("removed"),))
+    run(AuditStore(stored.store.db, stored.ledger, "audit").apply([removal], None))
+
+    def quoting_on(day):
+        run(stored.store.expire((now + timedelta(day - 30)).timestamp(), 0))
+        return [one for one in authors if quotes_in(stored.lead(alert("egret", one)).alert)]
+
+    assert quoting_on(0) == ["active", "expired", "removed"]
+    assert quoting_on(11) == ["active", "removed"]
+    assert quoting_on(400) == ["active"]

@@ -17,7 +17,7 @@ routes = Routes()
 
 @routes.route("POST", "/api/session", None)
 async def sign_in(request: Request, credentials: Credentials) -> Response:
-    """Sets the cookie that pages use in place of a token."""
+    """Trade a token or a link's code for the cookie that pages use."""
     app = app_of(request)
     signed_in = await app.tokens.sign_in(credentials.secret)
     if signed_in is None:
@@ -35,27 +35,31 @@ async def sign_in(request: Request, credentials: Credentials) -> Response:
 
 @routes.route("GET", "/api/session", "viewer")
 async def who_am_i(ctx: Context) -> Token:
+    """Say whose token this is."""
     return ctx.token
 
 
 @routes.route("DELETE", "/api/session", "viewer")
 async def sign_out(ctx: Context, request: Request) -> None:
+    """End the browser's session."""
     await ctx.app.tokens.sign_out(request.cookies.get(cookie_name(ctx.app), ""))
 
 
 @routes.route("POST", "/api/session/link", "viewer")
 async def make_link(ctx: Context) -> Link:
-    """A link that signs a browser in with the caller's own token."""
+    """Make a link that signs a browser in with the caller's own token."""
     return Link(await sign_in_link(ctx.app, ctx.token.name))
 
 
 @routes.route("GET", "/api/tokens", "analyst")
 async def list_tokens(ctx: Context) -> list[Token]:
+    """List the tokens, without their secrets."""
     return await ctx.app.tokens.all()
 
 
 @routes.route("POST", "/api/tokens", "operator")
 async def create_token(ctx: Context, new: NewToken) -> Issued:
+    """Make a token. Its secret is shown only in this answer."""
     if new.name.lower() == SERVICE:
         raise Conflict(f"The audit log uses the name {SERVICE} for the service itself.")
     async with ctx.app.ledger_lock:
@@ -67,14 +71,14 @@ async def create_token(ctx: Context, new: NewToken) -> Issued:
 
 @routes.route("DELETE", "/api/tokens/{name}", "operator")
 async def revoke_token(ctx: Context, name: TokenName) -> None:
-    """Its browsers are signed out at once. That comes first, so that no outage can delay it."""
+    """Revoke a token and sign its browsers out, even while the audit log cannot be written."""
     await ctx.app.tokens.revoke(name)
     await admit_local_commands(ctx.app)
     await ctx.record(ctx.action("revoke token", detail=name))
 
 
 async def admit_local_commands(app: AppContext) -> None:
-    """Their token is made anew if revoked or lost, so the folder's owner is never locked out."""
+    """Write the admin token to the state folder, making it anew if it was revoked or lost."""
     local = read_local(app.settings.folder)
     if local and await app.tokens.holder("token", local.token):
         secret = local.token
@@ -84,5 +88,5 @@ async def admit_local_commands(app: AppContext) -> None:
 
 
 async def sign_in_link(app: AppContext, name: str) -> str:
-    """The code follows a #, so that it reaches no proxy's log and no link preview uses it up."""
+    """Make a link. Its code follows a #, which no proxy logs and no link preview sends."""
     return f"{app.url}/sign-in#{await app.tokens.link(name)}"

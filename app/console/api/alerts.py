@@ -10,9 +10,11 @@ from samehand.console.context import Action, AppContext, RequestContext, outage
 from samehand.console.errors import Conflict
 from samehand.console.exporting import as_csv, as_json_lines
 from samehand.console.inputs import Assignment, Export, Judgement, Reason, Search
+from samehand.console.names import find_author
 from samehand.console.rendering import render_report
 from samehand.console.responses import AlertList, Judged, Lead, Queue
 from samehand.console.routing import Context, Routes
+from samehand.models.erasing import without_erased
 from samehand.models.redaction import quotes_in
 from samehand.models.schema.alerts import Alert, Decision, Verdict
 from samehand.models.schema.ledger import put
@@ -25,14 +27,14 @@ _MOST_AUDITED = 200
 @routes.route("GET", "/api/alerts", "viewer")
 async def list_alerts(ctx: Context, search: Annotated[Search, Query()]) -> AlertList:
     """Alerts without their evidence, strongest first. With `after`, what has changed since."""
-    await _audit_search(ctx, search)
+    await _audit_search(ctx, search := await _resolved(ctx.app, search))
     return await ctx.app.reader.search(search)
 
 
 @routes.route("GET", "/api/queue", "viewer")
 async def get_queue(ctx: Context, search: Annotated[Search, Query()]) -> Queue:
     """Alerts by watched author. A page is of authors or, with `watched`, of that one's alerts."""
-    await _audit_search(ctx, search)
+    await _audit_search(ctx, search := await _resolved(ctx.app, search))
     queue = await ctx.app.reader.queue(search)
     handles = await ctx.app.handles(group.watched for group in queue.groups)
     for group in queue.groups:
@@ -43,7 +45,7 @@ async def get_queue(ctx: Context, search: Annotated[Search, Query()]) -> Queue:
 @routes.route("GET", "/api/export", "analyst")
 async def export_alerts(ctx: Context, export: Annotated[Export, Query()]) -> Response:
     """A CSV table of alerts, or JSON lines that hold their evidence too."""
-    found = await ctx.app.reader.ids(export)
+    found = await ctx.app.reader.ids(await _resolved(ctx.app, export))
     accounts = [account for _, account in found[:_MOST_AUDITED]]
     detail = f"{len(found)} as {export.format}, state {export.state}"
     await ctx.record(ctx.action("export", *accounts, reason=export.reason, detail=detail))
@@ -74,7 +76,7 @@ async def get_report(ctx: Context, id: str, reason: Reason | None = None) -> Res
 
 @routes.route("PUT", "/api/alerts/{id}/verdict", "analyst")
 async def give_verdict(ctx: Context, id: str, judgement: Judgement) -> Judged:
-    """`same` adds the account to the watched author. `different` silences the pair for good."""
+    """Judge an alert: `same` adds its account to the author, and `different` silences the pair."""
     async with ctx.app.ledger_lock:
         alert = (await ctx.app.reader.lead(id)).alert
         author = ctx.app.ledger.author_of.get(alert.account, alert.watched)
@@ -86,7 +88,7 @@ async def give_verdict(ctx: Context, id: str, judgement: Judgement) -> Judged:
 
 @routes.route("DELETE", "/api/alerts/{id}/verdict", "analyst")
 async def undo_verdict(ctx: Context, id: str) -> Judged:
-    """Opens the alert again, and unlearns what the verdict taught."""
+    """Open the alert again, and unlearn what the verdict taught."""
     async with ctx.app.ledger_lock:
         alert = (await ctx.app.reader.lead(id)).alert
         verdict = ctx.app.ledger.verdicts.get(alert.id)
@@ -97,11 +99,19 @@ async def undo_verdict(ctx: Context, id: str) -> Judged:
 
 @routes.route("PUT", "/api/alerts/{id}/assignee", "analyst")
 async def assign_alert(ctx: Context, id: str, assignment: Assignment) -> None:
+    """Assign the alert to a token, or to nobody."""
     alert = (await ctx.app.reader.lead(id)).alert
     token = await ctx.app.tokens.named(assignment.assignee) if assignment.assignee else None
     if token and not token.may("analyst"):
         raise Conflict(f"{token.name} is a viewer, and cannot give a verdict.")
     await ctx.record(_about(ctx, "assign", alert, detail=token.name if token else ""))
+
+
+async def _resolved(app: AppContext, search: Search) -> Search:
+    if search.watched is None or search.watched in app.ledger.entries:
+        return search
+    watched = find_author(app.ledger, search.watched, former=await app.reader.counts_by_state())
+    return search.model_copy(update={"watched": watched})
 
 
 async def _with_handles(app: AppContext, id: str) -> Lead:
@@ -111,7 +121,7 @@ async def _with_handles(app: AppContext, id: str) -> Lead:
 
 
 async def _judge(ctx: RequestContext, alert: Alert, decision: Decision, note: str) -> Judged:
-    app, act = ctx.app, _about(ctx, "verdict", alert, detail=decision)
+    app, action = ctx.app, _about(ctx, "verdict", alert, detail=decision)
     verdict = Verdict(
         alert_id=alert.id,
         kind=alert.kind,
@@ -119,10 +129,10 @@ async def _judge(ctx: RequestContext, alert: Alert, decision: Decision, note: st
         watched=alert.watched,
         decision=decision,
         by=ctx.token.name,
-        time=act.event.time,
-        note=note,
+        time=action.event.time,
+        note=without_erased(note, app.ledger),
     )
-    await ctx.record(act, changes=[put(verdict)])
+    await ctx.record(action, changes=[put(verdict)])
     await app.store.sync_verdicts([alert.id])
     with outage():
         await app.backend.publish([verdict])

@@ -1,24 +1,25 @@
 """Adding watched authors, and the history that they are learned from."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import Form
 
 from samehand.connectors.files import read_watchlist
-from samehand.connectors.sources.accounts import Profile
 from samehand.connectors.sources.platform import prefixed
 from samehand.console.context import Action, RequestContext, outage
 from samehand.console.errors import Conflict
 from samehand.console.history import Uploaded, read_history, read_options
 from samehand.console.inputs import HistoryUpload, Import, NewAuthor, Terms
-from samehand.console.names import Found, Names
+from samehand.console.names import Found, Names, match_author
 from samehand.console.responses import MAX_UPLOAD_BYTES, Outcome
 from samehand.console.routing import Context, Routes
+from samehand.models.erasing import without_erased
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
+from samehand.models.names import NameIndex
 from samehand.models.records import Post
 from samehand.models.schema.ledger import WatchEntry, put
 
@@ -29,7 +30,7 @@ MAX_IMPORTED = 20_000
 
 @routes.route("POST", "/api/watchlist", "operator")
 async def add_author(ctx: Context, author: NewAuthor) -> Outcome:
-    """Watches one author. If the name is already watched, adds the accounts and sets the terms."""
+    """Watch one author. If they are listed already, even as expired, add accounts and set terms."""
     return await _add(ctx, author, author.accounts, author.name, Uploaded())
 
 
@@ -37,8 +38,10 @@ async def add_author(ctx: Context, author: NewAuthor) -> Outcome:
 async def import_authors(
     ctx: Context, form: Annotated[Import, Form(media_type="multipart/form-data")]
 ) -> Outcome:
-    """Watches one author, or each account of a watchlist file, and takes in their history."""
-    is_one = bool(form.accounts) or form.name in ctx.app.ledger.entries
+    """Watch one author, or each account of a watchlist file, and take in their history."""
+    is_one = bool(form.accounts) or bool(
+        form.name and match_author(ctx.app.ledger, form.name).is_held
+    )
     if is_one == bool(form.watchlist) or (form.watchlist and form.name):
         raise UserError("Give either one author's accounts, or a watchlist file.")
     names = form.accounts
@@ -58,61 +61,61 @@ async def import_authors(
 async def upload_history(
     ctx: Context, form: Annotated[HistoryUpload, Form(media_type="multipart/form-data")]
 ) -> Outcome:
-    """Watched accounts' posts teach their authors. All others become background. None alerts."""
+    """Learn from past posts: watched accounts' teach their authors, and the rest are background."""
     history = await read_history(ctx.app, form)
     outcome = Outcome()
-    if not history.accounts & ctx.app.ledger.author_of.keys():
+    if not _watched_in(history, ctx.app.ledger):
         outcome.notices.append("No watched account has posts in it, so it serves as background.")
-    return await _teach(ctx, history, form.reason, outcome)
+    return await _submit(ctx, history, form.reason, outcome)
 
 
 async def _add(
     ctx: RequestContext, terms: Terms, typed: Sequence[str], name: str | None, history: Uploaded
 ) -> Outcome:
-    app, names = ctx.app, Names(ctx.app, history.accounts)
-    found = [await names.find(one) for one in typed]
-    async with app.ledger_lock:
-        name = name or _name_for(app.ledger, found[0].profile)
-        if not found and name not in app.ledger.entries:
+    ledger, names = ctx.app.ledger, await Names.look_up(ctx.app, typed, history.accounts)
+    found, outcome = [names.resolve(one) for one in typed], Outcome()
+    async with ctx.app.ledger_lock:
+        if not name:
+            name = _name_for(ledger, found[0])
+        elif (existing := match_author(ledger, name)).is_held:
+            name = existing.account
+        elif not found:
             raise Conflict(f"{name} is no longer watched.")
-        entry = _entry(ctx, terms, name, [profile.account for profile, _ in found])
-        outcome = Outcome()
-        (outcome.updated if name in app.ledger.entries else outcome.added).append(name)
+        entry = _entry(ctx, terms, name, [one.account for one in found])
+        (outcome.updated if name in ledger.active else outcome.added).append(name)
         await ctx.record(_watching(ctx, entry, terms), changes=[put(entry)])
-    return await _start(ctx, terms, found, history, outcome)
-
-
-def _name_for(ledger: LedgerView, first: Profile) -> str:
-    own = (entry.name for entry in ledger.entries.values() if entry.accounts[0] == first.account)
-    return next(own, first.handle or first.account)
+    await _fetch(ctx, terms, names, found, history, outcome)
+    return await _submit(ctx, history, terms.reason, outcome)
 
 
 async def _add_each(
     ctx: RequestContext, terms: Terms, typed: Sequence[str], history: Uploaded
 ) -> Outcome:
     """One account that cannot be watched does not hold up the others."""
-    app, outcome, names = ctx.app, Outcome(), Names(ctx.app, history.accounts)
-    found: dict[str, Found] = {}
-    for name in typed:
-        try:
-            one = await names.find(name)
-            found[one.profile.account] = one
-        except UserError as error:
-            outcome.notices.append(f"Left out: {error}")
-    async with app.ledger_lock:
-        entries = {}
-        for account, (profile, _) in found.items():
-            name = profile.handle or account
+    ledger, names = ctx.app.ledger, await Names.look_up(ctx.app, typed, history.accounts)
+    found, entries, outcome = {}, {}, Outcome()
+    async with ctx.app.ledger_lock:
+        for line in typed:
             try:
-                if name in app.ledger.entries:
+                name = _name_for(ledger, one := names.resolve(line))
+                if name in ledger.active:
                     raise Conflict(f"{name} is already watched.")
-                entries[account] = _entry(ctx, terms, name, [account])
-            except Conflict as error:
+                entries[name], found[one.account] = _entry(ctx, terms, name, [one.account]), one
+            except UserError as error:
                 outcome.notices.append(f"Left out: {error}")
-        acts = [_watching(ctx, entry, terms) for entry in entries.values()]
-        await ctx.record(*acts, changes=list(map(put, entries.values())))
-    outcome.added = [entry.name for entry in entries.values()]
-    return await _start(ctx, terms, [found[account] for account in entries], history, outcome)
+        actions = [_watching(ctx, entry, terms) for entry in entries.values()]
+        await ctx.record(*actions, changes=list(map(put, entries.values())))
+    outcome.added = list(entries)
+    await _fetch(ctx, terms, names, found.values(), history, outcome)
+    return await _submit(ctx, history, terms.reason, outcome)
+
+
+def _name_for(ledger: LedgerView, first: Found) -> str:
+    """The entry that the account heads, or its dormant entry, or else a new name."""
+    entry = ledger.entries.get(ledger.author_of.get(first.account, ""))
+    if entry and (entry.dormant or entry.accounts[0] == first.account):
+        return entry.name
+    return first.profile.handle or first.account
 
 
 def _entry(ctx: RequestContext, terms: Terms, name: str, accounts: Sequence[str]) -> WatchEntry:
@@ -122,7 +125,8 @@ def _entry(ctx: RequestContext, terms: Terms, name: str, accounts: Sequence[str]
         if ledger.is_erased(account):
             raise Conflict(f"{account} was erased with `forget`, and cannot be watched.")
         if (author := ledger.author_of.get(account, name)) != name:
-            raise Conflict(f"{account} already belongs to the watched author {author}.")
+            cure = "" if author in ledger.active else " That entry has expired: renew or remove it."
+            raise Conflict(f"{account} already belongs to the watched author {author}.{cure}")
     old = ledger.entries.get(name) or WatchEntry(
         name=name, accounts=(), owner=ctx.token.name, reason="", added=now
     )
@@ -134,9 +138,9 @@ def _entry(ctx: RequestContext, terms: Terms, name: str, accounts: Sequence[str]
         name=name,
         accounts=tuple(dict.fromkeys((*old.accounts, *accounts))),
         owner=terms.owner or old.owner,
-        reason=terms.reason,
+        reason=without_erased(terms.reason, ledger),
         added=old.added,
-        expires=expires if terms.days else old.expires or expires,
+        expires=expires if terms.days or old.dormant else old.expires or expires,
         false_alert_rate=terms.false_alert_rate or old.false_alert_rate,
         banned=terms.banned or old.banned,
         only_since_ban=only_since_ban,
@@ -152,22 +156,33 @@ def _watching(ctx: RequestContext, entry: WatchEntry, terms: Terms) -> Action:
     return ctx.action("watch", entry.name, *entry.accounts, reason=terms.reason, detail=detail)
 
 
-async def _start(
-    ctx: RequestContext, terms: Terms, found: Sequence[Found], history: Uploaded, outcome: Outcome
-) -> Outcome:
-    """Sets the new accounts learning: from the files, their platforms, and posts already seen."""
-    in_files = history.accounts
-    for profile, is_on_platform in found:
-        if profile.notice:
-            outcome.notices.append(f"{profile.handle or profile.account}: {profile.notice}")
-        if in_files and profile.account not in in_files:
-            outcome.notices.append(f"The history has no posts by {profile.account}.")
-        if is_on_platform and terms.fetch_history:
-            ctx.app.fetcher.ask(profile)
-    return await _teach(ctx, history, terms.reason, outcome)
+async def _fetch(
+    ctx: RequestContext,
+    terms: Terms,
+    names: Names,
+    found: Iterable[Found],
+    history: Uploaded,
+    outcome: Outcome,
+) -> None:
+    """Starts fetching histories from platforms, and notes the accounts that have none."""
+    in_files, unfetched = history.accounts, []
+    for one in found:
+        if one.profile.notice:
+            outcome.notices.append(f"{one.profile.handle or one.account}: {one.profile.notice}")
+        if in_files and one.account not in in_files:
+            outcome.notices.append(f"The history has no posts by {one.account}.")
+        if one.is_on_platform and terms.fetch_history:
+            ctx.app.fetcher.ask(one.profile)
+        else:
+            unfetched.append(one)
+    if unseen := await names.explain_unseen(unfetched):
+        outcome.notices += [
+            *unseen,
+            "An account is learned once its posts come, in any letter case.",
+        ]
 
 
-async def _teach(
+async def _submit(
     ctx: RequestContext, history: Uploaded, reason: str | None, outcome: Outcome
 ) -> Outcome:
     outcome.posts = sum(isinstance(record, Post) for record in history.records)
@@ -175,11 +190,16 @@ async def _teach(
     outcome.notices += history.notices
     if accounts := history.accounts:
         detail = f"{outcome.posts} posts of {len(accounts)} accounts"
-        watched = sorted(accounts & ctx.app.ledger.author_of.keys())[:200]
+        watched = _watched_in(history, ctx.app.ledger)[:200]
         await ctx.record(ctx.action("upload", *watched, reason=reason, detail=detail))
         with outage():
             await ctx.app.backend.submit(history.records)
     return outcome
+
+
+def _watched_in(history: Uploaded, ledger: LedgerView) -> list[str]:
+    found = map(NameIndex(history.accounts).resolve, ledger.author_of)
+    return sorted(one.account for one in found if one.is_held)
 
 
 def _labelled(name: str, platform: str) -> str:

@@ -10,11 +10,14 @@ from msgspec.structs import asdict, replace
 from samehand.console.context import AppContext
 from samehand.console.errors import Conflict, NotFound
 from samehand.console.inputs import AboutAccount, Removal, Renewal
-from samehand.console.names import Names
+from samehand.console.names import find_account, find_author
 from samehand.console.responses import Author, Exempt, Member, Watchlist
 from samehand.console.routing import Context, Routes
+from samehand.models.erasing import without_erased
+from samehand.models.names import NameIndex
 from samehand.models.schema.ledger import Exemption, WatchEntry, put, remove
 from samehand.models.schema.status import Status
+from samehand.streams.service.watchlist_jobs import is_expiring
 
 routes = Routes()
 
@@ -41,69 +44,55 @@ async def get_watchlist(ctx: Context) -> Watchlist:
 
 @routes.route("POST", "/api/watchlist/renew", "operator")
 async def renew_author(ctx: Context, renewal: Renewal) -> datetime:
-    """Sets the entry to expire so many days from now, and answers with that time."""
+    """Set the entry, even an expired one, to expire so many days from now; return that time."""
     async with ctx.app.ledger_lock:
-        entry = _entry(ctx.app, renewal.name)
+        entry = ctx.app.ledger.entries[find_author(ctx.app.ledger, renewal.name)]
         expires = datetime.now(UTC) + timedelta(renewal.days or ctx.app.settings.entry_days)
-        act = ctx.action("renew", entry.name, reason=renewal.reason, detail=f"until {expires:%F}")
-        await ctx.record(act, changes=[put(replace(entry, expires=expires))])
+        action = ctx.action(
+            "renew", entry.name, reason=renewal.reason, detail=f"until {expires:%F}"
+        )
+        await ctx.record(action, changes=[put(replace(entry, expires=expires))])
     return expires
 
 
 @routes.route("DELETE", "/api/watchlist", "operator")
 async def remove_author(ctx: Context, removal: Annotated[Removal, Query()]) -> None:
-    """Stops watching. The author's alerts stay, and their posts expire as anyone's do."""
+    """Stop watching. The author's alerts stay, and their posts expire as anyone's do."""
     async with ctx.app.ledger_lock:
-        entry = _entry(ctx.app, removal.name)
-        act = ctx.action("unwatch", entry.name, *entry.accounts, reason=removal.reason)
-        await ctx.record(act, changes=[remove(WatchEntry, entry.name)])
+        entry = ctx.app.ledger.entries[find_author(ctx.app.ledger, removal.name)]
+        action = ctx.action("unwatch", entry.name, *entry.accounts, reason=removal.reason)
+        await ctx.record(action, changes=[remove(WatchEntry, entry.name)])
 
 
 @routes.route("POST", "/api/exemptions", "operator")
 async def exempt_account(ctx: Context, about: AboutAccount) -> Exempt:
-    """The account never alerts again, against any watched author."""
-    names = Names(ctx.app, await ctx.app.store.accounts_called(about.account))
-    profile = (await names.find(about.account)).profile
-    account = profile.account
+    """Keep the account from alerting, against any watched author."""
+    found, unseen = await find_account(ctx.app, about.account)
+    account = found.account
     if ctx.app.ledger.is_erased(account):
         raise Conflict(f"{account} was erased with `forget`, and already never alerts.")
-    act = ctx.action("exempt", account, reason=about.reason)
+    action = ctx.action("exempt", account, reason=about.reason)
+    reason = without_erased(about.reason, ctx.app.ledger)
     exemption = Exemption(
-        account=account, owner=ctx.token.name, reason=about.reason, added=act.event.time
+        account=account, owner=ctx.token.name, reason=reason, added=action.event.time
     )
-    await ctx.record(act, changes=[put(exemption)])
-    return Exempt(**asdict(exemption), handle=profile.handle)
+    await ctx.record(action, changes=[put(exemption)])
+    notices = [unseen] if unseen and not found.is_on_platform else []
+    return Exempt(**asdict(exemption), handle=found.profile.handle, notices=notices)
 
 
 @routes.route("DELETE", "/api/exemptions", "operator")
 async def end_exemption(ctx: Context, removal: Annotated[Removal, Query()]) -> None:
-    names, exempt = Names(ctx.app), ctx.app.ledger.exemptions
-    account = names.spell(removal.name)
+    """Let the account alert again."""
+    exempt = ctx.app.ledger.exemptions
+    listed = NameIndex(exempt).resolve(removal.name).unambiguous()
+    account = (
+        listed.account if listed.is_held else (await find_account(ctx.app, removal.name))[0].account
+    )
     if account not in exempt:
-        account = (await names.find(removal.name)).profile.account
-    if account not in exempt:
-        raise NotFound(f"{removal.name} is not exempt.")
-    act = ctx.action("unexempt", account, reason=removal.reason)
-    await ctx.record(act, changes=[remove(Exemption, account)])
-
-
-def is_expiring(app: AppContext, entry: WatchEntry) -> bool:
-    soon = datetime.now(UTC) + timedelta(app.settings.expiry_warning_days)
-    return entry.expires is not None and entry.expires <= soon
-
-
-def _entry(app: AppContext, typed: str) -> WatchEntry:
-    """An account names its author only if they have no other, so that no group goes by mistake."""
-    ledger = app.ledger
-    account = Names(app, ledger.entries).spell(typed)
-    if entry := ledger.entries.get(account):
-        return entry
-    author = ledger.author_of.get(account)
-    if author is None:
-        raise NotFound(f"{typed} is not on the watchlist.")
-    if len(ledger.accounts_of[author]) > 1:
-        raise Conflict(f"{typed} is one of several accounts of {author}: give that name.")
-    return ledger.entries[author]
+        raise NotFound(f"{removal.name} is not exempt.{listed.suggestion}")
+    action = ctx.action("unexempt", account, reason=removal.reason)
+    await ctx.record(action, changes=[remove(Exemption, account)])
 
 
 def _author(
@@ -115,20 +104,14 @@ def _author(
 ) -> Author:
     known = status.authors[entry.name]
     terms: dict[str, Any] = asdict(entry) | {"accounts": _members(app, entry, handles)}
+    ended = terms.pop("dormant_since")
     return Author(
         **terms,
-        expiring=is_expiring(app, entry),
+        expiring=is_expiring(entry, datetime.now(UTC), app.settings),
+        renewable_until=ended + timedelta(app.settings.retention_days) if entry.dormant else None,
         posts=known.posts,
         posts_needed=known.posts_needed,
-        readiness=(
-            "needs posts"
-            if known.posts < known.posts_needed
-            else "ready"
-            if known.scoring
-            else "learning"
-            if status.warm_up.done
-            else "needs background"
-        ),
+        readiness=known.readiness,
         drifted=datetime.fromtimestamp(known.drifted_at, UTC) if known.drifted_at else None,
         habits=known.habits,
         open=counts["open"] + counts["unsure"],

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.clients import MAX_RECORD_BYTES, Message
+from samehand.connectors.kafka.clients import MAX_RECORD_BYTES, UNREADABLE, ProducerRecord
 from samehand.streams.lookup import Answer, Answers, Query
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _fitted(answer: Answer) -> Answer:
 
 async def _send(backend: "KafkaBackend", records: Sequence[_Request | _Reply]) -> int:
     topic = backend.topics.queries
-    return await backend.writer.send([Message(topic, _encode(record)) for record in records])
+    return await backend.writer.send([ProducerRecord(topic, _encode(record)) for record in records])
 
 
 async def _records(
@@ -97,7 +97,7 @@ async def _records(
             for record in () if skip_old else page.items:
                 try:
                     decoded = _decode(record.value or b"")
-                except (msgspec.DecodeError, UnicodeError, RecursionError):
+                except UNREADABLE:
                     continue  # not ours, and nobody waits for it
                 yield decoded
             skip_old &= not page.caught_up
