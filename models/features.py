@@ -8,11 +8,11 @@ import numpy as np
 
 from samehand.models import params
 from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel, prefetch
-from samehand.models.scorers.vectors import Arrays, Vectors
+from samehand.models.scorers.vectors import WIDEST, Arrays, Vectors
 from samehand.models.text.features import FAMILY_SHIFT, Grams
 from samehand.models.text.lexicon import Lexicon
 
-_SLOTS, _MOST_COLUMNS = 1 << 19, 1 << 17
+_SLOTS = 1 << 19
 _POWERS = np.arange(256, dtype=np.float32) ** (2 * params.COUNT_POWER)  # squares of values
 _FAMILY_SHARES = np.array(params.FAMILY_SHARES, np.float32) / sum(params.FAMILY_SHARES)
 
@@ -110,7 +110,7 @@ class Vocabulary:
     def _table(self) -> Codes:
         """A key's low bits choose its slot, which holds its other bits and its column."""
         table = np.full(_SLOTS, 0xFFFFFFFF, np.uint32)
-        table[self.keys % _SLOTS] = self.keys // _SLOTS * _MOST_COLUMNS + np.arange(len(self))
+        table[self.keys % _SLOTS] = self.keys // _SLOTS * WIDEST + np.arange(len(self))
         return table
 
 
@@ -140,7 +140,7 @@ def _look_up(keys: Codes, table: Codes, missing: np.uint32, columns: Codes) -> N
     for at in range(len(keys)):
         key = keys[at]
         prefetch(table, keys[min(np.uintp(at + 48), np.uintp(len(keys) - 1))] & (_SLOTS - 1))
-        rest = np.uint32(key // np.uint32(_SLOTS) * np.uint32(_MOST_COLUMNS))
+        rest = np.uint32(key // np.uint32(_SLOTS) * np.uint32(WIDEST))
         # Only the key's own entry leaves a small number.
         columns[at] = min(missing, np.uint32(table[key & np.uint32(_SLOTS - 1)] ^ rest))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samehand.models import params
-from samehand.models.class_posts import ClassPosts
+from samehand.models.class_posts import ClassPosts, digest
 from samehand.models.compiled import Codes
 from samehand.models.detection.held_out import (
     CALIBRATION_LENGTHS,
@@ -38,16 +38,25 @@ class CohortScorer:
 
     def __init__(self, map_: Callable[..., Iterable[Any]]) -> None:
         self._map = map_
+        self._keys: dict[tuple[int, int], int] = {}
         self._stretches: dict[int, _Stretch] = {}
 
     def calibrated(
         self, shards: Sequence[Shard], space: FeatureSpace, cohort: Sequence[ClassPosts]
     ) -> tuple[Shard, ...]:
         """Returns the shards calibrated on `cohort`. Each scores only the stretches it lacks."""
-        wanted: dict[int, tuple[ClassPosts, int]] = {}
-        for length_index, most in enumerate(params.COHORT_STRETCHES):
-            able = (one for one in cohort if reaches(len(one.posts), length_index))
-            wanted |= {one.digest ^ length_index: (one, length_index) for one in islice(able, most)}
+        chosen = [
+            (one, length_index)
+            for length_index, most in enumerate(params.COHORT_STRETCHES)
+            for one in islice((one for one in cohort if reaches(len(one.posts), length_index)), most)
+        ]
+        # A stretch keeps its key while its account goes on writing.
+        self._keys = {
+            (one.digest, index): self._keys.get((one.digest, index))
+            or digest(one.name, index, one.posts[: CALIBRATION_LENGTHS[index]])
+            for one, index in chosen
+        }
+        wanted = dict(zip(self._keys.values(), chosen, strict=True))
         keys = tuple(wanted)
         known = self._stretches = {
             key: one for key, one in self._stretches.items() if key in wanted
@@ -77,7 +86,8 @@ def _in_parts(keys: list[int]) -> list[list[int]]:
 def _read(space: FeatureSpace, wanted: Sequence[tuple[ClassPosts, int]]) -> list[_Stretch]:
     batch = TextBatch.of([one.posts[: CALIBRATION_LENGTHS[index]] for one, index in wanted])
     grams, bounds = space.lexicon.grams(batch.texts), batch.bounds
-    vectors = space.vocabulary.pool(space.vocabulary.present(grams), bounds[:-1], bounds[1:])
+    present = space.vocabulary.present(grams)
+    vectors = space.vocabulary.pool(present, bounds[:-1], bounds[1:]).compact()
     languages = space.lexicon.languages(batch, grams).tolist()
     grams = space.lexicon.grams(batch.texts, PREFILTER_ORDERS)
     keys = np.split(grams.keys, grams.bounds[bounds[1:-1]])

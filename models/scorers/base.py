@@ -14,7 +14,7 @@ from typing_extensions import override
 from samehand.models import params
 from samehand.models.compiled import Floats
 from samehand.models.corpus import DEFAULT_HALF_LIFE
-from samehand.models.scorers.vectors import Vectors, Weights
+from samehand.models.scorers.vectors import WIDEST, Vectors, Weights
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Scorer(base.Classifier):
         memory: int = 40,
         background: Self | None = None,
     ) -> None:
+        if width > WIDEST:
+            raise ValueError(f"`width` must be at most {WIDEST}")
         self.width = width
         self.half_life = half_life
         self.memory = memory

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import override
 
-from samehand.models.compiled import Flags, Floats, Indices
+from samehand.models.compiled import CACHE_LINE, Flags, Floats, Indices
 from samehand.models.scorers.base import Solution
 from samehand.models.scorers.gram import Gram
 from samehand.models.scorers.vectors import Vectors
@@ -129,8 +129,13 @@ class DualSolution(Solution):
 
     @override
     def weights(self) -> Floats:
-        theirs, ours = np.split(self.duals, [len(self.shared.inverse)])
-        return self.shared.gram.combine(theirs, self.own.gram.combine(ours))
+        classes = self.duals.shape[1]
+        duals = np.pad(self.duals, [(0, 0), (0, -classes % CACHE_LINE)])  # whole vectors are quicker
+        weights = np.zeros((self.own.gram.width, duals.shape[1]), np.float32)
+        theirs, ours = np.split(duals, [len(self.shared.inverse)])
+        self.shared.gram.add_sums(theirs, weights)
+        self.own.gram.add_sums(ours, weights)
+        return weights[:, :classes]
 
     @override
     def held_out(self, seen: Mapping[Hashable, int]) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from samehand.models.compiled import Floats, kernel, prefetch
-from samehand.models.scorers.vectors import Arrays, Vectors, Weights
+from samehand.models.scorers.vectors import COLUMN, Arrays, Vectors, Weights
 
 _DENSE_SHARE = 0.12  # a column that this share of samples has is cheaper as part of a matrix
 _FEW_SAMPLES = 16  # a feature's values in all of them fill one cache line
@@ -15,7 +15,7 @@ class Gram:
     """Holds samples for multiplying. It is quickest when columns go from common to rare."""
 
     def __init__(self, parts: Sequence[Vectors], width: int) -> None:
-        self._parts = parts
+        self._parts, self.width = parts, width
         counts, size = np.zeros(width, np.float32), sum(map(len, parts))
         for part in parts:
             part.count_into(counts)
@@ -44,14 +44,11 @@ class Gram:
         self._add_rare(self._parts, self._dense, found, lower=True)
         return found
 
-    def combine(self, amounts: Floats, sums: Floats | None = None) -> Floats:
+    def add_sums(self, amounts: Floats, sums: Floats) -> None:
         """Adds to `sums` a weighted sum of the samples for each column of `amounts`."""
-        if sums is None:
-            sums = np.zeros((len(self._rare), amounts.shape[1]), np.float32)
         if amounts.size:
             self._rare.add_product(Weights.exact(amounts), sums)
             sums[: self._dense.shape[1]] += self._dense.T @ amounts
-        return sums
 
     def _add_rare(self, parts: Sequence[Vectors], dense: Floats, out: Floats, lower: bool) -> None:
         first = 0
@@ -67,7 +64,7 @@ def products(parts: Sequence[Vectors], samples: Sequence[Vectors], width: int) -
     if not 0 < size <= _FEW_SAMPLES:
         return Gram(samples, width).against(parts)
     table, joined = np.zeros((width, _FEW_SAMPLES), np.float32), Vectors.joined(samples)
-    table[joined.columns, joined.row_numbers] = joined.values
+    table[joined.columns & COLUMN, joined.row_numbers] = joined.values
     weights = Weights.exact(table)
     return np.vstack([(part @ weights)[:, :size] for part in parts])
 
@@ -78,7 +75,7 @@ def _file(vectors: Arrays, first: int, dense: Floats, index: Arrays) -> None:
     filed_values, samples, free = index
     for row in range(len(bounds) - 1):
         for at in range(bounds[row], bounds[row + 1]):
-            column = columns[at]
+            column = columns[at] & COLUMN
             if column < dense.shape[1]:
                 dense[first + row, column] = values[at]
             else:
@@ -97,11 +94,11 @@ def _compare(vectors: Arrays, index: Arrays, dense: Floats, out: Floats, first: 
     for row in range(len(out)):
         products, last = out[row], out.shape[1] if first < 0 else first + row
         for at in range(np.uintp(bounds[row]), np.uintp(bounds[row + 1])):
-            ahead = places[columns[min(at + np.uintp(6), np.uintp(len(columns) - 1))]]
+            ahead = places[columns[min(at + np.uintp(6), np.uintp(len(columns) - 1))] & COLUMN]
             for line in range(0, 48, 16):
                 prefetch(samples, ahead + line)
                 prefetch(filed_values, ahead + line)
-            column, value = columns[at], values[at]
+            column, value = columns[at] & COLUMN, values[at]
             if column < dense.shape[1]:
                 dense[row, column] = value
             for place in range(np.uintp(places[column]), np.uintp(places[column + 1])):

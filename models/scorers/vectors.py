@@ -17,6 +17,8 @@ from samehand.models.compiled import (
     prefetch,
 )
 
+WIDEST = 1 << 17  # columns
+COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
 _AHEAD = 16  # rows are fetched from memory this long before they are used
 
 Arrays = tuple[Floats, Codes, Indices]
@@ -58,7 +60,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class Vectors:
-    """Sparse rows, laid out as SciPy's CSR matrices are."""
+    """Sparse rows, laid out as SciPy's CSR matrices are, unless they have been made `compact`."""
 
     values: Floats
     columns: Codes
@@ -75,6 +77,15 @@ class Vectors:
     def arrays(self) -> Arrays:
         """The form that kernels take."""
         return self.values, self.columns, self.bounds
+
+    def compact(self) -> "Vectors":
+        """Returns the rows in half of the memory, with each value rounded by under 1%.
+
+        The low bits of each value become its column, so `values` and `columns` are one array.
+        """
+        bits = (self.values.view(np.uint32) + np.uint32(WIDEST // 2) - self.columns) & ~COLUMN
+        bits |= self.columns
+        return Vectors(bits.view(np.float32), bits, self.bounds)
 
     @property
     def row_numbers(self) -> Indices:
@@ -128,7 +139,7 @@ def _quantise(table: Floats, rows: NDArray[np.int8], scales: Floats) -> None:
 @kernel
 def _count(columns: Codes, counts: Floats) -> None:
     for column in columns:
-        counts[column] += 1
+        counts[column & COLUMN] += 1
 
 
 @kernel
@@ -136,7 +147,7 @@ def _add(vectors: Arrays, amounts: Floats, total: Floats) -> None:
     (values, columns, bounds), last = vectors, np.uint32(len(total) - 1)
     for row in range(len(amounts)):
         for at in range(np.uintp(bounds[row]), np.uintp(bounds[row + 1])):
-            total[min(columns[at], last)] += amounts[row] * values[at]
+            total[min(columns[at] & COLUMN, last)] += amounts[row] * values[at]
 
 
 @kernel
@@ -148,9 +159,10 @@ def _multiply(
     for vector in range(len(out)):
         total, size = out[vector], np.uintp(0)
         for at in range(np.uintp(bounds[vector]), np.uintp(bounds[vector + 1])):
-            row = rows[size] = min(columns[at], last)
+            column = columns[at] & COLUMN
+            row = rows[size] = min(column, last)
             factors[size] = values[at] * scales[row]
-            size += np.uintp(columns[at] <= last)
+            size += np.uintp(column <= last)
         for extra in range(np.intp(size), np.intp(size) + _AHEAD + 4):
             rows[extra] = factors[extra] = 0
         for first in range(0, np.intp(size), 4):  # four at once spare loads and stores of the total
