@@ -58,7 +58,7 @@ class Run:
 
     def late(self, accounts: Sequence[tuple[str, Sequence[Post]]], rate: float = 0.01) -> Marks:
         """Writers and their posts, judged once by thresholds in which they had no part."""
-        judged = self.detector.judge([Evidence(posts, len(posts)) for _, posts in accounts])
+        judged = self.detector.verify([Evidence(posts, len(posts)) for _, posts in accounts])
         return [
             (writer, bool(found) and found[0].false_alert_rate <= rate)
             for (writer, _), found in zip(accounts, judged, strict=True)
@@ -67,7 +67,7 @@ class Run:
     def matches_after(self, posts: int) -> dict[str, Match]:
         """Every account's best match on its first posts, by the last model and with no screen."""
         accounts = by_account(self.trial.feed)
-        judged = self.detector.judge([Evidence(own[:posts], posts) for own in accounts.values()])
+        judged = self.detector.verify([Evidence(own[:posts], posts) for own in accounts.values()])
         return {name: found[0] for name, found in zip(accounts, judged, strict=True) if found}
 
 

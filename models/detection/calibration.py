@@ -25,6 +25,7 @@ from samehand.models.detection.score_norm import Layout
 MIN_STRANGERS = 20  # accounts of one language and length, without which there is no calibration
 _KNOWN_ROWS = 500  # the most that held-out rows weigh in the moments, against the cohort
 _FEW_AUTHORS = 20  # with fewer, one author's aliases can be a large part of the cohort
+_FEW_LIVE = 100  # with fewer live accounts, known ones help to tell which are aliases
 _ALIAS_FDR = 0.25  # at which those aliases are left out of the moments
 _MISSED_TWINS = 0.5  # strangers just like each author that a sample is taken to have missed
 _OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of evidence
@@ -77,7 +78,7 @@ class Calibration:
         `strangers` and `aliases` are known accounts, scored as if they were new. `cohort` is live
         accounts, of which some may be aliases. `classes` gives each learned writer's class.
         """
-        suspects = _likely_aliases(layout, cohort if layout.watched < _FEW_AUTHORS else cohort[:0])
+        suspects = _likely_aliases(layout, strangers, cohort)
         fitted = []
         for length_index in range(len(CALIBRATION_LENGTHS)):
             known, live, own = (
@@ -115,11 +116,14 @@ class Calibration:
         return Measures(normalised, neg_log_p, extrapolated, ratios, opinions.by_scorer)
 
 
-def _likely_aliases(layout: Layout, live: HeldOutScores) -> Indices:
-    """Returns the writers who seem to be watched authors, at either of two lengths."""
+def _likely_aliases(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> Indices:
+    """Returns the writers who seem to be authors of a short watchlist, at either of two lengths."""
     aliases = [np.empty(0, np.intp)]
-    for length_index in (WINDOW_INDEX - 1, WINDOW_INDEX):
-        if len(rows := live[live.length_indices == length_index]) >= MIN_STRANGERS:
+    for length_index in (WINDOW_INDEX - 1, WINDOW_INDEX) if layout.watched < _FEW_AUTHORS else ():
+        rows = live[live.length_indices == length_index]
+        if len(rows) < _FEW_LIVE:
+            rows = HeldOutScores.joined([rows, known[known.length_indices == length_index]])
+        if len(rows) >= MIN_STRANGERS:
             rates = false_discovery_rates(rows.scores[:, : layout.narrow], layout.watched)
             aliases.append(rows.writers[rates < _ALIAS_FDR])
     return np.concatenate(aliases)
@@ -145,10 +149,12 @@ def _fit_length(
     own = layout.opinions(aliases.scores, moments).fused[:, : layout.watched].max(1)
     shares = weights / weights.sum()
     unseen = layout.normalised_if_unseen(both.scores, moments, shares, both.writers)
-    best, weights = unseen[:, : layout.references].max(1), np.ones(len(both), np.float32)
-    weights[: len(known)] = np.sqrt(known.writer_count / rows)  # a writer's rows share quirks
-    if len(live) >= MIN_STRANGERS and live.length_indices[0] >= _FIRST_MIXTURE:
-        weights[len(known) :] = stranger_probabilities(best[len(known) :], own)
+    best, first_live = unseen[:, : layout.references].max(1), len(known)
+    weight = np.sqrt(known.writer_count / rows)  # one writer's rows share their quirks
+    weights[:first_live], weights[first_live:] = weight, 1
+    if len(live) and live.length_indices[0] >= _FIRST_MIXTURE:
+        scores = best[first_live:], best[:first_live]
+        weights[first_live:] = stranger_probabilities(*scores, weight, own)
     knots, tail = _fit_tail(best, weights)
     neg_log_p = _neg_log_p(own, knots, tail)
     alias_neg_log_p = (neg_log_p.clip(max=4.5).sum() + 2) / (len(neg_log_p) + 1)

@@ -48,20 +48,25 @@ def find_aliases(scores: Floats, class_roles: Sequence[Role]) -> Contamination:
     return Contamination(unlearned & (roles != "watched"), aliases)
 
 
-def stranger_probabilities(live: Floats, aliases: Floats) -> Floats:
+def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: Floats) -> Floats:
     """Returns the probability that each live account is a stranger, from its best score.
 
     This is the local false discovery rate of a two-group mixture, fitted by EM. A stranger's score
-    is the best of many, so it follows a Gumbel distribution, which two middle quantiles fix. An
-    alias's follows a kernel density over the scores of known `aliases`, if there are any.
+    is the best of many, so it follows a Gumbel distribution. Two middle quantiles fix that, of the
+    live strangers and of `known` ones who each have this `weight`. An alias's score follows a
+    kernel density over those of known `aliases`, if there are any.
     """
-    known = aliases if len(aliases) else np.median(live) + _VAGUE_ALIASES
-    gaps = (live[:, None] - known) / _BANDWIDTH
+    everyone, weights = np.append(known, live), np.full(len(known), weight)
+    middle = np.median(everyone)
+    aliases = aliases if len(aliases) else middle + _VAGUE_ALIASES
+    gaps = (live[:, None] - aliases) / _BANDWIDTH
     kernels = np.exp(-gaps * gaps / 2) / (_BANDWIDTH * np.sqrt(2 * np.pi))
-    alias_density = kernels.mean(1) + _LEAST_DENSITY * (live > np.median(live))
+    alias_density = kernels.mean(1) + _LEAST_DENSITY * (live > middle)
     probabilities, standard = np.full(len(live), 0.9), -np.log(-np.log(_FITTED_QUANTILES))
     for _ in range(_EM_STEPS):
-        low, high = weighted_quantiles(live, probabilities, _FITTED_QUANTILES)
+        low, high = weighted_quantiles(
+            everyone, np.append(weights, probabilities), _FITTED_QUANTILES
+        )
         scale, share = max(high - low, 0.01) / (standard[1] - standard[0]), probabilities.mean()
         z = ((live - low) / scale + standard[0]).clip(0)
         density = share * np.exp(-z - np.exp(-z)) / scale

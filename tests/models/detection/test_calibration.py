@@ -9,7 +9,7 @@ from tests.models.fitted import AUTHORS, BACKGROUND, alias, matches, strangers, 
 
 
 def best(detector, accounts):
-    return [found[0] for found in detector.judge([Evidence(one, len(one)) for one in accounts])]
+    return [found[0] for found in detector.verify([Evidence(one, len(one)) for one in accounts])]
 
 
 @pytest.mark.parametrize("posts", [4, 20, 40])
