@@ -90,7 +90,9 @@ def _from_tweet(tweet: dict[str, Any], key: str, names: Mapping[str, str]) -> Ou
         url=f"https://x.com/{name or 'i'}/status/{key}" if key else "",
         indexed=True,  # a delete names the author by number at most
     )
-    return post if first == key else Edit(post, tuple(dict.fromkeys([*later, key])))
+    if first != key and key not in later:
+        later.append(key)
+    return Edit(post, tuple(later)) if later else post
 
 
 def _whole_text(tweet: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from samehand.connectors.files import Chunk, LineDecoder, ReadOptions, is_plain_lines
 from samehand.connectors.formats.common import AMBIGUOUS, describe
 from samehand.connectors.sources.base import Batch, Position, Source, Status
-from samehand.connectors.sources.health import Health
+from samehand.connectors.sources.health import SourceHealth
 from samehand.connectors.sources.piped import Pipe
 from samehand.connectors.sources.tail import Place, Tail
 from samehand.models.errors import UserError
@@ -31,7 +31,7 @@ def open_file(name: str, path: Path, options: ReadOptions, position: Position) -
 class _FollowedFile:
     def __init__(self, name: str, path: Path, options: ReadOptions, position: Position) -> None:
         self._path = path
-        self._health = Health(name)
+        self._health = SourceHealth(name)
         self._decoder = LineDecoder(options)
         self._tail = Tail(path, msgspec.convert(position or {}, Place), self._health.lost)
         self._starting = position is None

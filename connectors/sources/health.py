@@ -12,7 +12,7 @@ _LOSS_SHOWN_SECONDS = 3_600.0
 _log = structlog.get_logger()
 
 
-class Health:
+class SourceHealth:
     """A source's connection state and its current warnings, each under a topic."""
 
     def __init__(self, source: str) -> None:
@@ -46,3 +46,6 @@ class Health:
     def lost(self, text: str) -> None:
         """Warn for an hour that input was missed. Nothing can mend that, so nothing clears it."""
         self.warn("loss", text, _LOSS_SHOWN_SECONDS)
+
+
+Health = SourceHealth

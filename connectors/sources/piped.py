@@ -11,7 +11,7 @@ from typing_extensions import override
 
 from samehand.connectors.files import ReadOptions, read_feed
 from samehand.connectors.sources.base import Batch, Source, Status
-from samehand.connectors.sources.health import Health
+from samehand.connectors.sources.health import SourceHealth
 
 
 class Pipe(Source):
@@ -20,7 +20,7 @@ class Pipe(Source):
     def __init__(
         self, name: str, path: Path | None, options: ReadOptions, warning: str = ""
     ) -> None:
-        self._health = Health(name)
+        self._health = SourceHealth(name)
         if warning:
             self._health.warn("input", warning)
         self._batches = self._read(path, options)

@@ -11,7 +11,7 @@ from typing_extensions import override
 from samehand.connectors.backoff import Backoff
 from samehand.connectors.formats.common import Unreadable
 from samehand.connectors.sources.base import Batch, HostError, Source, Status
-from samehand.connectors.sources.health import Health
+from samehand.connectors.sources.health import SourceHealth
 from samehand.connectors.sources.websocket import Socket
 
 _REMEMBERED = 50_000
@@ -35,7 +35,7 @@ class StreamSource(Source):
     """Keeps a socket open for as long as it is read. Only time spent waiting counts as silence."""
 
     def __init__(self, name: str, stall_seconds: float) -> None:
-        self._health = Health(name)
+        self._health = SourceHealth(name)
         self._stall = stall_seconds
         self._backoff = Backoff(_FIRST_RETRY * stall_seconds, _LAST_RETRY * stall_seconds)
         self._versions = Versions()

@@ -5,6 +5,7 @@ from samehand.models.records import Delete, Edit, Erase
 from tests import exports
 from tests.exports import indented, lines
 from tests.reading import POST, read, reasons, texts
+from tests.streams.partition import Partition
 
 TWEET = exports.tweet_v1(POST)
 CUT = {"id_str": "1", "user": TWEET["user"], "text": "a long… https://t.co/x", "truncated": True}
@@ -41,6 +42,18 @@ def test_an_edited_tweet_replaces_its_first_version():
     assert isinstance(edit, Edit)
     assert (edit.post.id, edit.account, edit.post.indexed) == ("999", "heron9", True)
     assert edit.aliases == ("1000", "1001")
+
+
+@pytest.mark.parametrize("held", ["1000", "1001", "1002"])
+@pytest.mark.parametrize("deleted", ["1000", "1001", "1002"])
+def test_a_delete_in_another_file_may_name_any_version_of_an_edited_tweet(held, deleted):
+    page, partition = exports.tweet_v2(POST), Partition()
+    page["data"] |= {"id": held, "edit_history_tweet_ids": ["1000", "1001", "1002"]}
+    partition.observe(read(lines([page])).records)
+    assert len(partition.kept("heron9")) == 1
+    event = {"id": deleted, "action": "delete", "reason": "deleted"}
+    partition.observe(read(lines([event])).records)
+    assert partition.kept("heron9") == []
 
 
 def test_twitter_deletes_are_honoured_but_a_suspension_is_not_one():
