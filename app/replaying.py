@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from samehand.models.evaluation.forecast import Forecast, Volume, forecast, rates_for
-from samehand.models.evaluation.scoring import Outcome, Ranking, tally
+from samehand.models.evaluation.scoring import Ranking, RateOutcome, tally
 from samehand.models.evaluation.trial import Trial
 from samehand.models.schema.alerts import Alert
 from samehand.scanning import Scan
 
 
-def replay(trial: Trial, rate: float) -> tuple[Outcome, Ranking]:
+def replay(trial: Trial, rate: float) -> tuple[RateOutcome, Ranking]:
     """Scans a trial at one rate."""
     alerts: list[Alert] = []
     with Scan(alerts.append, rate=rate) as scan:

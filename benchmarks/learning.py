@@ -89,7 +89,7 @@ def agreement(cases, rate):
                 settings["state"] = tempfile.mkdtemp(dir=scratch)
                 with client(load(None, settings), workers=2) as service:
                     found.append(served(service, trial, workers=2 if kafka else 1))
-            true = [sum(trial.truth.get(a) == w for a, w in pairs) for pairs in found]
+            true = [sum(trial.aliases.get(a) == w for a, w in pairs) for pairs in found]
             cells = (f"{n}, {len(pairs) - n}" for n, pairs in zip(true, found, strict=True))
             click.echo(f"| {cases[number].name} | {' | '.join(cells)} |")
 

@@ -53,6 +53,7 @@ class Runner:
         rate: float,
         *,
         score_threshold: float | None = None,
+        live: bool = True,
         journal: bool = False,
         cache_bytes: int = CACHE_BYTES,
         executor: Executor = INLINE,
@@ -60,7 +61,7 @@ class Runner:
         self.state, self.engine = state, engine
         self.accounts = Accounts(state, journal=journal, cache_bytes=cache_bytes, executor=executor)
         self._score_threshold = score_threshold
-        self._sampler = Sampler(self.accounts, engine.ledger)
+        self._sampler = Sampler(self.accounts, engine.ledger, live=live)
         self._ingester = Ingester(self.accounts, engine.ledger, self._sampler)
         self._cascade = Cascade(cache_bytes, executor)
         self._alert_state = AlertState(self.accounts)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from samehand.commands._output import check_output
 from samehand.commands._reading import read_options
 from samehand.connectors.files import ReadOptions, read_watchlist
 from samehand.display import counted, describe, tell
@@ -98,7 +99,7 @@ def scan(
     _check_history(feeds, history)
     for option, path in (("--ranking", ranking), ("--scores", scores)):
         if path:
-            _check_output(option, path, inputs)
+            check_output(option, path, inputs)
     watched = read_watchlist(watchlist, reading.encoding) if watchlist else None
 
     from samehand.scanning import Scan  # slow to import, so mistakes are caught first
@@ -162,12 +163,3 @@ def _check_history(feeds: Sequence[str], history: Sequence[str]) -> None:
                 f"{feed} is both feed and history, and history never alerts. Leave out --history:"
                 " watched authors are then learned from the feed."
             )
-
-
-def _check_output(option: str, path: Path, inputs: Sequence[str]) -> None:
-    if path.exists() and any(path.samefile(name) for name in inputs if name != "-"):
-        raise UserError(f"{option} would overwrite {path}, which is also an input.")
-    try:
-        path.open("ab").close()
-    except OSError as error:
-        raise UserError(f"Cannot write {option} to {path}: {error.strerror}.") from error

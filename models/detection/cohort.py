@@ -48,7 +48,9 @@ class CohortScorer:
         chosen = [
             (one, length_index)
             for length_index, most in enumerate(params.COHORT_STRETCHES)
-            for one in islice((one for one in cohort if reaches(len(one.posts), length_index)), most)
+            for one in islice(
+                (one for one in cohort if reaches(len(one.posts), length_index)), most
+            )
         ]
         # A stretch keeps its key while its account goes on writing.
         self._keys = {

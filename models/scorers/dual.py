@@ -130,7 +130,9 @@ class DualSolution(Solution):
     @override
     def weights(self) -> Floats:
         classes = self.duals.shape[1]
-        duals = np.pad(self.duals, [(0, 0), (0, -classes % CACHE_LINE)])  # whole vectors are quicker
+        duals = np.pad(
+            self.duals, [(0, 0), (0, -classes % CACHE_LINE)]
+        )  # whole vectors are quicker
         weights = np.zeros((self.own.gram.width, duals.shape[1]), np.float32)
         theirs, ours = np.split(duals, [len(self.shared.inverse)])
         self.shared.gram.add_sums(theirs, weights)

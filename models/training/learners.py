@@ -65,7 +65,10 @@ class _Scorers:
         plan = [one[1:] for one in writer.stretches() if one[0] <= last_ranks[one[1]]]
         length_indices, starts, ends = np.array(plan, np.intp).reshape(-1, 3).T
         views = {id(view): view for _, view in self.members.values()}
-        vectors = {at: [one.compact() for one in view.vectors(writer, starts, ends)] for at, view in views.items()}
+        vectors = {
+            at: [one.compact() for one in view.vectors(writer, starts, ends)]
+            for at, view in views.items()
+        }
         for name, (member, view) in self.members.items():
             windows, stretches = vectors[id(view)]
             self.scorers[name].track(stretches, key)

@@ -41,7 +41,7 @@ class BatchBackend:
         self.engine = Engine(self.ledger, models)
         self.engine.update_due = False  # history waits for the first update point
         self.runner = Runner(
-            state, self.engine, rate, score_threshold=score_threshold, executor=threads
+            state, self.engine, rate, score_threshold=score_threshold, live=False, executor=threads
         )
         self.featuriser = Featuriser(threads)
         self._publish, self._clock = publish, clock

@@ -26,7 +26,7 @@ from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import Row
 
 _COMMIT_SECONDS = 1.0
-_BACKLOG_COMMIT_SECONDS = 5.0  # more: fewer commits rewrite each account fewer times
+_MOST_COMMIT_WAITS = 6  # in a backlog: fewer commits rewrite each account fewer times
 _BACKLOG_RECORDS = 500  # at once: a source that has caught up gives fewer
 _BACKLOG_GAP_SECONDS = 0.5
 _BACKLOG_LAG = 2.0  # seconds
@@ -168,9 +168,10 @@ class Partition:
     async def _keep_committing(self) -> None:
         while True:
             # At random, so that partitions do not all hold up scoring at the same moment.
-            hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
-            if not hurried and self.in_backlog:
-                await nap(self._hurry, _BACKLOG_COMMIT_SECONDS)
+            for _ in range(_MOST_COMMIT_WAITS):
+                hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
+                if hurried or not self.in_backlog:
+                    break
             with metrics.STAGE.labels("commit").time():
                 await self._commit()
 
