@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,12 +105,31 @@ def style(
     space: FeatureSpace, shard: Shard, watched: str, batch: TextBatch, watched_posts: Sequence[Post]
 ) -> Explanation:
     """Returns the habits and quotes that explain a match. `batch` is the account's evidence."""
+
+    def weights(columns: Indices, language: int) -> Floats:
+        class_, shares = shard.authors.index(watched), {next(iter(shard.weights)): 1.0}
+        if calibration := shard.calibrations.get(language):
+            moments = calibration.moments_at(np.array([len(batch.posts)]))[0]
+            shares = shard.layout.shares(moments, class_)
+        parts = (shares[name] * shard.weights[name].authors.of(columns, class_) for name in shares)
+        return np.asarray(sum(parts))
+
+    return by_weights(space, weights, batch, watched_posts)
+
+
+def by_weights(
+    space: FeatureSpace,
+    weights: Callable[[Indices, int], Floats],
+    batch: TextBatch,
+    watched_posts: Sequence[Post],
+) -> Explanation:
+    """Explains a linear score. `weights` gives those of some columns, for an account's language."""
     if not batch.posts:
         return Explanation()
     account = _Side(batch, space)
     author = _Side(TextBatch.of([watched_posts[-WATCHED_POSTS:]]), space)
     language = space.lexicon.languages(batch, account.grams).item()
-    columns, parts = _parts(space, shard, watched, language, account, author)
+    columns, parts = _parts(space, lambda columns: weights(columns, language), account, author)
     order = parts.argsort()
     pro, con = order[::-1][: _FOR * _CANDIDATES_EACH], order[: _AGAINST * _CANDIDATES_EACH]
     pro, con = pro[parts[pro] > 0], con[parts[con] < 0]
@@ -153,7 +172,7 @@ def copy(post: Post, original: Post) -> Explanation:
 
 
 def _parts(
-    space: FeatureSpace, shard: Shard, watched: str, language: int, account: _Side, author: _Side
+    space: FeatureSpace, weights: Callable[[Indices], Floats], account: _Side, author: _Side
 ) -> tuple[Indices, Floats]:
     """What columns add to the score, beyond what a stranger's would.
 
@@ -163,12 +182,7 @@ def _parts(
     vector, values = space.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
     values[vector.columns] = vector.values
     columns = np.flatnonzero((account.rates > space.usual_rates) | (author.rates > 0.15))
-    class_, shares = shard.authors.index(watched), {next(iter(shard.weights)): 1.0}
-    if calibration := shard.calibrations.get(language):
-        moments = calibration.moments_at(np.array([len(account.batch.posts)]))[0]
-        shares = shard.layout.shares(moments, class_)
-    weights = sum(shares[name] * shard.weights[name].authors.of(columns, class_) for name in shares)
-    parts = (values[columns] - space.usual_values[columns]) * weights
+    parts = (values[columns] - space.usual_values[columns]) * weights(columns)
     ours, theirs = (side.rates[columns] - space.usual_rates[columns] for side in (account, author))
     rates = account.rates[columns], author.rates[columns]
     apart = (ours * theirs < 0) & (np.maximum(*rates) >= 2 * np.minimum(*rates))
