@@ -16,7 +16,7 @@ from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.kafka.clients import Retry, reach
 from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.sources.base import Batch, Status
-from samehand.connectors.sources.health import Health
+from samehand.connectors.sources.health import SourceHealth
 from samehand.models.errors import UserError
 
 _BATCH_RECORDS = 4_000
@@ -37,7 +37,7 @@ class TopicSource:
         self._cluster = cluster
         self._topic = topic
         self._group = group
-        self._health = Health(name)
+        self._health = SourceHealth(name)
         self._decoder = LineDecoder(options)
         self._thread = ThreadPoolExecutor(1)  # the consumer is not safe to share between threads
         self._consumer: KafkaConsumer | None = None

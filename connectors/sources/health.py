@@ -46,6 +46,3 @@ class SourceHealth:
     def lost(self, text: str) -> None:
         """Warn for an hour that input was missed. Nothing can mend that, so nothing clears it."""
         self.warn("loss", text, _LOSS_SHOWN_SECONDS)
-
-
-Health = SourceHealth
