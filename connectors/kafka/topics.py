@@ -91,6 +91,18 @@ class _Shape(NamedTuple):
     record_bytes: int = _USUAL_RECORD_BYTES
 
 
+class _AdminClient(KafkaAdminClient):  # type: ignore[misc]
+    """kafka-python 3.0 leaves its I/O thread running if it cannot reach a broker at the start."""
+
+    def __init__(self, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except KafkaError:
+            self._closed = False
+            self.close()
+            raise
+
+
 def examine(settings: KafkaSettings, retention_days: float) -> Examined:
     """Checks the topics, and changes nothing. It blocks."""
     with _administering(settings) as admin:
@@ -130,7 +142,7 @@ async def watch(
     options = settings.client_options() | {"bootstrap_timeout_ms": 3_000}  # it delays a stop
     while True:
         try:
-            with closing(await asyncio.to_thread(KafkaAdminClient, **options)) as admin:
+            with closing(await asyncio.to_thread(_AdminClient, **options)) as admin:
                 while True:
                     yield await asyncio.to_thread(_extents, admin, names)
                     retry.reset()
@@ -142,7 +154,7 @@ async def watch(
 @contextmanager
 def _administering(settings: KafkaSettings) -> Iterator[KafkaAdminClient]:
     try:
-        with closing(KafkaAdminClient(**settings.client_options())) as admin:
+        with closing(_AdminClient(**settings.client_options())) as admin:
             yield admin
     except KafkaError as error:
         raise UserError(f"cannot use the topics at {settings.broker}: {error}") from error

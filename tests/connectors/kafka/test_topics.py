@@ -1,3 +1,5 @@
+import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -5,8 +7,9 @@ import pytest
 from kafka.admin import ConfigResource, KafkaAdminClient
 
 from samehand.connectors.kafka.settings import KafkaSettings
-from samehand.connectors.kafka.topics import prepare
+from samehand.connectors.kafka.topics import measure, prepare
 from samehand.models.errors import UserError
+from tests.servers.kafka import free_ports
 
 DAY_MS = 86_400_000
 
@@ -47,6 +50,19 @@ def test_every_topic_that_does_not_fit_is_named(kafka, admin):
     assert f"{prefix}.posts has 1 partitions and needs 4" in str(refusal.value)
     assert f"{prefix}.ledger has cleanup.policy=delete and needs compact" in str(refusal.value)
     assert f"{prefix}.audit has retention.ms=604800000 and needs -1" in str(refusal.value)
+
+
+def test_the_lost_one_of_two_partitioned_topics_is_remade_like_the_other(kafka, broker):
+    broker.delete(prepare(KafkaSettings(**kafka), 30).posts)
+    assert prepare(KafkaSettings(**kafka | {"partitions": None}), 30).partitions == 4
+
+
+def test_waiting_for_an_absent_broker_leaves_no_thread_behind():
+    before = set(threading.enumerate())
+    waiting = measure(KafkaSettings(broker=f"127.0.0.1:{free_ports(1)[0]}"), ["a topic"])
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(waiting, 0.5))
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_topic_that_cannot_be_created_says_why(kafka):
