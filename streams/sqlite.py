@@ -8,6 +8,7 @@ import asyncio
 import functools
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ import structlog
 from samehand.models.errors import UserError
 
 _SMALLEST_PAGE = 512
+_OPENING = threading.Lock()  # or two threads could both run a migration
 
 _log = structlog.get_logger()
 
@@ -30,7 +32,7 @@ class Schema:
 
     migrations: Sequence[str]  # SQL scripts; add to the end, and never change a released one
     if_lost: str  # what follows from starting without the file
-    siblings: Sequence[str] = ()  # made only after it, so they stand in for a missing marker
+    siblings: Sequence[str] = ()  # made after it; in a folder without markers, they show it was
     page_size: int = 4096
     exclusive: bool = False  # locks other processes out; the system frees the lock after a crash
 
@@ -46,7 +48,8 @@ def connect(path: Path | None, schema: Schema) -> sqlite3.Connection:
         _migrate(db, schema, 0)
         return db
     try:
-        return _open(path, schema)
+        with _OPENING:
+            return _open(path, schema)
     except OSError as error:
         raise UserError(
             f"cannot use {path.parent} as a state folder: {error.strerror}."
@@ -62,7 +65,9 @@ def connect(path: Path | None, schema: Schema) -> sqlite3.Connection:
 
 def was_created(path: Path, schema: Schema) -> bool:
     """Say whether the file exists, or ever did."""
-    return any(trace.exists() for trace in _traces(path, schema))
+    siblings = (path.parent / name for name in schema.siblings)
+    unmarked = [one for one in siblings if not _marker(one, "made").exists()]
+    return any(trace.exists() for trace in (path, _marker(path, "made"), *unmarked))
 
 
 def _open(path: Path, schema: Schema) -> sqlite3.Connection:
@@ -116,15 +121,11 @@ def _marker(path: Path, stage: str) -> Path:
     return path.with_name(f".{path.name}.{stage}")
 
 
-def _traces(path: Path, schema: Schema) -> list[Path]:
-    return [path, _marker(path, "made"), *(path.parent / name for name in schema.siblings)]
-
-
 def _lost(path: Path, schema: Schema, cause: str) -> UserError:
-    traces = ", ".join(str(trace) for trace in _traces(path, schema) if trace.exists())
     return UserError(
         f"cannot open {path}: {cause}. Put back a copy of it, or `samehand restore` a backup into"
-        f" a new state folder. To go on without it, move away {traces}: {schema.if_lost}."
+        " a new state folder. To go on without it, remove it and create the empty file"
+        f" {_marker(path, 'new')}: {schema.if_lost}."
     )
 
 

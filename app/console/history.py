@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from samehand.connectors.files import ReadOptions, read_feed
+from samehand.connectors.formats.common import describe
 from samehand.connectors.sources.platform import label
 from samehand.console.context import AppContext
 from samehand.console.inputs import UploadOptions
@@ -68,8 +69,7 @@ def _read(reading: UploadOptions) -> Uploaded:
         if len(uploaded.records) == before:
             uploaded.notices.append(f"{feed.name} has no posts to learn from.")
         if fault:
-            cause = ": ".join(filter(None, (fault.where, fault.reason, fault.detail)))
-            uploaded.notices.append(f"The first fault in {feed.name}: {cause}.")
+            uploaded.notices.append(f"The first fault in {feed.name}: {describe(fault)}.")
     return uploaded
 
 
@@ -100,7 +100,7 @@ def _prepare(app: AppContext, uploaded: Uploaded, stable: dict[str, Post]) -> No
         if isinstance(record, Post):
             return as_history(record)
         if isinstance(record, Edit):
-            return Edit(as_history(record.post))
+            return replace(record, post=as_history(record.post))
         return replace(record, account=stable.get(record.account, record).account)
 
     records = list(map(prepared, uploaded.records))

@@ -50,6 +50,7 @@ SCHEMA = Schema(
         "DROP INDEX alerts_by_typed_name; CREATE INDEX names_in_order ON names (name)",
     ],
     if_lost="it is then rebuilt from the logs, without the alerts that have outlived retention",
+    siblings=["tokens.db"],
     page_size=1024,
 )
 

@@ -4,7 +4,7 @@ from samehand.connectors.files.decoding import LineDecoder
 from samehand.connectors.files.feed import Feed, read_feed
 from samehand.connectors.files.layouts import is_plain_lines
 from samehand.connectors.files.options import ReadOptions
-from samehand.connectors.files.watchlist import read_watchlist, respell
+from samehand.connectors.files.watchlist import read_watchlist
 from samehand.connectors.formats.common import Chunk
 
 __all__ = [
@@ -15,5 +15,4 @@ __all__ = [
     "is_plain_lines",
     "read_feed",
     "read_watchlist",
-    "respell",
 ]

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
 
 from samehand.connectors.files.opening import (
     Damaged,
@@ -14,7 +13,6 @@ from samehand.connectors.files.opening import (
 from samehand.connectors.formats.columns import ROUNDED, USUAL_NAMES, bare_number, plain
 from samehand.connectors.formats.common import quoted
 from samehand.models.errors import UserError
-from samehand.models.names import PROFILE_LINK
 from samehand.models.records import MAX_NAME_CHARS
 
 MAX_WATCHLIST_BYTES = 8 << 20
@@ -41,24 +39,6 @@ def read_watchlist(source: Readable, encoding: str | None = None, name: str = ""
         lines = _lines(opened, encoding)
     accounts = (_account(cell, f"{opened.name}:{n}") for n, cell in _cells(lines, opened.name))
     return list(dict.fromkeys(filter(None, accounts)))
-
-
-def respell(watchlist: Sequence[str], accounts: Iterable[str]) -> list[str]:
-    """Spell each entry as the one account that differs from it only by case, an @ or a link."""
-    alike: dict[str, list[str]] = {_loose(entry): [] for entry in watchlist}
-    for account in accounts:
-        if (matches := alike.get(_loose(account))) is not None:
-            matches.append(account)
-    found = (alike[_loose(entry)] for entry in watchlist)
-    spelled = (
-        one[0] if len(one) == 1 else entry for entry, one in zip(watchlist, found, strict=True)
-    )
-    return list(dict.fromkeys(spelled))
-
-
-def _loose(name: str) -> str:
-    linked = PROFILE_LINK.fullmatch(name)
-    return (linked[1] if linked else name.removeprefix("@")).casefold()
 
 
 def _lines(source: InputFile, encoding: str | None) -> list[_Line]:

@@ -37,8 +37,15 @@ _TRANSIENT = """
 ALTER TABLE notices ADD transient INTEGER;
 CREATE INDEX notices_transient ON notices (position) WHERE transient
 """
+# Positions start from the clock, so that readers of a log that was lost skip nothing in the next.
+_FIRST_POSITIONS = """
+INSERT INTO sqlite_sequence SELECT column1, CAST((julianday() - 2458850) * 864e8 AS INTEGER)
+FROM (VALUES ('notices'), ('audit')) WHERE column1 NOT IN (SELECT name FROM sqlite_sequence)
+"""
 _SCHEMA = sqlite.Schema(
-    [_TABLES, _TRANSIENT], if_lost="the audit log and undelivered alerts are then lost"
+    [_TABLES, _TRANSIENT, _FIRST_POSITIONS],
+    if_lost="the audit log and undelivered alerts are then lost",
+    siblings=["console/alerts.db"],
 )
 
 _encode = msgspec.json.Encoder().encode
@@ -184,4 +191,4 @@ class EventLog:
 
 def _is(*tags: str) -> str:
     """An SQL test of a body's type, which its JSON begins with."""
-    return " OR ".join(f"""instr(substr(body, 1, 24), '"{tag}"')""" for tag in tags)
+    return " OR ".join(f"""instr(substr(body, 1, 24), '"type":"{tag}"')""" for tag in tags)

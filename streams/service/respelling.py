@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import structlog
 from msgspec.structs import replace
@@ -13,9 +12,7 @@ from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.ledger import Change, Exemption, WatchEntry, put, remove
 from samehand.streams.backends.base import Backend
 from samehand.streams.lookup import NAMES_PER_QUERY, Query
-
-if TYPE_CHECKING:
-    from samehand.streams.service.worker import Worker
+from samehand.streams.service.worker import Worker
 
 _ROUND_SECONDS = 1.0
 _REST_SECONDS = 0.25  # after each query, which keeps a long watchlist's share of the CPU small
@@ -23,7 +20,7 @@ _REST_SECONDS = 0.25  # after each query, which keeps a long watchlist's share o
 _log = structlog.get_logger()
 
 
-async def keep_respelling(backend: Backend, worker: "Worker") -> None:
+async def keep_respelling(backend: Backend, worker: Worker) -> None:
     """Look among this worker's accounts for listed names that have no posts under that spelling."""
     ledger, settled = backend.ledger, set[str]()
     while True:
@@ -36,7 +33,7 @@ async def keep_respelling(backend: Backend, worker: "Worker") -> None:
             await asyncio.sleep(_REST_SECONDS)
 
 
-async def _check(backend: Backend, worker: "Worker", names: Sequence[str]) -> set[str]:
+async def _check(backend: Backend, worker: Worker, names: Sequence[str]) -> set[str]:
     """Respells what it can, and returns the names that need no further look."""
     found = await worker.query(lambda one: search(one.state.first_account_from, names, False))
     here = set[str]().union(*found.values())

@@ -8,7 +8,10 @@ import stat
 import subprocess
 import sys
 
+import pytest
+
 from samehand.console.local import read_local
+from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Habit, Verdict
 from tests.console.running import alert, running, samehand
 from tests.servers.service import Process, until
@@ -192,3 +195,28 @@ def test_a_sign_in_link_is_printed_only_on_a_terminal_until_someone_signs_in(
         assert console.http.post("/api/session", json={"secret": code}).is_success
     with running(tmp_path):
         assert "/sign-in#" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "state.sqlite",
+        "logs.sqlite",
+        "console/alerts.db",
+        "console/tokens.db",
+        "sinks/outbox.sqlite",
+    ],
+)
+def test_a_lost_file_stops_the_start_and_after_the_remedy_alerts_flow(tmp_path, name):
+    with running(tmp_path) as console:
+        console.publish(alert("first"), alert("second"))
+    (tmp_path / name).unlink()
+    with (
+        pytest.RaisesGroup(UserError, allow_unwrapped=True, flatten_subgroups=True),
+        running(tmp_path),
+    ):
+        pass
+    (tmp_path / name).with_name(f".{(tmp_path / name).name}.new").touch()
+    with running(tmp_path) as console:
+        console.publish(alert("third"))
+        assert "third" in [one["account"] for one in console.alerts()]

@@ -46,7 +46,7 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path):
         command("alerts", "verdict", found["id"], "same")
         until(lambda: second.alerts(state="same", assignee="admin"), "the other console")
         until(lambda: second.authors()["watched-0"]["posts"] == 80, "the confirmed account's posts")
-        assert "Ready" in second.request("GET", "/status").text
+        assert "Scoring" in second.request("GET", "/status").text
 
         receipt = json.loads(command("forget", "alias-0"))
         assert (receipt["alerts_removed"], alerts()) == (1, [])

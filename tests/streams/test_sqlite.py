@@ -1,4 +1,5 @@
 import os
+import random
 import re
 import signal
 import sqlite3
@@ -13,7 +14,7 @@ import pytest
 from samehand.models.errors import UserError
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.sqlite import Schema, connect, value
-from samehand.streams.state.store import State
+from samehand.streams.state.store import HEAD, Row, State
 
 FIRST = Schema(["CREATE TABLE notes (text)"], if_lost="the notes are then lost")
 SECOND = replace(FIRST, migrations=[*FIRST.migrations, "ALTER TABLE notes ADD seen DEFAULT 7"])
@@ -51,8 +52,8 @@ def test_a_missing_or_shortened_file_is_refused_until_the_remedy_is_followed(pat
     for _ in range(2):
         with pytest.raises(UserError, match=r"(missing|cut).*notes are then lost") as refusal:
             connect(path, FIRST)
-    for name in re.search("move away (.*):", str(refusal.value))[1].split(", "):
-        Path(name).unlink()
+    path.unlink(missing_ok=True)
+    Path(re.search("create the empty file (.*):", str(refusal.value))[1]).touch()
     with closing(connect(path, FIRST)) as db:
         assert value(db, "SELECT count(*) FROM notes") == 0
 
@@ -105,3 +106,30 @@ def test_an_unversioned_event_log_keeps_what_its_write_ahead_log_held(tmp_path):
     with closing(EventLog(tmp_path / "crashed")) as log:
         assert log.has_audit
         assert not (tmp_path / "crashed/logs.sqlite-wal").exists()
+
+
+def test_an_event_log_is_missed_only_beside_a_console_from_before_markers(tmp_path):
+    connect(tmp_path / "console/alerts.db", FIRST).close()  # as a console on Kafka leaves it
+    EventLog(tmp_path).close()
+    for name in ("logs.sqlite", ".logs.sqlite.made", "console/.alerts.db.made"):
+        (tmp_path / name).unlink()
+    with pytest.raises(UserError, match=r"logs\.sqlite: it is missing"):
+        EventLog(tmp_path)
+
+
+def test_no_scrap_of_an_erased_account_stays_in_the_state(tmp_path):
+    rng, names = random.Random(1), [f"<account-{n}>" for n in range(6000)]
+    with closing(State(tmp_path)) as state:
+        for _ in range(10):
+            some = rng.sample(names, 3000)
+            state.write([Row(name, HEAD, name.encode() * rng.randint(1, 99)) for name in some])
+        state.write([Row(name, HEAD) for name in names[::2]])
+
+        def scraps():
+            state.commit()
+            found = re.findall(rb"<account-\d+>", (tmp_path / "state.sqlite").read_bytes())
+            return set(map(bytes.decode, found)).intersection(names[::2])
+
+        assert scraps()
+        state.compact_at_commit()
+        assert not scraps()

@@ -4,21 +4,29 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
 
 from samehand.connectors.kafka import clients
 from samehand.connectors.kafka.clients import MAX_RECORD_BYTES, UNREADABLE, ProducerRecord
+from samehand.connectors.kafka.topics import TopicNames
+from samehand.models.schema.status import Status
 from samehand.streams.lookup import Answer, Answers, Query
-
-if TYPE_CHECKING:
-    from samehand.streams.backends.kafka.backend import KafkaBackend
-    from samehand.streams.service.worker import Worker
+from samehand.streams.service.worker import Worker
+from samehand.streams.settings import StreamSettings
 
 TIMEOUT_SECONDS = 20.0
 _REPEAT_SECONDS = 4.0  # for a partition that was changing hands when it was first asked
+
+
+class _Backend(Protocol):
+    settings: StreamSettings
+    topics: TopicNames
+    writer: clients.Producer
+
+    def status(self) -> Status: ...
 
 
 class _Request(msgspec.Struct, tag="request"):
@@ -36,7 +44,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Request | _Reply).decode
 
 
-async def ask(backend: "KafkaBackend", query: Query) -> Answers:
+async def ask(backend: _Backend, query: Query) -> Answers:
     """Ask every partition, and wait until all have answered or the time is up."""
     request, partitions = _Request(secrets.token_hex(8), query), backend.topics.partitions
     answers: dict[int, Answer] = {}
@@ -51,7 +59,7 @@ async def ask(backend: "KafkaBackend", query: Query) -> Answers:
 
     with suppress(TimeoutError):
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            if _has_workers(backend):
+            if backend.status().workers:
                 collecting = asyncio.create_task(collect(await _send(backend, [request])))
                 try:
                     while not (await asyncio.wait([collecting], timeout=_REPEAT_SECONDS))[0]:
@@ -62,7 +70,7 @@ async def ask(backend: "KafkaBackend", query: Query) -> Answers:
     return Answers(list(answers.values()), len(answers) == partitions)
 
 
-async def keep_answering(backend: "KafkaBackend", worker: "Worker") -> None:
+async def keep_answering(backend: _Backend, worker: Worker) -> None:
     """Answer each new query for the partitions that this worker holds."""
     async with aclosing(_records(backend, 0, skip_old=True)) as records:
         async for record in records:
@@ -72,10 +80,6 @@ async def keep_answering(backend: "KafkaBackend", worker: "Worker") -> None:
                 await _send(backend, replies)
 
 
-def _has_workers(backend: "KafkaBackend") -> bool:
-    return bool(backend.status().workers)
-
-
 def _fitted(answer: Answer) -> Answer:
     """Drops the oldest posts until the answer fits in a record."""
     while answer.posts and len(_encode(answer)) > MAX_RECORD_BYTES * 0.9:
@@ -83,13 +87,13 @@ def _fitted(answer: Answer) -> Answer:
     return answer
 
 
-async def _send(backend: "KafkaBackend", records: Sequence[_Request | _Reply]) -> int:
+async def _send(backend: _Backend, records: Sequence[_Request | _Reply]) -> int:
     topic = backend.topics.queries
     return await backend.writer.send([ProducerRecord(topic, _encode(record)) for record in records])
 
 
 async def _records(
-    backend: "KafkaBackend", position: int, skip_old: bool = False
+    backend: _Backend, position: int, skip_old: bool = False
 ) -> AsyncGenerator[_Request | _Reply, None]:
     pages = clients.follow(backend.settings.kafka, backend.topics.queries, position)
     async with aclosing(pages):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samehand.connectors.files import read_watchlist, respell
+from samehand.connectors.files import read_watchlist
 from samehand.models.errors import UserError
 
 NAMES = ["heron9", "zoë_k", "12345"]
@@ -70,9 +70,3 @@ def test_what_is_unclear_is_named(saved, message):
 @given(st.lists(st.from_regex(r"\w[\w.@:-]{0,9}_\d", fullmatch=True), unique=True))
 def test_any_plain_list_is_read_as_written(names):
     assert read("\r\n".join(names)) == names
-
-
-def test_entries_take_the_spelling_of_the_one_account_they_mean():
-    entries = ["heron9", "https://x.com/Pike?s=20", "u/reed", "twin", "absent"]
-    accounts = ["@Heron9", "pike", "reed", "Twin", "TWIN"]
-    assert respell(entries, accounts) == ["@Heron9", "pike", "reed", "twin", "absent"]
