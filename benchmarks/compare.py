@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from samehand.commands._posts import read_accounts
 from samehand.connectors.files import ReadOptions
 from samehand.models.comparing.comparison import MOST_POSTS, Examiner
-from samehand.models.comparing.opinions import Finding
+from samehand.models.comparing.opinions import StyleFinding
 
 SIZES = (5, 20, 80)
 STRANGERS = 30  # for each author, of whom one also gets second opinions
@@ -26,7 +26,7 @@ def print_row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |")
 
 
-def print_findings(findings: dict[tuple[int, bool], list[Finding]]) -> None:
+def print_findings(findings: dict[tuple[int, bool], list[StyleFinding]]) -> None:
     shares = (0.1, 0.01)
     said = ("One author: same", "different", "Two authors: same", "different")
     print_row("B's posts", *said, *(f"Told 1 in {1 / share:,.0f}" for share in shares))

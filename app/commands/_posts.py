@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 
 import click
 
@@ -52,6 +53,7 @@ def read_posts(sources: Sequence[str], reading: ReadOptions) -> list[Post]:
 def _standing(records: Iterable[Record]) -> list[Post]:
     posts: dict[tuple[str, str], Post] = {}
     ids: dict[str, set[str]] = defaultdict(set)
+    aliases: dict[tuple[str, str], set[str]] = defaultdict(set)
     deleted: set[tuple[str, str]] = set()
     for record in records:
         match record:
@@ -61,12 +63,17 @@ def _standing(records: Iterable[Record]) -> list[Post]:
             case Edit():
                 posts[record.account, record.post.id] = record.post
                 ids[record.account].add(record.post.id)
+                aliases[record.account, record.post.id].update(record.aliases)
             case Delete():
                 deleted.add((record.account, record.id))
             case Erase():
                 for erased in ids.pop(record.account, ()):
                     del posts[record.account, erased]
-    return [post for key, post in posts.items() if deleted.isdisjoint([key, ("", post.id)])]
+    return [
+        post
+        for key, post in posts.items()
+        if deleted.isdisjoint(product((post.account, ""), (post.id, *aliases.get(key, ()))))
+    ]
 
 
 @contextmanager

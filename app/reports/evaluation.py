@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from samehand.display import counted
 from samehand.models.evaluation.closed_set import TEST_POSTS, Cell, Study
 from samehand.models.evaluation.forecast import Evaluation, Forecast, Volume
-from samehand.models.evaluation.scoring import Outcome, Share
+from samehand.models.evaluation.scoring import RateOutcome, Share
 from samehand.reports.sections import Plot, Section, missing_notes, percent
 
 _POSTS = (1, 2, 4, 8, 12, 16, 20)
@@ -106,7 +106,7 @@ def _calibration(forecast: Forecast) -> Section:
     )
 
 
-def _promise(outcome: Outcome) -> str:
+def _promise(outcome: RateOutcome) -> str:
     seen = outcome.false_alerts
     if seen.low > outcome.rate:
         return "broken"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from samehand.display import counted, one_in
-from samehand.models.comparing.opinions import Comparison, Finding
+from samehand.models.comparing.opinions import Comparison, StyleFinding
 from samehand.models.schema.alerts import Quote
 from samehand.reports.sections import Section, missing_notes, percent
 
@@ -68,7 +68,7 @@ def opinions_section(comparison: Comparison) -> Section:
     return Section(title, notes, ("Method", "Says", "B's rank", "A's own rank"), rows)
 
 
-def _odds(finding: Finding, background_accounts: int) -> str:
+def _odds(finding: StyleFinding, background_accounts: int) -> str:
     ratio, share = finding.likelihood_ratio, finding.stranger_share
     likelier = "one author than two" if ratio >= 1 else "two authors than one"
     times = max(ratio, 1 / ratio)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import mmh3
 from msgspec.structs import asdict
 
-from samehand.models.comparing.opinions import Comparison, Finding, Stance
+from samehand.models.comparing.opinions import Comparison, Stance, StyleFinding
 from samehand.models.comparing.second_opinions import doubt, opinions_of
 from samehand.models.corpus import (
     MAX_BACKGROUND_POSTS,
@@ -95,7 +95,7 @@ class Examiner:
             **asdict(explanation),
         )
 
-    def _finding(self, account: Sequence[Post]) -> tuple[Finding | None, Explanation]:
+    def _finding(self, account: Sequence[Post]) -> tuple[StyleFinding | None, Explanation]:
         evidence = Evidence(account, len(account))
         (matches,) = self._detector.verify([evidence])
         if not matches:
@@ -103,7 +103,7 @@ class Examiner:
         match = matches[0]
         # Beyond the sample, the fitted tail understates how often one author has a look-alike.
         share = max(10**-match.score, 1 / len(self._others))
-        finding = Finding(
+        finding = StyleFinding(
             stance="same" if match.likelihood_ratio >= _MODERATE else doubt(share),
             posts=len(account),
             stranger_share=share,
@@ -145,7 +145,7 @@ def _without_copies(
     return [one for at, one in enumerate(account) if at not in copied and one.text not in said]
 
 
-def _summary(finding: Finding | None, stances: Counter[Stance]) -> str:
+def _summary(finding: StyleFinding | None, stances: Counter[Stance]) -> str:
     if finding is None:
         return "Too few accounts in the background write this account's language to weigh it."
     if finding.stance == "same":

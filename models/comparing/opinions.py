@@ -9,7 +9,7 @@ from samehand.models.schema.alerts import Explanation, Strength
 Stance = Literal["same", "unsure", "different"]
 
 
-class Finding(Struct, frozen=True, kw_only=True):
+class StyleFinding(Struct, frozen=True, kw_only=True):
     """What the product's own model makes of the pair."""
 
     stance: Stance
@@ -38,7 +38,7 @@ class Comparison(Explanation, frozen=True, kw_only=True):
     questioned_posts: int
     copied_posts: int  # of the questioned account's; they are no evidence of style
     background_accounts: int
-    finding: Finding | None  # null if too few of the background write the account's language
+    finding: StyleFinding | None  # null if too few of the background write the account's language
     opinions: tuple[Opinion, ...]
     disagreement: bool  # some say same, and some different
     missing: dict[str, str]  # why a method could not run

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from samehand.models.evaluation.closed_set import Study
 from samehand.models.evaluation.scoring import (
-    Outcome,
     Ranking,
+    RateOutcome,
     expected_false_share,
     recall_at,
     suggested,
@@ -57,9 +57,9 @@ class Forecast(Struct, frozen=True, kw_only=True):
     strangers: int
     people: int  # how many real accounts the strangers were cut from
     cut: datetime | None  # when history ends; null if each account was split at its own middle
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[RateOutcome, ...]
     curve: tuple[Point, ...]  # with each threshold set after the fact
-    suggested: Outcome
+    suggested: RateOutcome
     volume: Volume | None
     daily: tuple[Daily, ...]
 
@@ -80,7 +80,7 @@ def rates_for(volume: Volume | None) -> list[float]:
 
 
 def forecast(
-    trial: Trial, outcomes: Sequence[Outcome], ranking: Ranking, volume: Volume | None
+    trial: Trial, outcomes: Sequence[RateOutcome], ranking: Ranking, volume: Volume | None
 ) -> Forecast:
     """Sum up a trial's outcomes, and suggest a rate."""
     strangers = len(trial.strangers)

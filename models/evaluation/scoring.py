@@ -25,7 +25,7 @@ class Share(Struct, frozen=True):
     high: float
 
 
-class Outcome(Struct, frozen=True):
+class RateOutcome(Struct, frozen=True):
     """What one false-alert rate gave. Only alerts of style count."""
 
     rate: float
@@ -34,6 +34,9 @@ class Outcome(Struct, frozen=True):
     misattributed: int  # aliases tied only to a wrong author
     median_posts: float | None  # until the first right alert
     recall_by_posts: tuple[float, ...]  # after 1, 2, ... posts
+
+
+Outcome = RateOutcome
 
 
 def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
@@ -55,7 +58,7 @@ def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
     return Share(count, of, value, low, high)
 
 
-def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> Outcome:
+def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> RateOutcome:
     """Count whom the alerts of one replay caught, missed and wrongly accused."""
     alerted: set[str] = set()
     caught: dict[str, int] = {}
@@ -64,7 +67,7 @@ def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> Outcome:
             alerted.add(alert.account)
             if trial.aliases.get(alert.account) == alert.watched:
                 caught.setdefault(alert.account, alert.post_count)
-    return Outcome(
+    return RateOutcome(
         rate=rate,
         recall=share(caught, trial.aliases),
         false_alerts=share(alerted, trial.strangers),
@@ -87,14 +90,14 @@ def recall_at(trial: Trial, ranking: Ranking, false_share: float) -> float:
     return right / len(trial.aliases)
 
 
-def suggested(outcomes: Sequence[Outcome], tolerated: float) -> Outcome:
+def suggested(outcomes: Sequence[RateOutcome], tolerated: float) -> RateOutcome:
     """Choose the loosest rate whose false alerts are tolerated, or else the strictest."""
     within = [one for one in outcomes if expected_false_share(one) <= tolerated * (1 + 1e-9)]
     rate = max(one.rate for one in within) if within else min(one.rate for one in outcomes)
     return next(one for one in outcomes if one.rate == rate)
 
 
-def expected_false_share(outcome: Outcome) -> float:
+def expected_false_share(outcome: RateOutcome) -> float:
     """Return the rate asked for, unless the trial shows that more strangers alert."""
     seen = outcome.false_alerts
     return seen.value if seen.low > outcome.rate else outcome.rate

@@ -8,6 +8,8 @@ import pytest
 from msgspec.structs import replace
 from selectolax.lexbor import LexborHTMLParser
 
+from samehand.commands._posts import read_posts
+from samehand.connectors.files import ReadOptions
 from samehand.models.comparing import second_opinions
 from samehand.models.evaluation import forecast
 from tests.console.running import samehand
@@ -131,3 +133,23 @@ def test_the_studies_need_neither_a_trial_nor_plots(tmp_path, monkeypatch):
     for text in (result.stdout, (tmp_path / "report.html").read_text()):
         assert "Closed-set accuracy, by training posts" in text
         assert "character 4-grams" in text
+
+
+def test_compare_resolves_a_typed_name_as_every_command_does():
+    background = ["--background", "others.jsonl"]
+    assert (
+        "Nearest: watched-1"
+        in samehand("compare", "a.jsonl", "wathced-1", *background, code=1).output
+    )
+    lonely = samehand("compare", "@Heron", "b.jsonl", "--background", "a.jsonl", code=1)
+    assert "the background needs" in lonely.output  # so `heron` was found
+
+
+def test_a_delete_of_an_edited_tweets_later_id_takes_it_out_of_a_study(tmp_path):
+    def tweet(*ids):
+        fields = {"id": ids[-1], "author_id": "7", "edit_history_tweet_ids": ids}
+        return {"data": fields | {"text": f"version {ids[-1]}", "created_at": "2024-03-01"}}
+
+    lines = [tweet("1"), tweet("1", "2"), tweet("3"), {"data": {"delete": {"tweet": {"id": "2"}}}}]
+    (tmp_path / "tweets.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert [post.id for post in read_posts(["tweets.jsonl"], ReadOptions())] == ["3"]
