@@ -1,7 +1,7 @@
-"""What each sink has yet to be sent, and what it has been sent, in one SQLite file."""
+"""The messages that wait for each sink, in one SQLite file."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,6 +10,7 @@ import msgspec
 
 from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction, alert_id_of
 from samehand.delivery.schema import SCHEMA
+from samehand.delivery.sent import Sent, names_in
 from samehand.models import redaction as redacting
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
@@ -21,7 +22,6 @@ Queued = Alert | Verdict | Retraction | Reminder | PostScore | Redaction
 _HOUR = 3_600.0
 _MAX_HELD_AT_ONCE = 1_000
 _MAX_PENDING = 5_000  # so that a sink's progress fits in one Kafka record
-_SCORES = "scores"  # the end of that log's name, and what `told` has for a score's alert
 
 _NEXT = """
 SELECT number, time, content FROM queue AS this
@@ -66,10 +66,11 @@ class _Place(NamedTuple):
 
 
 class Outbox(Tables):
-    """The sinks' queues, and a record of what they hold, so that a redaction can follow it."""
+    """The sinks' queues, and how far each has read the logs."""
 
     def __init__(self, path: Path, ledger: LedgerView) -> None:
         super().__init__(Database(path, SCHEMA))
+        self._sent = Sent(self.db, ledger.digest)
         self._digest = ledger.digest
         self._is_erased = ledger.is_erased
         self._has_remnants = True  # a crash may have come between an erasure and its compaction
@@ -112,9 +113,9 @@ class Outbox(Tables):
                     self._add(place, retraction)
                 continue
             if position <= begun:
-                self._note(sink, item, 0)
+                self._sent.note(sink, item, 0)
             if is_delivered:
-                self._note_revision(sink, item)
+                self._sent.confirm(sink, item)
             else:
                 self._add(place, item)
         query = "UPDATE positions SET position = ? WHERE sink = ? AND log = ?"
@@ -127,7 +128,7 @@ class Outbox(Tables):
             if isinstance(item, Redaction):
                 self._redact(sink, log, item)
             else:
-                self._note(sink, item, 0)
+                self._sent.note(sink, item, 0)
 
     @transaction
     def progress(self, sink: str) -> Progress:
@@ -190,17 +191,15 @@ class Outbox(Tables):
             return "skip"
         if isinstance(content, Alert | Verdict):
             alert = alert_id_of(content)
-            query = "SELECT revision FROM sent WHERE sink = ? AND alert = ?"
-            sent = self.db.value(query, sink, alert)
+            sent = self._sent.revision(sink, alert)
             if _is_needless(content, sent):
                 self._remove(outgoing.numbers)
                 return "skip"
-            query = "SELECT count(*) FROM sent WHERE sink = ? AND time > ? AND alert != ?"
-            is_limited = per_hour and not sent and isinstance(content, Alert)
-            if is_limited and self.db.value(query, sink, now - _HOUR, alert) >= per_hour:
+            limit = per_hour if isinstance(content, Alert) and not sent else None
+            if limit and self._sent.others_since(sink, alert, now - _HOUR) >= limit:
                 self.sql.execute("UPDATE queue SET held = 1 WHERE number = ?", outgoing.numbers)
                 return "held"
-        self._note(sink, content, now)
+        self._sent.note(sink, content, now)
         query = """UPDATE positions SET begun = max(begun, queue.position) FROM queue
             WHERE number = ? AND (positions.sink, positions.log) = (queue.sink, queue.log)"""
         self.sql.executemany(query, zip(outgoing.numbers))
@@ -210,7 +209,7 @@ class Outbox(Tables):
     def finish(self, outgoing: Outgoing) -> None:
         """Note that the sink has taken a message."""
         self._remove(outgoing.numbers)
-        self._note_revision(outgoing.sink, outgoing.content)
+        self._sent.confirm(outgoing.sink, outgoing.content)
         self.sql.execute("REPLACE INTO health VALUES (?, ?, '', 0)", (outgoing.sink, time.time()))
         if isinstance(content := outgoing.content, Retraction | Redaction):
             self._has_remnants |= content.post_id is None
@@ -254,7 +253,7 @@ class Outbox(Tables):
         alert = alert_id_of(content) if isinstance(content, Alert | Verdict | Retraction) else None
         query = "INSERT INTO queue (sink, time, log, position, alert, content) VALUES (?,?,?,?,?,?)"
         number = self.sql.execute(query, (*place, alert, _encode(content))).lastrowid
-        named = ((number, self._digest(name)) for name in _names_in(content))
+        named = ((number, self._digest(name)) for name in names_in(content))
         self.sql.executemany("INSERT INTO named VALUES (?, ?)", named)
 
     def _replace(self, number: int, content: Queued | None) -> Queued | None:
@@ -276,34 +275,12 @@ class Outbox(Tables):
             return None not in stored
         return stored == [_encode(outgoing.content)]
 
-    def _note(self, sink: str, content: Queued | HeldBack, when: float) -> None:
-        """Record what the sink may hold. `when` counts towards its hourly limit."""
-        alert = _SCORES if isinstance(content, PostScore) else ""
-        subjects = set(map(self._digest, _names_in(content)))
-        if isinstance(content, Alert):
-            alert, quotes = content.id, redacting.quotes_in(content)
-            subjects.update(self._subject(Redaction(quote.account, quote.id)) for quote in quotes)
-            query = """INSERT INTO sent VALUES (?, ?, 0, ?, ?, ?, ?)
-                ON CONFLICT DO UPDATE SET time = max(time, excluded.time) WHERE revision = 0"""
-            row = (sink, alert, when, content.kind, self._digest(content.account), content.watched)
-            self.sql.execute(query, row)
-        told = ((subject, sink, alert) for subject in subjects)
-        self.sql.executemany("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", told)
-
-    def _note_revision(self, sink: str, content: Queued | HeldBack) -> None:
-        if isinstance(content, Alert):
-            query = "UPDATE sent SET revision = max(revision, ?) WHERE sink = ? AND alert = ?"
-            self.sql.execute(query, (content.revision, sink, content.id))
-
-    def _subject(self, of: Redaction) -> str:
-        return self._digest(of.account if of.post_id is None else f"{of.account}\0{of.post_id}")
-
     def _redact(self, sink: str, log: str, redaction: Redaction) -> Sequence[Queued]:
         """Redact the sink's queue, and return the messages that take back what it has.
 
         Scores and alerts each heed only their own log, which has its redactions in their order.
         """
-        of_scores, account = log.endswith(_SCORES), self._digest(redaction.account)
+        of_scores, account = log.endswith("scores"), self._digest(redaction.account)
         self._has_remnants |= redaction.post_id is None
         query = "SELECT number, content FROM named JOIN queue USING (number)"
         rows = self.sql.execute(f"{query} WHERE subject = ? AND +sink = ?", (account, sink))
@@ -311,49 +288,14 @@ class Outbox(Tables):
             if isinstance(content := _decode(data), PostScore) == of_scores:
                 self._replace(number, _redacted(content, redaction))
         if not of_scores:
-            return list(self._retractions(sink, redaction))
-        query = "SELECT 1 FROM told WHERE subject = ? AND sink = ? AND alert = ?"
-        return [redaction] if self.db.value(query, account, sink, _SCORES) else []
-
-    def _retractions(self, sink: str, redaction: Redaction) -> Iterator[Retraction]:
-        subject = self._subject(redaction)
-        query = """SELECT alert, kind, account, watched
-            FROM told JOIN sent USING (sink, alert) WHERE subject = ? AND sink = ?"""
-        for alert, kind, account, watched in self.sql.execute(query, (subject, sink)).fetchall():
-            whole = subject in (account, self._digest(watched))
-            # The receipt still needs the sink, but a repeat must find no alert to retract.
-            unlink = "UPDATE OR REPLACE told SET alert = '' WHERE sink = ? AND alert = ?"
-            if whole:  # its id would also confirm a guess at the erased name
-                self.sql.execute(unlink, (sink, alert))
-                self.sql.execute("DELETE FROM sent WHERE sink = ? AND alert = ?", (sink, alert))
-            else:
-                self.sql.execute(f"{unlink} AND subject = ?", (sink, alert, subject))
-            yield Retraction(
-                alert_id=alert,
-                kind=kind,
-                watched=watched,
-                whole=whole,
-                account=redaction.account,
-                post_id=redaction.post_id,
-            )
-
-
-def _names_in(content: Queued | HeldBack) -> set[str]:
-    """The names whose erasure changes it. A retraction must go out even so."""
-    match content:
-        case Alert() | Verdict() | PostScore():
-            return redacting.names_in(content)
-        case Reminder():
-            return {content.watched}
-        case HeldBack():
-            return {held.watched for held in content.alerts}
-    return set()
+            return list(self._sent.retract(sink, redaction))
+        return [redaction] if self._sent.has_scores(sink, redaction.account) else []
 
 
 def _without_accounts(content: Queued, is_gone: Callable[[str], bool]) -> Queued | None:
     if isinstance(content, Alert | Verdict | PostScore):
         return redacting.without_accounts(content, is_gone)
-    return None if any(map(is_gone, _names_in(content))) else content
+    return None if any(map(is_gone, names_in(content))) else content
 
 
 def _redacted(content: Queued, redaction: Redaction) -> Queued | None:

@@ -1,8 +1,8 @@
 import asyncio
 import functools
 import json
-import re
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 
@@ -254,14 +254,21 @@ def test_an_expiry_is_told_though_the_service_was_down_for_the_warning(rig):
 
 def test_no_scrap_of_an_erased_name_stays_once_the_sink_is_told(rig):
     sink = rig.sink("thorough")
-    sink.status = lambda body: 503
-    leads = [alert(f"alias-{n}", f"author-{n % 7}-name", text="x" * (n * 7)) for n in range(150)]
-    rig.run(*leads, until=lambda: sink.requests)
-    sink.status = lambda body: 200
-    rig.run(until=lambda: len(sink.taken) == 150)
-    gone = [Redaction(f"author-{n}-name") for n in range(6)]
-    rig.run(*gone, until=lambda: len(sink.taken) == 150 + 129)
-    assert set(re.findall(rb"author-\d-name", rig.on_disk())) == {b"author-6-name"}
+    rig.run(alert(), until=lambda: sink.taken)
+
+    def leave_a_scrap(body):
+        """As SQLite now and then does, when it moves a row to another page."""
+        time.sleep(0.2)  # for the compaction at start
+        with closing(sqlite3.connect(rig.folder / "sinks" / "outbox.sqlite")) as outbox:
+            outbox.executescript(
+                "PRAGMA secure_delete = OFF;"
+                f"CREATE TABLE moved AS SELECT '{'heron-2 ' * 20_000}'; DROP TABLE moved"
+            )
+        return 200
+
+    sink.status = leave_a_scrap
+    rig.run(Redaction("heron-2"), until=lambda: len(sink.taken) == 2)
+    assert b"heron-2" not in rig.on_disk()
 
 
 def test_a_sink_that_is_taken_out_misses_no_retraction_and_gets_no_backlog(rig):

@@ -7,6 +7,7 @@ import pytest
 from samehand.settings import load
 from tests import invented
 from tests.console.running import samehand
+from tests.disk import on_disk
 from tests.messages import alert
 from tests.servers.receiver import Receiver
 from tests.servers.service import Process, client, settings_file, until
@@ -63,3 +64,39 @@ def test_the_console_delivers_from_kafka(tmp_path, kafka, receiver):
     with Process(tmp_path, "console", "--settings", settings) as console:
         (lead,) = until(lambda: console.check() and receiver.taken)
     assert lead["id"] == alert().id
+
+
+@pytest.mark.parametrize("on_kafka", [False, True])
+def test_scores_reach_their_sink_and_so_do_a_delete_and_forget(tmp_path, on_kafka, request):
+    kafka, scores = request.getfixturevalue("kafka") if on_kafka else {}, tmp_path / "scores.jsonl"
+    sink = f'[[sinks]]\ntype = "file"\npath = "{scores}"\nscores = true\n'
+    file = settings_file(tmp_path, kafka, sink, state=str(tmp_path / "state"), score_threshold=0.5)
+    history = invented.write_posts(tmp_path / "history.jsonl", invented.history(authors=1))
+    feed = invented.write_posts(tmp_path / "feed.jsonl", [])
+
+    def written(kind):
+        lines = scores.read_text().splitlines(True) if scores.exists() else []
+        messages = [json.loads(line) for line in lines if line.endswith("\n")]
+        return [message for message in messages if message["type"] == kind]
+
+    def append(line):
+        with feed.open("a") as followed:
+            followed.write(line)
+
+    with Process(tmp_path, "run", "--settings", file, "--source", feed) as run:
+        until(lambda: run.check() and run.events("started"))
+        watch = ["watch", "add", "watched-0", "--reason", "a test", "--history", history]
+        samehand(*watch, "--settings", file)
+        run.ready()
+        until(lambda: '"ready"' in samehand("watch", "list", "--settings", file).stdout)
+        append("".join(map(invented.as_line, invented.feed(aliases=1, strangers=0, posts=3))))
+        score = until(lambda: written("score"))[0]
+        assert (score["account"], score["watched"]) == ("alias-0", "watched-0")
+        assert score["opinions"].keys() == {"linear", "naive_bayes"}
+
+        append(json.dumps({"record": "delete", "id": score["id"], "account": "alias-0"}) + "\n")
+        until(lambda: score["id"] in [message["post_id"] for message in written("redaction")])
+        receipt = json.loads(samehand("forget", "alias-0", "--settings", file).stdout)
+        assert receipt["sinks"] == ["file"]
+        until(lambda: None in [message["post_id"] for message in written("redaction")])
+        until(lambda: b"alias-0" not in on_disk(tmp_path / "state"), "the name to leave the disk")

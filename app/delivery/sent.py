@@ -1,0 +1,93 @@
+"""What each sink has been sent, so that a verdict, a retraction and a receipt can follow it."""
+
+from collections.abc import Callable, Iterator
+from typing import cast
+
+from samehand.connectors.sinks.base import Content, HeldBack, Reminder, Retraction
+from samehand.models import redaction as redacting
+from samehand.models.schema.alerts import Alert, Redaction, Verdict
+from samehand.models.schema.scores import PostScore
+from samehand.streams.sqlite import Database, Tables
+
+_SCORES = "scores"  # what `told` has in place of an alert, for an account's scores
+
+
+class Sent(Tables):
+    """The tables `sent` and `told`. Its methods run inside the outbox's transactions."""
+
+    def __init__(self, database: Database, digest: Callable[[str], str]) -> None:
+        super().__init__(database)
+        self._digest = digest
+
+    def revision(self, sink: str, alert: str) -> int | None:
+        """Return the revision that the sink has: 0 if it only may have one, None if it has none."""
+        query = "SELECT revision FROM sent WHERE sink = ? AND alert = ?"
+        return cast(int | None, self.db.value(query, sink, alert))
+
+    def others_since(self, sink: str, alert: str, since: float) -> int:
+        """Count the other alerts that the sink was first sent after this time."""
+        query = "SELECT count(*) FROM sent WHERE sink = ? AND time > ? AND alert != ?"
+        return int(self.db.value(query, sink, since, alert))
+
+    def has_scores(self, sink: str, account: str) -> bool:
+        """Say whether the sink may have a score that names the account."""
+        query = "SELECT 1 FROM told WHERE subject = ? AND sink = ? AND alert = ?"
+        return bool(self.db.value(query, self._digest(account), sink, _SCORES))
+
+    def note(self, sink: str, content: Content, when: float) -> None:
+        """Record what the sink may hold. `when` counts towards its hourly limit."""
+        alert = _SCORES if isinstance(content, PostScore) else ""
+        subjects = set(map(self._digest, names_in(content)))
+        if isinstance(content, Alert):
+            alert, quotes = content.id, redacting.quotes_in(content)
+            subjects.update(self._subject(Redaction(quote.account, quote.id)) for quote in quotes)
+            query = """INSERT INTO sent VALUES (?, ?, 0, ?, ?, ?, ?)
+                ON CONFLICT DO UPDATE SET time = max(time, excluded.time) WHERE revision = 0"""
+            row = (sink, alert, when, content.kind, self._digest(content.account), content.watched)
+            self.sql.execute(query, row)
+        told = ((subject, sink, alert) for subject in subjects)
+        self.sql.executemany("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", told)
+
+    def confirm(self, sink: str, content: Content) -> None:
+        """Record that the sink surely has it."""
+        if isinstance(content, Alert):
+            query = "UPDATE sent SET revision = max(revision, ?) WHERE sink = ? AND alert = ?"
+            self.sql.execute(query, (content.revision, sink, content.id))
+
+    def retract(self, sink: str, redaction: Redaction) -> Iterator[Retraction]:
+        """Yield a retraction for each of the sink's alerts that shows what was removed, once."""
+        subject = self._subject(redaction)
+        query = """SELECT alert, kind, account, watched
+            FROM told JOIN sent USING (sink, alert) WHERE subject = ? AND sink = ?"""
+        for alert, kind, account, watched in self.sql.execute(query, (subject, sink)).fetchall():
+            whole = subject in (account, self._digest(watched))
+            # The receipt still needs the sink, but a repeat must find no alert to retract.
+            unlink = "UPDATE OR REPLACE told SET alert = '' WHERE sink = ? AND alert = ?"
+            if whole:  # its id would also confirm a guess at the erased name
+                self.sql.execute(unlink, (sink, alert))
+                self.sql.execute("DELETE FROM sent WHERE sink = ? AND alert = ?", (sink, alert))
+            else:
+                self.sql.execute(f"{unlink} AND subject = ?", (sink, alert, subject))
+            yield Retraction(
+                alert_id=alert,
+                kind=kind,
+                watched=watched,
+                whole=whole,
+                account=redaction.account,
+                post_id=redaction.post_id,
+            )
+
+    def _subject(self, of: Redaction) -> str:
+        return self._digest(of.account if of.post_id is None else f"{of.account}\0{of.post_id}")
+
+
+def names_in(content: Content) -> set[str]:
+    """Return the names whose erasure changes it. A retraction must go out even so."""
+    match content:
+        case Alert() | Verdict() | PostScore():
+            return redacting.names_in(content)
+        case Reminder():
+            return {content.watched}
+        case HeldBack():
+            return {held.watched for held in content.alerts}
+    return set()
