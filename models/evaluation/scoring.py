@@ -36,9 +36,6 @@ class RateOutcome(Struct, frozen=True):
     recall_by_posts: tuple[float, ...]  # after 1, 2, ... posts
 
 
-Outcome = RateOutcome
-
-
 def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
     """Return the share of the names in `writers` that are hits.
 
