@@ -188,9 +188,6 @@ class Producer:
             await dismiss(client)
 
 
-Writer, Message = Producer, ProducerRecord  # until their last users have switched
-
-
 async def follow(
     cluster: Cluster, topic: str, position: int, partition: int = 0
 ) -> AsyncGenerator[Page[ConsumerRecord], None]:
