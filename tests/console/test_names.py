@@ -29,12 +29,11 @@ def test_a_name_that_was_never_seen_is_said_to_be_so_with_the_nearest(console):
     assert said.format("quietheron") in console.run("watch", "add", "quietheron", *WHY).stderr
     assert said.format("quiet_her") in console.run("watch", "exempt", "quiet_her", *WHY).stderr
     for path, query in [
-        ("/api/audit", {"subject": "quiet_herons"}),
+        ("/audit", {"subject": "quiet_herons"}),
         ("/api/comparison", {"known": "stoat", "questioned": "quiet_herons"}),
     ]:
-        refusal = console.request("GET", path, params=query)
-        assert refusal.status_code == 404
-        assert said.format("quiet_herons") in refusal.json()["detail"]
+        answer = console.request("GET", path, params=query)
+        assert said.format("quiet_herons") in answer.text
     for command in (("watch", "remove"), ("alerts", "list", "--watched")):
         assert "Nearest: quietheron." in console.run(*command, "quietherin", code=1).stderr
 

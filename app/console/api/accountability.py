@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import Query
 
 from samehand.console.context import AppContext
-from samehand.console.errors import NotFound
 from samehand.console.inputs import AuditSearch
 from samehand.console.names import find_account
 from samehand.console.responses import AuditPage, SinkState
@@ -35,9 +34,9 @@ async def get_sinks(ctx: Context) -> list[SinkState]:
 async def get_audit(ctx: Context, search: Annotated[AuditSearch, Query()]) -> AuditPage:
     """Who did what and why, newest first."""
     app = ctx.app
-    if search.subject:
-        search = search.model_copy(update={"subject": await _subject(app, search.subject)})
-    page = await app.audit.search(search)
+    name, unseen = await _subject(app, search.subject) if search.subject else (None, "")
+    page = await app.audit.search(search.model_copy(update={"subject": name}))
+    page.notice = "" if page.events else unseen
     subjects = [subject for event in page.events for subject in event.subjects]
     ids = {word for event in page.events for word in words_in(event.reason) if ":" in word}
     handles = await app.handles(ids | {subject.name for subject in subjects if subject.name})
@@ -48,12 +47,11 @@ async def get_audit(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Au
     return page
 
 
-async def _subject(app: AppContext, typed: str) -> str:
-    if re.fullmatch("#?[0-9a-f]{32}", typed) or await app.audit.knows(typed):
-        return typed
+async def _subject(app: AppContext, typed: str) -> tuple[str, str]:
+    """The name or hash to search for, and a sentence if it was never seen."""
+    if re.fullmatch("#?[0-9a-f]{32}", typed):
+        return typed, ""
     if (audited := NameIndex(await app.audit.names_like([typed])).resolve(typed)).matches:
-        return audited.unambiguous().account
+        return audited.unambiguous().account, ""
     found, unseen = await find_account(app, typed)
-    if unseen and not await app.audit.knows(found.account):
-        raise NotFound(unseen)
-    return found.account
+    return found.account, unseen
