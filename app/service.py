@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from samehand.streams.backends.kafka.backend import KafkaBackend
     from samehand.streams.backends.local import LocalBackend
 
-_STOP_SECONDS = 25.0  # within the 30 that container engines commonly allow
+_STOP_SECONDS, _EXIT_SECONDS = 20.0, 24.0  # within the 30 that container engines commonly allow
 _SWITCH_SECONDS = 0.0002
 _YOUNG_OBJECTS = 50_000
 
@@ -146,6 +148,15 @@ class _Process:
         grace = _STOP_SECONDS if self._started and not self._stopping.is_set() else 0
         asyncio.get_running_loop().call_later(grace, task.cancel)
         self._stopping.set()
+        deadline = threading.Timer(_EXIT_SECONDS, _exit_now)
+        deadline.daemon = True
+        deadline.start()
+
+
+def _exit_now() -> None:
+    """Ends the process: neither a fit nor Faust's wait for an absent broker can be cancelled."""
+    _log.warning("stopped before all had ended; the last posts will be read again")
+    os._exit(0)
 
 
 def _first(error: BaseException) -> BaseException:
