@@ -236,7 +236,8 @@ class AlertStore(Projection):
     def _redact(self, redaction: Redaction, now: float) -> None:
         digest = self._ledger.digest(redaction.account)
         row = (digest, redaction.post_id or _WHOLE_ACCOUNT, now)
-        self.sql.execute("REPLACE INTO redactions VALUES (?, ?, ?)", row)
+        if redaction.post_id is None or digest not in self._ledger.erasures:
+            self.sql.execute("REPLACE INTO redactions VALUES (?, ?, ?)", row)
         if redaction.post_id is None:
             self._erase({digest})
             return
@@ -265,6 +266,8 @@ class AlertStore(Projection):
         rows = [(digest,) for digest in digests]
         self.sql.executemany("DELETE FROM mentions WHERE digest = ?", rows)
         self.sql.executemany("DELETE FROM names WHERE digest = ?", rows)
+        forgotten = zip(self._ledger.erasures.keys() & digests)  # a post's id may hold the name
+        self.sql.executemany("DELETE FROM redactions WHERE digest = ? AND post != ''", forgotten)
         return Erased(removed, redacted)
 
     def _mentioning(self, digest: str, holding: str = "") -> list[int]:

@@ -186,9 +186,10 @@ def test_a_name_that_an_earlier_erasure_left_in_the_log_goes_at_the_next_start(t
         until(lambda: not files_holding(tmp_path, "zebra-9"))
 
 
-def test_a_forgotten_name_that_is_typed_again_is_not_stored(console):
-    console.publish(alert("zebra-9"), alert("egret"))
+def test_a_forgotten_name_that_comes_up_again_is_not_stored(console):
+    console.publish(alert("zebra-9"), alert("egret"), Redaction("zebra-9", "at://zebra-9/1"))
     forget(console, "zebra-9")
+    console.publish(Redaction("zebra-9", "at://zebra-9/2"))
     console.watch("heron", reason="knew zebra-9")
     console.run("watch", "exempt", "stoat", "--reason", "not zebra-9")
     console.run("alerts", "verdict", alert("egret").id, "unsure", "--note", "like zebra-9")
