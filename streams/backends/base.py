@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from samehand.connectors.sources.base import Batch, Position
 from samehand.models.ledger_view import LedgerView
-from samehand.models.records import Post, Record
+from samehand.models.records import Record
 from samehand.models.schema.alerts import Notice
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
@@ -90,9 +90,6 @@ class Backend(ABC):
     @abstractmethod
     async def ask(self, query: Query) -> Answers:
         """Puts a question about accounts to every partition."""
-
-    async def kept_posts(self, account: str) -> list[Post]:
-        return (await self.ask(Query(posts_of=account))).posts
 
     @abstractmethod
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:

@@ -31,6 +31,8 @@ _BACKLOG_RECORDS = 500  # at once: a source that has caught up gives fewer
 _BACKLOG_GAP_SECONDS = 0.5
 _BACKLOG_LAG = 2.0  # seconds
 _SWEEP_SECONDS = 3_600.0
+_WAIT_PER_BYTE = 4e-6  # seconds: a thousand times what rewriting it takes, while scoring waits
+_COMPACTED = "compacted at"
 _NOTICES_READ = "notices read"  # alerts before this place in their log are in the checkpoint
 
 
@@ -202,8 +204,17 @@ class Partition:
         retention = self._backend.settings.retention_days * DAY
         while True:
             await self._run(self.runner.maintenance.expire(time.time() - retention))
+            await self._compact_if_due()
             await asyncio.sleep(min(_SWEEP_SECONDS, retention / 10))
             await self._read_notices()  # so that a restart has few to read
+
+    async def _compact_if_due(self) -> None:
+        """Rewrites the state's file, in which SQLite may leave scraps of rows that it has moved."""
+        if self.get(_COMPACTED) is None:
+            self.set(_COMPACTED, time.time())
+        elif time.time() - self.get(_COMPACTED) > max(DAY, self.state_bytes * _WAIT_PER_BYTE):
+            self.set(_COMPACTED, time.time())
+            await self.thread.call(self.runner.state.compact_at_commit)
 
     async def _run(self, steps: Steps) -> None:
         """Runs a job in steps, between which batches take their turns."""
