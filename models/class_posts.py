@@ -9,6 +9,10 @@ import msgspec
 from samehand.models.corpus import Corpus
 from samehand.models.records import Post
 from samehand.models.schema.ledger import Role
+from samehand.models.text import language
+from samehand.models.text.normalising import prepare
+
+_SCRIPT_POSTS = 8  # spread over an author's posts
 
 
 def digest(*parts: object) -> int:
@@ -23,11 +27,17 @@ class ClassPosts(NamedTuple):
     role: Role
     posts: Sequence[Post]
     digest: int
+    script: int = language.NO_SCRIPT  # of a watched author
 
     @staticmethod
     def of(name: str, role: Role, posts: Sequence[Post]) -> "ClassPosts":
         """Digests the posts. One kind of stranger can become another without being relearned."""
-        return ClassPosts(name, role, tuple(posts), digest(name, role == "watched", posts))
+        found = ClassPosts(name, role, tuple(posts), digest(name, role == "watched", posts))
+        if role != "watched":
+            return found
+        some = [post.text for post in posts[:: len(posts) // _SCRIPT_POSTS + 1]]
+        scripts = language.scripts_of(prepare(some, origins=False))
+        return found._replace(script=language.main_scripts(scripts, scripts * 0, 1).item())
 
 
 class Snapshot(NamedTuple):

@@ -1,5 +1,6 @@
 """The one way in which this package compiles a function."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -8,7 +9,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Codes = NDArray[np.uint32]
 Indices = NDArray[np.intp]
@@ -55,11 +56,17 @@ prefetch: Callable[[NDArray[Any], int], None] = cast(Any, intrinsic)(_prefetch)
 CACHE_LINE = 64
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Returns a table that starts on a cache line, so that a row touches no more than it must."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
 def aligned(table: NDArray[Any]) -> NDArray[Any]:
-    """The table starting on a cache line, so that reading a row touches no more than it must."""
+    """Returns the table, copied if it does not start on a cache line."""
     if table.ctypes.data % CACHE_LINE == 0:
         return table
-    memory = np.empty(table.nbytes + CACHE_LINE, np.uint8)
-    copy = memory[-memory.ctypes.data % CACHE_LINE :][: table.nbytes].view(table.dtype)
-    copy[:] = table.ravel()
-    return copy.reshape(table.shape)
+    copy = aligned_zeros(table.shape, table.dtype)
+    copy[...] = table
+    return copy

@@ -47,7 +47,7 @@ REFERENCE_CLASSES = 50
 # Stretches scored at each calibration length. They bound time, and favour the length that spends
 # most of the false-alert rate.
 HELD_OUT_STRETCHES = (200, 200, 250, 700, 120)
-COHORT_STRETCHES = (100, 100, 200, None, 40)
+COHORT_STRETCHES = (200, 200, 200, None, 40)
 
 # Epochs. These bound time and memory, and are not tuned.
 SHARD_AUTHORS = 160  # on average, at most

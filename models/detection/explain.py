@@ -111,7 +111,7 @@ def style(
         if calibration := shard.calibrations.get(language):
             moments = calibration.moments_at(np.array([len(batch.posts)]))[0]
             shares = shard.layout.shares(moments, class_)
-        parts = (shares[name] * shard.weights[name].authors.of(columns, class_) for name in shares)
+        parts = (shares[name] * shard.weights[name].of(columns, class_) for name in shares)
         return np.asarray(sum(parts))
 
     return by_weights(space, weights, batch, watched_posts)

@@ -17,19 +17,6 @@ from samehand.models.scorers.vectors import Vectors, Weights
 
 
 @dataclass(frozen=True)
-class ScorerWeights:
-    """One scorer's weights for a shard's authors, and for the background that shards share."""
-
-    authors: Weights
-    background: Weights
-    references: Indices  # the background's classes, less any that seem to be one of the authors
-
-    def scores(self, vectors: Vectors) -> Floats:
-        """Returns each vector's raw score for each class."""
-        return np.hstack([vectors @ self.authors, (vectors @ self.background)[:, self.references]])
-
-
-@dataclass(frozen=True)
 class Shard:
     """Scores vectors against some authors, and says how rare the scores are among strangers."""
 
@@ -38,7 +25,7 @@ class Shard:
     languages: tuple[int, ...]  # of each author
     writers: Indices  # of each class: the authors, then background accounts
     layout: Layout
-    weights: dict[str, ScorerWeights]
+    weights: dict[str, Weights]  # by scorer
     prefilter: Prefilter
     strangers: HeldOutScores  # known accounts, each scored by a model that never saw it
     borrowed: HeldOutScores  # the same for live accounts that stand in for background
@@ -49,7 +36,7 @@ class Shard:
 
     def scores(self, vectors: Vectors, writers: Indices) -> Floats:
         """Returns the raw scores of vectors by these writers, laid out as `layout` says."""
-        scores = np.hstack([one.scores(vectors) for one in self.weights.values()])
+        scores = np.hstack([vectors @ one for one in self.weights.values()])
         self.layout.hide(scores, np.array([self.classes.get(one, -1) for one in writers.tolist()]))
         return scores
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samehand.models.compiled import Floats, kernel, prefetch
+from samehand.models.compiled import Floats, aligned_zeros, kernel, prefetch
 from samehand.models.scorers.vectors import COLUMN, Arrays, Vectors, Weights
 
 _DENSE_SHARE = 0.12  # a column that this share of samples has is cheaper as part of a matrix
@@ -63,7 +63,7 @@ def products(parts: Sequence[Vectors], samples: Sequence[Vectors], width: int) -
     size = sum(map(len, samples))
     if not 0 < size <= _FEW_SAMPLES:
         return Gram(samples, width).against(parts)
-    table, joined = np.zeros((width, _FEW_SAMPLES), np.float32), Vectors.joined(samples)
+    table, joined = aligned_zeros((width, _FEW_SAMPLES), np.float32), Vectors.joined(samples)
     table[joined.columns & COLUMN, joined.row_numbers] = joined.values
     weights = Weights.exact(table)
     return np.vstack([(part @ weights)[:, :size] for part in parts])

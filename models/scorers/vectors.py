@@ -13,6 +13,7 @@ from samehand.models.compiled import (
     Floats,
     Indices,
     aligned,
+    aligned_zeros,
     kernel,
     prefetch,
 )
@@ -22,6 +23,7 @@ COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
 _AHEAD = 16  # rows are fetched from memory this long before they are used
 
 Arrays = tuple[Floats, Codes, Indices]
+_Int8s = NDArray[np.int8]
 _Terms = tuple[Codes, Floats]
 
 
@@ -47,9 +49,15 @@ class Weights:
     @staticmethod
     def quantised(table: Floats) -> "Weights":
         """Rounds a table to bytes, with a scale for each row."""
-        size, classes = table.shape
-        rows = aligned(np.zeros((size, -(-classes // CACHE_LINE) * CACHE_LINE), np.int8))
-        _quantise(table, rows, scales := np.empty(size, np.float32))
+        nothing = Weights(np.empty((len(table), 0), np.int8), np.zeros(len(table), np.float32), 0)
+        return nothing.after(table, np.empty(0, np.intp))
+
+    def after(self, table: Floats, chosen: Indices) -> "Weights":
+        """Returns `table`'s classes and then the chosen ones of these quantised weights."""
+        classes = table.shape[1] + len(chosen)
+        rows = aligned_zeros((len(table), classes + -classes % CACHE_LINE), np.int8)
+        scales = self.scales.copy()
+        _quantise(table, self.rows, chosen.astype(np.uint32), rows, scales)
         return Weights(rows, scales, classes)
 
     def of(self, features: Indices, class_: int) -> Floats:
@@ -125,15 +133,21 @@ class Vectors:
 
 
 @kernel
-def _quantise(table: Floats, rows: NDArray[np.int8], scales: Floats) -> None:
+def _quantise(table: Floats, others: _Int8s, chosen: Codes, rows: _Int8s, scales: Floats) -> None:
+    """`scales` begin as those of `others`."""
     for at in range(len(table)):
-        row, out, largest = table[at], rows[at], np.int32(0)
+        row, other, out, largest = table[at], others[at], rows[at], np.int32(0)
         for k in range(len(row)):  # the bits of a float's size are in order, and vectorise
             largest = max(largest, np.int32(np.float32(row[k]).view(np.int32) & 0x7FFFFFFF))
-        scales[at] = np.int32(largest).view(np.float32) / np.float32(127) + np.float32(1e-20)
-        factor = np.float32(1) / scales[at]
+        least = np.int32(largest).view(np.float32) / np.float32(127) + np.float32(1e-20)
+        factor = np.float32(1) / max(least, scales[at])
         for k in range(len(row)):
             out[k] = np.int32(np.rint(row[k] * factor))
+        out, ratio, scales[at] = out[len(row) :], scales[at] * factor, max(least, scales[at])
+        for k in range(len(chosen)):
+            out[k] = other[chosen[k]]
+        for k in range(len(chosen)):
+            out[k] = np.int32(np.rint(np.float32(out[k]) * ratio))
 
 
 @kernel

@@ -5,7 +5,6 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from heapq import nsmallest
 from itertools import compress
 from operator import attrgetter
 
@@ -59,6 +58,7 @@ class FrozenEpoch:
     background: tuple[int, ...]  # the digests of the strangers that all shards share
     reposters: tuple[int, ...]  # the strangers who copy watched authors, and so teach nothing
     authors: dict[int, tuple[int, float]]  # those fitted to: how many posts, and the last's time
+    scripts: tuple[int, ...]  # that those authors write
     erasures: int  # a digest of those that came before it
 
     @staticmethod
@@ -80,6 +80,7 @@ class FrozenEpoch:
             tuple(one.digest for one in compress(snapshot.strangers, ~reposters)),
             tuple(writer_id(one.name) for one in compress(snapshot.strangers, reposters)),
             {writer_id(one.name): (len(one.posts), float(one.posts[-1].time)) for one in chosen},
+            tuple(sorted({one.script for one in chosen})),
             erasures,
         )
 
@@ -117,6 +118,8 @@ class FrozenEpoch:
         now, then = {one.digest for one in self.learnable(snapshot.strangers)}, {*self.background}
         if max(len(now - then), len(then - now)) > params.BACKGROUND_TURNOVER * len(then):
             return "the background has turned over"
+        if not {one.script for one in snapshot.authors} <= {*self.scripts}:
+            return "a watched author writes a script that the vocabulary lacks"
         chosen, kept = _chosen(snapshot.authors), 0
         for one in chosen:
             size, last = self.authors.get(writer_id(one.name), (0, 0.0))
@@ -131,8 +134,11 @@ class FrozenEpoch:
 
 
 def _chosen(authors: Sequence[ClassPosts]) -> list[ClassPosts]:
-    """A fair sample, which changes little as authors come and go."""
-    return nsmallest(params.EPOCH_AUTHORS, authors, key=lambda one: writer_id(one.name))
+    """A fair sample, which changes little as authors come and go, and one author of each script."""
+    ranked = sorted(authors, key=lambda one: writer_id(one.name))
+    chosen, rest = ranked[: params.EPOCH_AUTHORS], ranked[params.EPOCH_AUTHORS :]
+    scripts = {one.script for one in chosen}
+    return [*chosen, *{one.script: one for one in rest if one.script not in scripts}.values()]
 
 
 def _read(sources: Sequence[ClassPosts], lexicon: Lexicon, stems: Floats) -> list[ClassSamples]:

@@ -15,7 +15,7 @@ from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.contamination import find_aliases
 from samehand.models.detection.held_out import HeldOutScores, writer_id
 from samehand.models.detection.score_norm import Layout
-from samehand.models.detection.shard import ScorerWeights, Shard
+from samehand.models.detection.shard import Shard
 from samehand.models.scorers.base import Scorer, Solution
 from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
 from samehand.models.scorers.prefilter import Prefilter
@@ -236,11 +236,7 @@ class ShardLearner:
         latest = np.concatenate([one.latest for one in classes]) & (owners < watched)
         live = np.array([one.role == "cohort" for one in writers])
         weights = {
-            name: ScorerWeights(
-                Weights.quantised(solutions[name].weights()),
-                background.weights[name],
-                references[name],
-            )
+            name: background.weights[name].after(solutions[name].weights(), references[name])
             for name in FUSED
         }
         return Shard(

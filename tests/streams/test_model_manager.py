@@ -41,6 +41,10 @@ def other(number):
     return sample("background", Writer(1000 + number).posts(f"other-{number}", 25))
 
 
+def in_greek(text):
+    return "".join(chr(ord(one) + 0x350) if one.isalpha() else one for one in text.lower())
+
+
 def enrolled(authors=6):
     ledger = LedgerView(b"key")
     ledger.apply([change for number in range(authors) for change in watch(number)])
@@ -204,6 +208,10 @@ def test_a_restart_learns_only_the_shard_that_changed(tmp_path, monkeypatch):
     [
         (lambda: map(other, range(70, 90)), "the background has turned over"),
         (lambda: [one for n in range(6, 20) for one in watch(n)], "the watchlist has turned over"),
+        (
+            lambda: [sample("watched", reworded(Writer(0).posts("watched-0", 40), in_greek))],
+            "a watched author writes a script that the vocabulary lacks",
+        ),
         (lambda: [put(Erasure("digest", NOW))], "an account was erased"),
         (lambda: [put(Epoch(name="current", data=b"junk"))], "there was none"),
     ],
