@@ -5,7 +5,6 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -62,7 +61,7 @@ class Corpus:
         settled = _ranked([one for one in live if one.joined <= cutoff])
         cohort = _affordable({one.account: _as_of(one.posts, cutoff) for one in settled})
         joined = sorted(one.joined for one in settled if one.joined > 0) or [0]
-        outdated = joined[-1] - joined[len(joined) // 20] >= _HEAD_START
+        outdated = joined[-1 - len(joined) // 20] - joined[len(joined) // 20] >= _HEAD_START
         cleared = frozenset(one.account for one in negatives)
         return Corpus(authors, background, cohort, cleared, outdated)
 
@@ -141,7 +140,8 @@ def _as_of(posts: Sequence[Post], cutoff: float) -> Sequence[Post]:
 
 
 def _affordable(cohort: Accounts) -> Accounts:
-    """Returns as many of the first accounts as there is time to score, or a background needs."""
-    sizes = [len(post.text) for posts in islice(cohort.values(), 50) for post in posts[:_WINDOW]]
+    """Returns as many accounts as there is time to score, those with a whole window first."""
+    accounts = sorted(cohort.items(), key=lambda one: len(one[1]) < _WINDOW)
+    sizes = [len(post.text) for _, posts in accounts[:50] for post in posts[:_WINDOW]]
     room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
-    return dict(islice(cohort.items(), np.clip(room, MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS)))
+    return dict(accounts[: np.clip(room, MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS)])

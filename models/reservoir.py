@@ -9,7 +9,6 @@ import math
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Mapping
-from statistics import median_low
 
 import mmh3
 
@@ -49,11 +48,11 @@ class Reservoir:
     def ranked(self) -> list[str]:
         """Returns the members, so ordered that any number of the first are a fair sample.
 
-        An hour gives about twice as many as the median hour at most, which bounds a wave while
-        the reservoir has room for it.
+        An hour gives at most about twice the upper quartile of all hours, which bounds a wave
+        even while the reservoir has room for it.
         """
-        sizes = [len(members) for members in self._hours.values() if members]
-        most = 2 * median_low(sizes) + 2 if len(sizes) >= _FEWEST_HOURS else CAPACITY
+        sizes = sorted(len(members) for members in self._hours.values() if members)
+        most = 2 * sizes[len(sizes) * 3 // 4] + 2 if len(sizes) >= _FEWEST_HOURS else CAPACITY
         places = sorted(self._places, reverse=True)
         places.sort(key=lambda place: place[2] >= most)
         del places[max(sum(min(size, most) for size in sizes), _FEWEST_RANKED) :]

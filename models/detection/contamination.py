@@ -15,7 +15,6 @@ _ROUNDS = 3  # of refitting the null distribution without the accounts under `_D
 _DOUBTFUL_FDR = 0.3
 _UNLEARNED_FDR = 0.05
 _CERTAIN_FDR = 0.003  # to leave an account of the history out of the thresholds
-_LIKELIEST_SHARE = 0.2  # of the live accounts in a background
 _FITTED_QUANTILES = np.array([0.5, 0.9])  # (0.3, 0.7) caught 0.04 fewer at the default rate
 _BANDWIDTH = 0.4  # 0.7 caught 0.02 fewer
 _LEAST_DENSITY = 1e-3  # an alias may score higher than any known one
@@ -31,21 +30,13 @@ class Contamination(NamedTuple):
 
 
 def find_aliases(scores: Floats, class_roles: Sequence[Role]) -> Contamination:
-    """Finds the classes that seem to be a watched author, from their held-out scores for all.
-
-    An account cannot match while it is a class of its own. So the likeliest of the live accounts
-    are unlearned too, though they still count as strangers.
-    """
-    roles, watched = np.array(class_roles), class_roles.count("watched")
+    """Finds the writers who seem to be a watched author, from their held-out scores by class."""
+    roles = np.array(class_roles)
     np.fill_diagonal(scores, np.median(scores, axis=0))
-    live = roles == "cohort"
-    rates = np.where(roles == "negative", 1, false_discovery_rates(scores, watched))
-    likeness = ((scores - scores.mean(0)) / (scores.std(0) + 1e-9))[:, :watched].max(1)
-    likeliest = np.argsort(-likeness[live])[: int(_LIKELIEST_SHARE * live.sum())]
-    unlearned = rates < _UNLEARNED_FDR
-    unlearned[np.flatnonzero(live)[likeliest]] = True
-    aliases = np.asarray(rates < np.where(live, _UNLEARNED_FDR, _CERTAIN_FDR))
-    return Contamination(unlearned & (roles != "watched"), aliases)
+    rates = false_discovery_rates(scores, class_roles.count("watched"))
+    rates[roles == "negative"] = 1
+    aliases = rates < np.where(roles == "cohort", _UNLEARNED_FDR, _CERTAIN_FDR)
+    return Contamination((rates < _UNLEARNED_FDR) & (roles != "watched"), aliases)
 
 
 def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: Floats) -> Floats:
