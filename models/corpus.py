@@ -18,17 +18,18 @@ MIN_BACKGROUND_ACCOUNTS = 40
 MIN_BACKGROUND_POSTS = 5
 MAX_BACKGROUND_ACCOUNTS = 400
 MAX_BACKGROUND_POSTS = 160
-MAX_COHORT_ACCOUNTS = 2000
+MAX_COHORT_ACCOUNTS = 1500
 DEFAULT_HALF_LIFE = 90 * 86_400.0
 SAMPLE_SIZES = (10, 20, 40, 80)  # the counts of posts at which a live account's sample grows
 SKETCH_HASHES = 3  # for each post
 
 _WINDOW = SAMPLE_SIZES[1]
-_COHORT_CHARS = 2_000_000  # in first windows: about a quarter of a second of scoring
+_COHORT_CHARS = 1_300_000  # in first windows: a seventh of a second of scoring
+_FEWEST_SCORED = 200  # where posts are long; a background of 150 cost 0.02 of recall against 400
 _HEAD_START = 14 * 86_400  # of live accounts, before they replace history: half its retention
 _MOST_REPEATED = 0.75  # of its posts: drops 99% of template bots, 4 of the cases' 10,046 accounts
 _SMALL_COHORT = 100  # so few accounts are cheap to learn again, and each is needed at once
-_CUTOFF_RANGE = (0.7, 0.98)  # the cutoff moves about twice a week, or as the cohort grows by 20%
+_CUTOFF_RANGE = (0.6, 0.98)  # quantiles of time: it moves about weekly, or as the cohort grows
 
 Accounts = Mapping[str, Sequence[Post]]
 
@@ -144,4 +145,4 @@ def _affordable(cohort: Accounts) -> Accounts:
     accounts = sorted(cohort.items(), key=lambda one: len(one[1]) < _WINDOW)
     sizes = [len(post.text) for _, posts in accounts[:50] for post in posts[:_WINDOW]]
     room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
-    return dict(accounts[: np.clip(room, MAX_BACKGROUND_ACCOUNTS, MAX_COHORT_ACCOUNTS)])
+    return dict(accounts[: np.clip(room, _FEWEST_SCORED, MAX_COHORT_ACCOUNTS)])

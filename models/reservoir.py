@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 import mmh3
 
-CAPACITY = 3000  # half as many again as a cohort can have, so that evictions seldom reach it
+CAPACITY = 3000  # twice as many as a cohort can have, so that evictions seldom reach it
 _HOUR, _DAY = 3600, 86_400
 _HALF_LIFE = 14 * 24  # hours in which an hour's places halve: about half the default retention
 _FEWEST_HOURS = 12  # that show what a usual hour is

@@ -29,7 +29,7 @@ from samehand.streams.state.accounts import NEWEST_POSTS, Accounts
 MAX_SAMPLE_BYTES = 600_000  # a sample is one Kafka record
 COHORT_STEP = SAMPLE_SIZES[0]  # every milestone is a multiple of it
 _MAX_COHORT_SAMPLE_BYTES = 40_000  # bounds the ledger where posts are long
-_LONG_SHARE = 4  # one cohort account in this many is followed past its first window
+_LONG_SHARE = 8  # one cohort account in this many is followed past its first window
 
 _Roles = dict[str, Role | None]  # None removes an account's sample
 
