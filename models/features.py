@@ -28,7 +28,7 @@ class Present:
         return len(self.bounds) - 1
 
     def shares(self, width: int) -> Floats:
-        """The share of the posts that show each column."""
+        """Returns the share of the posts that show each column."""
         rows = Vectors(np.ones(len(self.columns), np.float32), self.columns, self.bounds)
         return rows.total(np.full(len(self), 1 / max(len(self), 1), np.float32), width)
 
@@ -64,7 +64,7 @@ class Vocabulary:
         return len(self.keys)
 
     def columns(self, keys: Codes) -> Codes:
-        """The column of each key, or the vocabulary's length for a key that was not kept."""
+        """Returns each key's column, or the vocabulary's length for a key that was not kept."""
         columns = np.empty_like(keys)
         _look_up(keys, self._table, np.uint32(len(self)), columns)
         return columns
@@ -81,7 +81,7 @@ class Vocabulary:
         return Present(columns, bounds)
 
     def count(self, posts: Present, starts: Indices, ends: Indices) -> Vectors:
-        """For each run of under 256 posts, how many of them show each n-gram, damped."""
+        """Counts, for each run of under 256 posts, how many show each n-gram, and damps that."""
         runs = np.stack([posts.bounds[starts], posts.bounds[ends]], axis=1)
         most = np.minimum(np.diff(runs), len(self)).sum() + 1
         values, columns = np.empty(most, np.float32), np.empty(most, np.uint32)
@@ -92,8 +92,14 @@ class Vocabulary:
         return Vectors(values, columns, bounds)
 
     def weigh(self, counts: Vectors) -> Vectors:
-        """In place, scales each family of each row to a fixed length, and the whole to one."""
-        _weigh(counts.arrays, self.families, self.emphasis, np.empty_like(_FAMILY_SHARES))
+        """In place, scales each family of each row toward its share, and the row to length one."""
+        _weigh(
+            counts.arrays,
+            self.families,
+            self.emphasis,
+            params.FAMILY_FLOOR,
+            np.empty_like(_FAMILY_SHARES),
+        )
         np.sqrt(counts.values, out=counts.values)
         return counts
 
@@ -174,7 +180,9 @@ def _pool(present: Codes, runs: Indices, counts: Bytes, vectors: Arrays) -> None
 
 
 @kernel
-def _weigh(vectors: Arrays, families: Bytes, emphasis: Floats, scales: Floats) -> None:
+def _weigh(
+    vectors: Arrays, families: Bytes, emphasis: Floats, floor: float, scales: Floats
+) -> None:
     values, columns, bounds = vectors
     for row in range(len(bounds) - 1):
         first, end = np.uintp(bounds[row]), np.uintp(bounds[row + 1])
@@ -183,7 +191,11 @@ def _weigh(vectors: Arrays, families: Bytes, emphasis: Floats, scales: Floats) -
         for at in range(first, end):
             values[at] *= emphasis[columns[at]]
             scales[families[columns[at]]] += values[at]
+        least, length = floor * scales.sum(), 0.0
         for family in range(len(scales)):
-            scales[family] = _FAMILY_SHARES[family] / scales[family]
+            mass, scales[family] = scales[family], _FAMILY_SHARES[family] / (scales[family] + least)
+            length += mass * scales[family]
+        for family in range(len(scales)):
+            scales[family] /= length
         for at in range(first, end):
             values[at] *= scales[families[columns[at]]]

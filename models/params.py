@@ -5,13 +5,17 @@ means that recall on them was the guide, and that the other values tried are not
 constants of the calibration and of the text filters stand beside the code that explains them.
 """
 
-# Features. All tuned on the cases.
+# Features. Tuned on the cases.
 VOCABULARY = 90_000
 COMMON_WORDS = 300
 COUNT_POWER = 0.4  # a feature's value grows as this power of the number of posts that show it
 FAMILY_SHARES = (4, 2, 2, 2, 2, 2, 1, 1)  # of a window's squared length
 BURSTINESS_POWER = 4  # how hard an n-gram is discounted for coming in bursts, as a topic does
 RARE_WINDOWS = 3  # an n-gram in this many windows has half of its weight
+# A family that holds much less than this share of a window's weight gets less than its length,
+# or one chance n-gram would be a large part of the vector, as in scripts without spaces. From 0.01
+# to 0.05 the cases are level and forum-zh rises from 0.31 to about 0.5; by 0.12 the cases fall.
+FAMILY_FLOOR = 0.04
 
 # Samples. The first is tuned on the cases; the others bound time and memory.
 SAMPLE_POSTS = 12

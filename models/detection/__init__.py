@@ -1,1 +1,1 @@
-"""The fitted detector: it screens posts, judges accounts and explains its matches."""
+"""The fitted detector: it prefilters posts, verifies accounts and explains its matches."""

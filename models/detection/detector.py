@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +133,12 @@ class Detector:
         parts = _in_parts(evidence, _CHARS_AT_ONCE)
         return [one for found in map(self._verify, parts) for one in found]
 
-    judge = verify
+    def rank(self, evidence: Evidence, top: int) -> list[Match]:
+        """Returns one account's best `top` matches in the whole watchlist, best first."""
+        verifier, account = self._verifier([evidence]), np.zeros(1, np.intp)
+        sizes, counts = np.diff(verifier.batch.bounds), [evidence.count]
+        found = (verifier.matches(one, account, sizes, counts, most=top)[0] for one in self.shards)
+        return [*best_first([*chain.from_iterable(found)], top)]
 
     def for_features(self) -> "Detector":
         """Returns a small copy that can only compute `features`, to send to another process."""

@@ -29,7 +29,7 @@ _WORDS = re.compile(r"[^\W\d_]+(?: ?[^\W\d_]+)*")
 
 
 def describe(family: int, text: str) -> str:
-    """`text` is a normalised stretch that shows the n-gram. Gives "" if it would mean nothing."""
+    """Words the n-gram that a normalised `text` shows, or returns "" if it would mean nothing."""
     opens, closes = text[:1] == chr(ab.START), text[-1:] == chr(ab.END)
     kinds = [int(ab.KINDS[min(ord(letter), ab.LAST)]) for letter in text]
     if family == ft.LENGTHS or not text or (family == ft.SKELETON and min(kinds) < ab.DIGIT):

@@ -25,14 +25,6 @@ class Match(NamedTuple):
     opinions: Mapping[str, float]  # by scorer, in standard deviations above the other classes
 
     @property
-    def naive_bayes(self) -> float:
-        return self.opinions["naive_bayes"]
-
-    @property
-    def linear(self) -> float:
-        return self.opinions["linear"]
-
-    @property
     def strength(self) -> Strength:
         """The likelihood ratio, in a word."""
         ratio = self.likelihood_ratio

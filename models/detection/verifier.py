@@ -16,7 +16,7 @@ from samehand.models.features import FeatureSpace
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.features import Grams
 
-MATCHES = 4
+_MATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,13 @@ class Verifier:
         return replace(self, batch=self.batch.only(np.isin(self.batch.owners, accounts)))
 
     def matches(
-        self, shard: Shard, accounts: Indices, sizes: Indices, counts: Sequence[int], also: str = ""
+        self,
+        shard: Shard,
+        accounts: Indices,
+        sizes: Indices,
+        counts: Sequence[int],
+        also: str = "",
+        most: int = _MATCHES,
     ) -> list[list[Match]]:
         """Returns the best matches of each account's first `sizes` posts, and that with `also`.
 
@@ -43,8 +49,7 @@ class Verifier:
         found: list[list[Match]] = [[] for _ in accounts]
         wanted = [shard.authors.index(also)] if also in shard.authors else []
         for rows, measures in self._measure(shard, accounts, sizes):
-            opinions = measures.opinions
-            ranked = np.argsort(-measures.normalised)[:, :MATCHES].tolist()
+            ranked = np.argsort(-measures.normalised)[:, :most].tolist()
             for at, (row, best) in enumerate(zip(rows.tolist(), ranked, strict=True)):
                 for author in dict.fromkeys(best + wanted):
                     neg_log_p = float(measures.neg_log_p[at, author])
@@ -56,7 +61,7 @@ class Verifier:
                             rate,
                             measures.extrapolated.item(at, author),
                             measures.likelihood_ratios.item(at, author),
-                            {name: one.item(at, author) for name, one in opinions.items()},
+                            {name: one.item(at, author) for name, one in measures.opinions.items()},
                         )
                     )
         return found
@@ -83,6 +88,6 @@ class Verifier:
             yield rows, shard.calibrations[language].measure(scores, sizes[rows], self.authors)
 
 
-def best_first(matches: list[Match]) -> tuple[Match, ...]:
+def best_first(matches: list[Match], most: int = _MATCHES) -> tuple[Match, ...]:
     """Returns the best few matches, best first."""
-    return tuple(sorted(matches, key=lambda match: -match.score)[:MATCHES])
+    return tuple(sorted(matches, key=lambda match: -match.score)[:most])

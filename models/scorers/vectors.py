@@ -87,12 +87,12 @@ class Vectors:
         return self.values, self.columns, self.bounds
 
     def compact(self) -> "Vectors":
-        """Returns the rows in half of the memory, with each value rounded by under 1%.
+        """Returns rows with no negative value in half of the memory, rounded by under 1%.
 
         The low bits of each value become its column, so `values` and `columns` are one array.
         """
-        bits = (self.values.view(np.uint32) + np.uint32(WIDEST // 2) - self.columns) & ~COLUMN
-        bits |= self.columns
+        bits = np.maximum(self.values, np.float32(1e-12)).view(np.uint32)
+        bits = (bits + np.uint32(WIDEST // 2) - self.columns) & ~COLUMN | self.columns
         return Vectors(bits.view(np.float32), bits, self.bounds)
 
     @property

@@ -23,7 +23,7 @@ _Texts = tuple[Codes, Codes, Indices, Indices]
 
 
 def without_boilerplate(texts: Texts, bounds: Indices) -> Texts:
-    """Writer `i` has the posts from `bounds[i]` to `bounds[i + 1]`.
+    """Cuts out each writer's boilerplate. Writer `i`'s posts begin at `bounds[i]`.
 
     A post that was mostly boilerplate loses its fingerprint, as one with no words has none.
     """

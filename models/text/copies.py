@@ -58,7 +58,7 @@ class Shingles:
         return np.arange(len(self.counts)).repeat(self.counts)
 
     def repeated(self, owners: Indices) -> Flags:
-        """Which posts are mostly made of what their owner's earlier posts said."""
+        """Returns which posts are mostly made of what their owner's earlier posts said."""
         places = np.uint64((1 << len(self.hashes).bit_length()) - 1)
         own = self.hashes + owners[self.posts].astype(np.uint64) * _MIX
         ordered = np.sort(own & ~places | np.arange(len(own), dtype=np.uint64))
@@ -67,7 +67,7 @@ class Shingles:
         return self.mostly(later[self.posts[later] > self.posts[earlier]])
 
     def mostly(self, chosen: Indices) -> Flags:
-        """Which posts have at least half of their hashes among those chosen."""
+        """Returns which posts have at least half of their hashes among those chosen."""
         hits = np.bincount(self.posts[chosen], minlength=len(self.counts))
         return (2 * hits >= self.counts) & (hits >= np.clip(self.counts, 1, 2))
 
@@ -134,7 +134,7 @@ class Originals:
         return Originals(tuple(writers), *merged, sizes)
 
     def borrowed(self, shingles: Shingles) -> Flags:
-        """Which posts are mostly text that a watched author has posted, or hold a copy."""
+        """Returns which posts are mostly text that a watched author has posted, or hold a copy."""
         chosen, sources = self._find(shingles)
         borrowed = shingles.mostly(chosen)
         borrowed[[copy.index for copy in self._copies(shingles, chosen, sources)]] = True

@@ -28,7 +28,7 @@ _U = np.uint32
 
 
 def orders(chosen: dict[int, tuple[int, int]]) -> Indices:
-    """A choice of n-grams: the least and greatest n of each family."""
+    """Makes a choice of n-grams from the least and greatest n of each family."""
     return np.array([chosen.get(family, (1, 0)) for family in FAMILIES])
 
 
@@ -46,6 +46,7 @@ class Grams:
 
     @staticmethod
     def joined(parts: Sequence["Grams"]) -> "Grams":
+        """Returns the parts' posts, end to end."""
         sizes = np.concatenate([[0], *(np.diff(part.bounds) for part in parts)])
         keys, words = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("keys", "words")
@@ -56,7 +57,7 @@ class Grams:
 def extract(
     texts: Texts, common: Bytes, chosen: Indices = ALL_ORDERS, *, spans: bool = False
 ) -> Grams:
-    """Every n-gram of every post. `common` flags the words that the skeleton family keeps."""
+    """Returns every n-gram of every post. `common` flags the words that skeletons keep."""
     ends = np.minimum(texts.ends, texts.starts + LONGEST_POST)
     most = int((ends - texts.starts).sum()) * int((np.diff(chosen) + 1).sum())
     keys = np.empty(most + 4 * _EDGE * len(texts) + _LANES, _U)
@@ -78,7 +79,7 @@ def extract(
 
 
 def common_slots(words: Codes) -> Codes:
-    """Where in `common` the words with these TOKENS keys are flagged."""
+    """Returns where in `common` the words with these TOKENS keys are flagged."""
     return words & _U(COMMON_WIDTH - 1)
 
 

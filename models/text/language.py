@@ -36,7 +36,7 @@ _LETTER_WEIGHTS[[NO_SCRIPT, LATIN]] = 0, 1  # Latin names turn up in every langu
 
 
 def scripts_of(texts: Texts) -> Indices:
-    """The main script of each post."""
+    """Returns the main script of each post."""
     letters = np.zeros((len(texts), _COUNT), np.uint32)
     _count_letters(texts.codes, texts.starts, texts.ends, _SCRIPTS, letters)
     letters[:, JAPANESE] += letters[:, CHINESE] * (letters[:, JAPANESE] > 0)
@@ -44,14 +44,14 @@ def scripts_of(texts: Texts) -> Indices:
 
 
 def main_scripts(scripts: Indices, owners: Indices, count: int) -> Indices:
-    """The script of most posts, for each of `count` owners."""
+    """Returns the script of most posts, for each of `count` owners."""
     posts = np.bincount(owners * _COUNT + scripts, minlength=count * _COUNT).reshape(count, _COUNT)
     posts[:, NO_SCRIPT] = 0
     return np.asarray(posts.argmax(1))
 
 
 def agrees(scripts: Indices, main: Indices) -> Flags:
-    """Whether posts could be in their owner's language. Short Japanese may have no kana."""
+    """Returns whether posts could be in their owner's language. Short Japanese may have no kana."""
     kanji = (scripts == CHINESE) & (main == JAPANESE)
     return np.asarray((scripts == main) | (scripts == NO_SCRIPT) | kanji)
 

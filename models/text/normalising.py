@@ -31,6 +31,7 @@ class Framed(NamedTuple):
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Framed":
+        """Lays texts out as code points."""
         codes = np.array(["\0\0".join(["", *texts, ""])]).view(np.uint32)[1:-1]
         return Framed(codes, np.array([len(text) + 2 for text in texts], np.intp))
 
@@ -49,12 +50,14 @@ class Texts:
         return len(self.starts)
 
     def take(self, indices: Sequence[int] | Indices) -> "Texts":
+        """Returns the chosen posts, which share these ones' codes."""
         at = np.asarray(indices, np.intp)
         return Texts(
             self.codes, self.origins, self.starts[at], self.ends[at], self.fingerprints[at]
         )
 
     def text(self, start: int, end: int) -> str:
+        """Returns a run of the codes as a string."""
         return self.codes[start:end].tobytes().decode("utf-32-le")
 
 
@@ -64,7 +67,7 @@ def prepare(texts: Sequence[str], *, origins: bool = True) -> Texts:
 
 
 def normalise(parts: Sequence[Framed], *, origins: bool) -> Texts:
-    """The part of `prepare` that needs no GIL. It may overwrite the parts."""
+    """Does the part of `prepare` that needs no GIL. It may overwrite the parts."""
     codes, sizes = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     ends = sizes.cumsum()
     starts, prints = ends - sizes, np.empty(len(sizes), np.uint64)

@@ -42,5 +42,5 @@ def matches(detector, posts):
 
 def accused(detector, accounts, rate=DEFAULT_RATE):
     """For each account, the watched author whom it would alert for, or None."""
-    judged = detector.verify([Evidence(posts, len(posts)) for posts in accounts])
-    return [one[0].watched if one and one[0].false_alert_rate <= rate else None for one in judged]
+    verified = detector.verify([Evidence(posts, len(posts)) for posts in accounts])
+    return [one[0].watched if one and one[0].false_alert_rate <= rate else None for one in verified]

@@ -91,8 +91,8 @@ def test_a_template_that_the_author_used_twice_teaches_nothing():
         return [*posts, *(replace(posts[-1], id=place, text=text(place)) for place in places)]
 
     own = AUTHORS["watched-0"][:20]
-    reading = TextBatch.of([jogging(own, "Oslo", "the old park")]).original()
-    assert [post.id for post in reading.posts] == [post.id for post in own]
+    batch = TextBatch.of([jogging(own, "Oslo", "the old park")]).original()
+    assert [post.id for post in batch.posts] == [post.id for post in own]
 
 
 def test_a_post_repeated_fifty_times_counts_once():

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from samehand.models.features import Vocabulary
+from samehand.models.scorers.vectors import Vectors
 from samehand.models.text import features as ft
 from samehand.models.text.normalising import prepare
 
@@ -91,3 +93,13 @@ def test_text_without_spaces_is_cut_where_its_script_changes():
 def test_only_the_start_of_a_long_post_is_read():
     long = "so it goes on, " * 1000
     assert keys_by_post([long]) == keys_by_post([long + "and on"])
+
+
+def test_a_nearly_empty_family_is_not_blown_up_to_its_full_share():
+    keys = np.append(np.arange(1000), ft.WORDS << ft.FAMILY_SHIFT).astype(np.uint32)
+    counts = Vectors(
+        np.ones(1001, np.float32), np.arange(1001, dtype=np.uint32), np.array([0, 1001])
+    )
+    squares = Vocabulary(keys, np.ones(1001, np.float32)).weigh(counts).values ** 2
+    assert squares.sum() == pytest.approx(1, abs=1e-3)
+    assert squares[-1] < 0.02

@@ -18,6 +18,12 @@ def test_a_detector_is_a_function_of_its_corpus():
     assert matches(again, alias()) == matches(usual(), alias())
 
 
+def test_an_account_is_ranked_against_as_many_authors_as_asked():
+    ranked = usual().rank(Evidence(alias(), 20), 5)
+    assert sorted(match.watched for match in ranked) == list(AUTHORS)
+    assert ranked[:4] == list(matches(usual(), alias()))
+
+
 def test_a_watchlist_of_one_works():
     detector = Trainer().fit(Corpus({"watched-0": AUTHORS["watched-0"]}, BACKGROUND))
     assert accused(detector, [alias(), *strangers(30)]) == ["watched-0"] + [None] * 30
@@ -81,14 +87,14 @@ def test_a_silent_author_is_recognised_a_year_later():
     )
 
 
-def test_a_saved_detector_holds_no_pickle_or_text_and_judges_alike():
+def test_a_saved_detector_holds_no_pickle_or_text_and_scores_alike():
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **pack(usual()))
     file.seek(0)
     restored = unpack(dict(np.load(file, allow_pickle=False)), Detector)
     evidence = [Evidence(posts, len(posts)) for posts in [alias(), alias(1, 5), *strangers(5)]]
     assert restored.version == usual().version
-    assert restored.verify(evidence) == usual().judge(evidence)
+    assert restored.verify(evidence) == usual().verify(evidence)
     why = evidence[0], matches(restored, alias())[0], AUTHORS["watched-0"]
     assert restored.explain(*why) == usual().explain(*why)
     text = AUTHORS["watched-0"][0].text
