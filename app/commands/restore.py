@@ -59,8 +59,9 @@ def restore(settings: "Settings", file: IO[bytes] | None, no_backup: bool) -> No
     )
     if done.erased:
         tell(f"Left out {counted(done.erased, 'account')} forgotten since.")
-    if done.expired:
+    if done.unwatched:
         tell(
-            f"Left out {counted(done.expired, 'unwatched account')}, since the backup is older than"
-            " retention_days. The feed will give new ones to compare with."
+            f"Left out {counted(done.unwatched, 'unwatched account')}, which may have expired or"
+            " been deleted since: only a new deployment takes them, from a backup newer than"
+            " retention_days. The feed will give others to compare with."
         )

@@ -64,7 +64,7 @@ async def take(backend: Backend, settings: Settings) -> Backup:
         if (entry := change.entry) and not isinstance(entry, Epoch)
         if not (isinstance(entry, Sample) and ledger.is_erased(entry.account))
     ]
-    logged = {event.id: event async for event in so_far(backend.audit(0))}
+    logged = {event.id: event async for event in read_to_end(backend.audit(0))}
     events = [replace(e, reason=with_erased_hashed(e.reason, ledger)) for e in logged.values()]
     header = Header(
         samehand_backup=FORMAT,
@@ -77,7 +77,7 @@ async def take(backend: Backend, settings: Settings) -> Backup:
     return Backup(header, entries, events)
 
 
-async def so_far(log: AsyncIterator[Page[_Item]]) -> AsyncIterator[_Item]:
+async def read_to_end(log: AsyncIterator[Page[_Item]]) -> AsyncIterator[_Item]:
     """Yields a log's items up to where it now ends."""
     async for page in log:
         for item in page.items:

@@ -13,8 +13,13 @@ from samehand.console.errors import Unavailable
 from samehand.display import counted
 from samehand.models.errors import UserError
 from samehand.models.schema.status import Readiness, Status
-from samehand.operations.findings import Finding
-from samehand.operations.probes import can_write, probe_replication, probe_sink, probe_source
+from samehand.operations.probes import (
+    Finding,
+    can_write,
+    probe_replication,
+    probe_sink,
+    probe_source,
+)
 from samehand.operations.read_only import open_read_only
 from samehand.settings import Settings
 from samehand.streams.backends.kafka.backend import open_kafka
@@ -133,17 +138,17 @@ def _check_topics(found: topics.Examined, prefix: str) -> Iterator[Finding]:
     for fault in found.faults:
         yield Finding("fail", "topics", f"{fault}: mend it, or choose another `kafka.prefix`")
     if found.missing and not {found.topics.key, found.topics.ledger} <= set(found.missing):
-        cure = "start the service, which rebuilds what it can and says how to mend the rest"
-        yield Finding("fail", "topics", f"{_some(found.missing)} lost: {cure}")
+        remedy = "start the service, which rebuilds what it can and says how to mend the rest"
+        yield Finding("fail", "topics", f"{_some(found.missing)} lost: {remedy}")
     elif found.missing:
-        cure = "the first start makes them, or check `kafka.prefix`"
-        yield Finding("warn", "topics", f"{_some(found.missing)} not there yet: {cure}")
+        remedy = "the first start makes them, or check `kafka.prefix`"
+        yield Finding("warn", "topics", f"{_some(found.missing)} not there yet: {remedy}")
     elif not found.faults:
         yield Finding("ok", "topics", f"all of {prefix}.* are there, and fit")
 
 
 def _check_detection(status: Status, settings: Settings) -> Iterator[Finding]:
-    """An embedded service that is not running is checked for what it will lack once it is."""
+    """Reports why it is not detecting. For a stopped embedded service these are only warnings."""
     stopped = not (status.workers or settings.kafka.broker)
     for problem in status.problems:
         if not (stopped and problem.reason == "no_source"):

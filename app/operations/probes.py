@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from kafka.admin import ConfigResource, KafkaAdminClient
 from kafka.errors import KafkaError
@@ -19,7 +20,6 @@ from samehand.connectors.sources.client import proxy_for
 from samehand.connectors.sources.settings import FileSettings, StdinSettings
 from samehand.display import counted
 from samehand.models.errors import UserError
-from samehand.operations.findings import Finding
 
 PROBE_SECONDS = 10.0
 # Kafka makes its own topics only with this many brokers. Until then no worker gets a partition.
@@ -28,6 +28,14 @@ _BROKERS_NEEDED = (
     "transaction.state.log.replication.factor",
     "transaction.state.log.min.isr",
 )
+
+
+class Finding(NamedTuple):
+    """One line of `doctor`'s report."""
+
+    level: Literal["ok", "warn", "fail"]
+    part: str
+    text: str  # unless all is well, it ends with the remedy
 
 
 def can_write(path: Path) -> bool:
@@ -68,7 +76,7 @@ async def probe_source(settings: SourceSettings) -> Finding:
                 return Finding("ok", part, "not tried, since reading a pipe would take its posts")
         source = settings.open(None)
         try:
-            return _judge(part, source, await _first_input(source))
+            return _source_finding(part, source, await _first_input(source))
         finally:
             await source.close()
     except UserError as error:
@@ -100,7 +108,7 @@ def _is_pipe(settings: StdinSettings | FileSettings) -> bool:
 
 
 def _find_topic(part: str, cluster: Cluster, topic: str) -> Finding:
-    """It does not join the group, which would take partitions from a running connector."""
+    """Looks for a topic. Joining its group would take partitions from a running connector."""
     try:
         with closing(KafkaAdminClient(**cluster.client_options())) as admin:
             if topic in admin.list_topics():
@@ -119,7 +127,7 @@ async def _first_input(source: Source) -> Batch | None:
     return None
 
 
-def _judge(part: str, source: Source, batch: Batch | None) -> Finding:
+def _source_finding(part: str, source: Source, batch: Batch | None) -> Finding:
     if batch is None:
         status = source.status
         if status.connected:
@@ -130,6 +138,6 @@ def _judge(part: str, source: Source, batch: Batch | None) -> Finding:
     read = f"read {counted(len(batch.records), 'record')}"
     if faults := [skipped for skipped in batch.skipped if skipped.faulty]:
         first = f"{len(faults):,} unreadable, first {faults[0].where} ({faults[0].reason})"
-        cure = "mend the input, or set `format` and `fields`"
-        return Finding("warn" if batch.records else "fail", part, f"{read}; {first}: {cure}")
+        remedy = "mend the input, or set `format` and `fields`"
+        return Finding("warn" if batch.records else "fail", part, f"{read}; {first}: {remedy}")
     return Finding("ok", part, read)

@@ -1,6 +1,6 @@
 """Adds to a deployment what a backup holds and it lacks. Its own entries and erasures stand."""
 
-from collections.abc import AsyncIterator, Container, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Container, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -11,17 +11,17 @@ from samehand.connectors.sources.base import Secret
 from samehand.models.erasing import erase
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
-from samehand.models.records import Post
 from samehand.models.schema.alerts import Redaction
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change, Entry, Erasure, Sample, put, remove
-from samehand.operations.archive import Backup, Header, key_check, so_far
+from samehand.operations.archive import Backup, Header, key_check, read_to_end
 from samehand.operations.backing_up import actor
 from samehand.service import open_backend
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.backends.kafka.backend import open_kafka
+from samehand.streams.backends.kafka.cluster_metadata import TOPIC_LOST
 from samehand.streams.state.store import State
 
 _AT_ONCE = 500
@@ -36,7 +36,7 @@ class Restored:
     events: int
     posts: int
     erased: int  # accounts left out, since they were forgotten after the backup
-    expired: int  # unwatched accounts left out, since the backup is older than retention
+    unwatched: int  # accounts left out, since they may have expired or been deleted
 
 
 async def restore(backup: Backup, settings: Settings) -> Restored:
@@ -46,31 +46,40 @@ async def restore(backup: Backup, settings: Settings) -> Restored:
         saved = LedgerView(backend.erasure_key)
         saved.apply(map(put, backup.entries))
         await _write(backend, _missing(saved.erasures, target.erasures))
-        known = {event.id for event in await _recover_erasures(backend)}
+        logged = await _recover_erasures(backend)
         erased = _apply_erasures(saved, target)
-        events = [event for event in backup.events if event.id not in known]
-        await _audit(backend, events, f"the backup of {backup.header.time:%F %T} UTC")
+        await _audit(backend, f"began, from the backup of {backup.header.time:%F %T} UTC")
         authors = _missing(saved.entries, target.entries)
         verdicts = _missing(saved.verdicts, target.verdicts)
         await _write(backend, authors + verdicts + _missing(saved.exemptions, target.exemptions))
-        age = datetime.now(UTC) - backup.header.time
-        expired = _expire(saved, target) if age > timedelta(settings.retention_days) else 0
-        await _apply_redactions(saved, backend)
+
+        known = {event.id for event in logged}
+        events = [event for event in backup.events if event.id not in known]
+        # Workers keep no trace of an unwatched account that its owner deleted. So a deployment
+        # that the backup came from, or was restored to, keeps its own unwatched accounts.
+        has_own = len(events) < len(backup.events) or any(e.action == TOPIC_LOST for e in logged)
+        is_old = datetime.now(UTC) - backup.header.time > timedelta(settings.retention_days)
+        unwatched = saved.samples.keys() - target.author_of.keys() if has_own or is_old else set()
+        saved.apply(remove(Sample, name) for name in unwatched | await _deleted_accounts(backend))
         posts = await _replay(backend, list(saved.samples.values()))
-    return Restored(len(authors), len(verdicts), len(events), posts, erased, expired)
+        # Last, so that a restore that is cut short still finds a new deployment.
+        for start in range(0, len(events), _AT_ONCE):
+            await backend.write([], events[start : start + _AT_ONCE])
+        await _audit(backend, f"ended, from the backup of {backup.header.time:%F %T} UTC")
+    return Restored(len(authors), len(verdicts), len(events), posts, erased, len(unwatched))
 
 
 async def restore_without_backup(settings: Settings) -> tuple[int, int]:
     """Lets the service start on what is left of a lost ledger. Counts its authors and erasures."""
     async with open_kafka(settings, backup_key=b"") as backend:
         await _recover_erasures(backend)
-        await _audit(backend, [], "no backup")
+        await _audit(backend, "no backup")
         return len(backend.ledger.entries), len(backend.ledger.erasures)
 
 
 async def _recover_erasures(backend: Backend) -> list[AuditEvent]:
     """Writes any erasure that the audit log shows and the ledger lacks. Returns the audit log."""
-    events = [event async for event in so_far(backend.audit(0))]
+    events = [event async for event in read_to_end(backend.audit(0))]
     forgets = (event for event in events if event.action == "forget")
     erasures = {one: Erasure(one, event.time) for event in forgets for one in event.subjects}
     await _write(backend, _missing(erasures, backend.ledger.erasures))
@@ -89,16 +98,16 @@ async def _open(settings: Settings, header: Header) -> AsyncIterator[Backend]:
     if settings.kafka.broker:
         async with open_kafka(settings, backup_key=key) as backend:
             if backend.erasure_key != key:
-                raise _of_another_deployment("a new `kafka.prefix`")
+                raise _wrong_deployment("a new `kafka.prefix`")
             yield backend
     elif _is_unused_or_has(settings, key):
         async with open_backend(replace(settings, erasure_key=Secret(key.hex()))) as embedded:
             yield embedded
     else:
-        raise _of_another_deployment("a new state folder")
+        raise _wrong_deployment("a new state folder")
 
 
-def _of_another_deployment(elsewhere: str) -> UserError:
+def _wrong_deployment(elsewhere: str) -> UserError:
     return UserError(
         "the backup is of another deployment, with another erasure key: restore it to"
         f" {elsewhere}, before starting the service there"
@@ -126,23 +135,14 @@ def _apply_erasures(saved: LedgerView, target: LedgerView) -> int:
     return len(erased)
 
 
-async def _apply_redactions(saved: LedgerView, backend: Backend) -> None:
-    """Leaves out accounts that their owners have deleted, of which workers keep no trace."""
-    async for notice in so_far(backend.notices(0)):
-        if isinstance(notice, Redaction) and notice.post_id is None:
-            saved.apply([remove(Sample, notice.account)])
+async def _deleted_accounts(backend: Backend) -> set[str]:
+    """Returns the watched or alerted accounts that their owners have deleted."""
+    notices = read_to_end(backend.notices(0))
+    return {one.account async for one in notices if isinstance(one, Redaction) and not one.post_id}
 
 
-def _expire(saved: LedgerView, target: LedgerView) -> int:
-    unwatched = saved.samples.keys() - target.author_of.keys()
-    saved.apply(remove(Sample, account) for account in unwatched)
-    return len(unwatched)
-
-
-async def _audit(backend: Backend, events: Sequence[AuditEvent], detail: str) -> None:
-    events = [*events, AuditEvent(actor=actor(), action="restore", detail=detail)]
-    for start in range(0, len(events), _AT_ONCE):
-        await backend.write([], events[start : start + _AT_ONCE])
+async def _audit(backend: Backend, detail: str) -> None:
+    await backend.write([], [AuditEvent(actor=actor(), action="restore", detail=detail)])
 
 
 async def _write(backend: Backend, changes: Sequence[Change]) -> None:
@@ -157,10 +157,11 @@ async def _replay(backend: Backend, samples: Sequence[Sample]) -> int:
         # Replaying alone would lose the order in which the cohort joined, and its smallest members.
         await _write(backend, [put(sample) for sample in samples if sample.role == "cohort"])
     emptied = {account for account, sample in present.items() if sample.emptied}
-    posts = [post for one in samples if one.account not in emptied for post in _as_input(one)]
+    posts = [
+        replace(post, history=sample.role != "cohort")
+        for sample in samples
+        if sample.account not in emptied
+        for post in sample.posts
+    ]
     await backend.submit(posts)
     return len(posts)
-
-
-def _as_input(sample: Sample) -> Iterator[Post]:
-    return (replace(post, history=sample.role != "cohort") for post in sample.posts)

@@ -3,11 +3,11 @@
 import asyncio
 import ssl
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
@@ -27,8 +27,9 @@ MAX_RECORD_BYTES = 4_000_000
 UNREADABLE = (ValueError, RecursionError)  # what decoding a stray record may raise
 REACH_SECONDS = 15.0
 _FAILURES_PER_WARNING = 15
-_LASTING = ("Authorization", "Authentication", "TooLarge", "InvalidRecord", "Unsupported")
+_PERMANENT = ("Authorization", "Authentication", "TooLarge", "InvalidRecord", "Unsupported")
 
+_Value = TypeVar("_Value")
 _PLACE = attrgetter("topic", "partition")
 _log = structlog.get_logger()
 
@@ -44,7 +45,7 @@ class ProducerRecord(NamedTuple):
 
 
 class Retry(Backoff):
-    """Backs off after Kafka's passing faults, and raises `UserError` for a lasting one."""
+    """Backs off after Kafka's transient faults, and raises `UserError` for a permanent one."""
 
     def __init__(self, action: str) -> None:
         super().__init__(first=0.25, longest=2.0)
@@ -67,7 +68,7 @@ async def reach(cluster: Cluster) -> None:
     while True:
         for server in cluster.servers:
             try:
-                return await _greet(server, options)
+                return await _request_metadata(server, options)
             except (OSError, KafkaError) as error:
                 if refusal := _refusal(error):
                     raise UserError(f"Kafka at {server} {refusal}") from None
@@ -80,7 +81,7 @@ async def reach(cluster: Cluster) -> None:
         await retry.wait()
 
 
-async def _greet(server: str, options: dict[str, Any]) -> None:
+async def _request_metadata(server: str, options: dict[str, Any]) -> None:
     host, _, port = server.rpartition(":")
     link = await create_conn(host.strip("[]"), int(port), request_timeout_ms=10_000, **options)
     try:
@@ -101,7 +102,7 @@ def is_passing(error: Exception) -> bool:
     """Says whether trying again with a new client may succeed."""
     if not isinstance(error, KafkaError):
         return isinstance(error, OSError)
-    return not any(word in type(error).__name__ for word in _LASTING)
+    return not any(word in type(error).__name__ for word in _PERMANENT)
 
 
 async def start_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
@@ -228,6 +229,19 @@ async def read(
 async def read_all(cluster: Cluster, topic: str, partition: int = 0) -> list[ConsumerRecord]:
     """Returns all of a partition's records."""
     return [record async for page in read(cluster, topic, 0, partition) for record in page.items]
+
+
+def decoded(
+    records: Iterable[ConsumerRecord], decode: Callable[[bytes], _Value]
+) -> Iterator[tuple[ConsumerRecord, _Value]]:
+    """Pairs each readable record with its value. A tombstone is read as JSON's null."""
+    for record in records:
+        try:
+            value = decode(b"null" if record.value is None else record.value)
+        except UNREADABLE:
+            skip(record)
+        else:
+            yield record, value
 
 
 def skip(record: ConsumerRecord) -> None:

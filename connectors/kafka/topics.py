@@ -68,6 +68,11 @@ class TopicNames(NamedTuple):
         """Every topic's name."""
         return self[:-1]
 
+    @property
+    def required(self) -> set[str]:
+        """The topics that every deployment has had since its first start."""
+        return set(self.names) - {self.scores, self.queries}
+
 
 class Extent(NamedTuple):
     """A topic's id, and the offsets at which each of its partitions starts and ends."""
@@ -85,7 +90,7 @@ class Examined(NamedTuple):
     faults: list[str]
 
 
-class _Shape(NamedTuple):
+class _TopicSpec(NamedTuple):
     partitions: int
     configs: Mapping[str, Any]
     record_bytes: int = _USUAL_RECORD_BYTES
@@ -107,19 +112,19 @@ def examine(settings: KafkaSettings, retention_days: float) -> Examined:
     """Checks the topics, and changes nothing. It blocks."""
     with _administering(settings) as admin:
         topics = _topics(admin, settings)
-        shapes = _shapes(topics, retention_days)
-        missing = shapes.keys() - _describe(admin, shapes).keys() - {topics.scores, topics.queries}
-        return Examined(topics, sorted(missing), list(_misfits(admin, shapes)))
+        specs = _specs(topics, retention_days)
+        missing = topics.required - _describe(admin, specs).keys()
+        return Examined(topics, sorted(missing), list(_config_faults(admin, specs)))
 
 
 def prepare(settings: KafkaSettings, retention_days: float, scores: bool = False) -> TopicNames:
     """Creates the missing topics, and refuses any that does not fit. It blocks."""
     with _administering(settings) as admin:
         topics = _topics(admin, settings)
-        shapes = _shapes(topics, retention_days)
-        needed = {name: one for name, one in shapes.items() if scores or name != topics.scores}
+        specs = _specs(topics, retention_days)
+        needed = {name: one for name, one in specs.items() if scores or name != topics.scores}
         _create_missing(admin, needed, settings.replicas)
-        if faults := list(_misfits(admin, shapes)):
+        if faults := list(_config_faults(admin, specs)):
             raise UserError(
                 f"{'; '.join(faults)}. Mend that, or choose another `kafka.prefix`. If the broker"
                 " made the topic by itself after it was deleted, stop every samehand process,"
@@ -167,23 +172,23 @@ def _topics(admin: KafkaAdminClient, settings: KafkaSettings) -> TopicNames:
     return topics._replace(partitions=settings.partitions or existing)
 
 
-def _shapes(topics: TopicNames, retention_days: float) -> dict[str, _Shape]:
+def _specs(topics: TopicNames, retention_days: float) -> dict[str, _TopicSpec]:
     in_transit = _expiring(min(retention_days, _IN_TRANSIT_DAYS))
     kept = {"cleanup.policy": "delete", "retention.ms": _FOR_EVER, "retention.bytes": _FOR_EVER}
     brief = {"cleanup.policy": "delete", "retention.ms": 60_000, "segment.ms": 60_000}
     busy = _COMPACTED | {"segment.ms": _HOUR_MS // 6}
     return {
-        topics.posts: _Shape(topics.partitions, in_transit),
-        topics.state: _Shape(topics.partitions, _COMPACTED, MAX_RECORD_BYTES),
-        topics.ledger: _Shape(1, _COMPACTED),
-        topics.alerts: _Shape(1, _expiring(retention_days)),
-        topics.scores: _Shape(1, _expiring(retention_days)),
-        topics.audit: _Shape(1, kept),
-        topics.dead_letters: _Shape(1, in_transit),
-        topics.status: _Shape(1, busy),
-        topics.positions: _Shape(1, busy),
-        topics.key: _Shape(1, kept),
-        topics.queries: _Shape(1, brief, MAX_RECORD_BYTES),
+        topics.posts: _TopicSpec(topics.partitions, in_transit),
+        topics.state: _TopicSpec(topics.partitions, _COMPACTED, MAX_RECORD_BYTES),
+        topics.ledger: _TopicSpec(1, _COMPACTED),
+        topics.alerts: _TopicSpec(1, _expiring(retention_days)),
+        topics.scores: _TopicSpec(1, _expiring(retention_days)),
+        topics.audit: _TopicSpec(1, kept),
+        topics.dead_letters: _TopicSpec(1, in_transit),
+        topics.status: _TopicSpec(1, busy),
+        topics.positions: _TopicSpec(1, busy),
+        topics.key: _TopicSpec(1, kept),
+        topics.queries: _TopicSpec(1, brief, MAX_RECORD_BYTES),
     }
 
 
@@ -228,19 +233,19 @@ def _extents(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Extent]
 
 
 def _create_missing(
-    admin: KafkaAdminClient, shapes: dict[str, _Shape], replicas: int | None
+    admin: KafkaAdminClient, specs: dict[str, _TopicSpec], replicas: int | None
 ) -> None:
-    missing = sorted(shapes.keys() - _describe(admin, shapes).keys())
+    missing = sorted(specs.keys() - _describe(admin, specs).keys())
     if not missing:
         return
     replicas = replicas or min(len(admin.describe_cluster()["brokers"]), 3)
     common = {"max.message.bytes": MAX_RECORD_BYTES, "min.insync.replicas": replicas // 2 + 1}
     wanted = {
         name: {
-            "num_partitions": shapes[name].partitions,
+            "num_partitions": specs[name].partitions,
             "replication_factor": replicas,
             "configs": {
-                key: str(value) for key, value in {**common, **shapes[name].configs}.items()
+                key: str(value) for key, value in {**common, **specs[name].configs}.items()
             },
         }
         for name in missing
@@ -251,35 +256,35 @@ def _create_missing(
     admin.wait_for_topics(missing, timeout_ms=60_000)
 
 
-def _misfits(admin: KafkaAdminClient, shapes: dict[str, _Shape]) -> Iterator[str]:
-    found = _describe(admin, shapes)
+def _config_faults(admin: KafkaAdminClient, specs: dict[str, _TopicSpec]) -> Iterator[str]:
+    found = _describe(admin, specs)
     resources = [ConfigResource("topic", name) for name in found]
     described = admin.describe_configs(resources, config_filter="all")["topic"] if found else {}
     for name, entries in described.items():
-        shape, partitions = shapes[name], len(found[name]["partitions"])
+        spec, partitions = specs[name], len(found[name]["partitions"])
         configs = {key: entry["value"] for key, entry in entries.items()}
-        if partitions != shape.partitions:
-            yield f"the topic {name} has {partitions} partitions and needs {shape.partitions}"
+        if partitions != spec.partitions:
+            yield f"the topic {name} has {partitions} partitions and needs {spec.partitions}"
         if not configs:
             yield f"the settings of the topic {name} cannot be read: allow DescribeConfigs"
             continue
-        for key in _exact_keys(shape):
-            if configs[key] != str(shape.configs[key]):
-                yield f"the topic {name} has {key}={configs[key]} and needs {shape.configs[key]}"
-        if int(configs["max.message.bytes"]) < shape.record_bytes:
-            yield f"the topic {name} needs max.message.bytes of {shape.record_bytes} or more"
-        _warn_of_lingering(name, shape, configs)
+        for key in _exact_keys(spec):
+            if configs[key] != str(spec.configs[key]):
+                yield f"the topic {name} has {key}={configs[key]} and needs {spec.configs[key]}"
+        if int(configs["max.message.bytes"]) < spec.record_bytes:
+            yield f"the topic {name} needs max.message.bytes of {spec.record_bytes} or more"
+        _warn_of_long_retention(name, spec, configs)
 
 
-def _exact_keys(shape: _Shape) -> list[str]:
+def _exact_keys(spec: _TopicSpec) -> list[str]:
     """The settings under which records would be lost, or never compacted."""
-    kept = shape.configs.get("retention.ms") == _FOR_EVER
+    kept = spec.configs.get("retention.ms") == _FOR_EVER
     return ["cleanup.policy", *(("retention.ms", "retention.bytes") if kept else ())]
 
 
-def _warn_of_lingering(name: str, shape: _Shape, configs: dict[str, str]) -> None:
+def _warn_of_long_retention(name: str, spec: _TopicSpec, configs: dict[str, str]) -> None:
     for key in ("retention.ms", "max.compaction.lag.ms"):
-        most = shape.configs.get(key, _FOR_EVER)
+        most = spec.configs.get(key, _FOR_EVER)
         if most != _FOR_EVER and not 0 <= int(configs.get(key, 0)) <= most:
             _log.warning(
                 "removed text stays in this topic for longer than it should",

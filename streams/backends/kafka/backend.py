@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 
 import msgspec
 import structlog
-from aiokafka import ConsumerRecord
 from typing_extensions import override
 
 from samehand.connectors.kafka import clients, topics
@@ -25,18 +24,20 @@ from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import ScoreNotice
 from samehand.models.schema.status import Report
 from samehand.streams.backends.base import Backend
-from samehand.streams.backends.kafka import ledger_records, queries
+from samehand.streams.backends.kafka import ledger_records
 from samehand.streams.backends.kafka.cluster_metadata import (
     ClusterMetadata,
     MetadataTopic,
     audit_message,
     losses,
+    measure_confirmed,
 )
+from samehand.streams.backends.kafka.queries import QueryTopic
 from samehand.streams.lookup import Answers, Query
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.settings import StreamSettings
 
-PATIENCE_SECONDS = 45.0  # for a person's request; it outlasts a dead worker's open transaction
+_WRITE_SECONDS = 45.0  # for a person's request; it outlasts a dead worker's open transaction
 _OUTAGE_SECONDS = 10.0
 _SUBMIT_BATCH = 5_000
 _DEAD_LETTER_BYTES = 900_000
@@ -60,6 +61,7 @@ class KafkaBackend(Backend):
         self.registry.partitions = names.partitions
         self.metadata = metadata
         self.writer = writer
+        self.queries = QueryTopic(settings.kafka, names, writer)
         self.on_ends: list[Callable[[Sequence[int]], None]] = []
         self._extents = metadata.extents
         self._ledger_moved = asyncio.Condition()
@@ -100,8 +102,8 @@ class KafkaBackend(Backend):
             [ProducerRecord(alerts, _to_json(one), _key(one)) for one in notices]
         )
 
+    @override
     async def announce_scores(self, notices: Sequence[ScoreNotice]) -> None:
-        """Appends to the scores topic, if there is one."""
         if self.topics.scores in self._extents:
             await self.writer.send(
                 [ProducerRecord(self.topics.scores, _to_json(one)) for one in notices]
@@ -109,40 +111,40 @@ class KafkaBackend(Backend):
 
     @override
     async def write(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
-        await _patiently(self.record(changes, events))
+        await _with_timeout(self.record(changes, events))
 
     @override
     async def publish(self, notices: Sequence[Notice]) -> None:
-        await _patiently(self.announce(notices))
-        await _patiently(self.announce_scores([n for n in notices if isinstance(n, Redaction)]))
+        await _with_timeout(self.announce(notices))
+        await _with_timeout(self.announce_scores([n for n in notices if isinstance(n, Redaction)]))
 
     @override
     async def ask(self, query: Query) -> Answers:
-        return await queries.ask(self, query)
+        return await self.queries.ask(query) if self.status().workers else Answers([], False)
 
     @override
     async def submit(self, records: Sequence[Record]) -> None:
         for start in range(0, len(records), _SUBMIT_BATCH):
             envelopes = self._envelopes(records[start : start + _SUBMIT_BATCH])
-            await _patiently(self.writer.send(envelopes))
+            await _with_timeout(self.writer.send(envelopes))
 
     @override
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
-        return self._follow(self.topics.alerts, position, msgspec.json.Decoder(Notice))
+        return self._follow(self.topics.alerts, position, Notice)
 
+    @override
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
-        """Follows the scores topic for ever, if there is one, from a page's position or 0."""
-        return self._follow(self.topics.scores, position, msgspec.json.Decoder(ScoreNotice))
+        return self._follow(self.topics.scores, position, ScoreNotice)
 
     @override
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
-        return self._follow(self.topics.audit, position, msgspec.json.Decoder(AuditEvent))
+        return self._follow(self.topics.audit, position, AuditEvent)
 
     @override
     async def position_of(self, source: str) -> Position:
         records = await clients.read_all(self.settings.kafka, self.topics.positions)
         own = [record for record in records if record.key == source.encode()]
-        found = _decoded(own, msgspec.json.Decoder())
+        found = list(clients.decoded(own, msgspec.json.decode))
         return found[-1][1] if found else None
 
     @override
@@ -180,7 +182,7 @@ class KafkaBackend(Backend):
     async def measure(self) -> dict[str, Extent]:
         """Returns the topics' extents, or stops the process if a topic has been lost."""
         before = self._extents
-        now = await topics.measure(self.settings.kafka, self.topics.names)
+        now = await measure_confirmed(self.settings, self.topics, before)
         if lost := losses(self.topics, before, now):
             await self.stop(lost)
         return now
@@ -188,7 +190,7 @@ class KafkaBackend(Backend):
     async def stop(self, lost: Mapping[str, str], *, trust_view: bool = True) -> NoReturn:
         """Records lost topics, writes back what only this process still holds, and raises.
 
-        Every reader's and writer's position is now void, and a start is what renews them all.
+        The process must restart, since its readers' and writers' offsets are no longer valid.
         """
         causes = "; ".join(f"the topic {name} {cause}" for name, cause in lost.items())
         if self._read_only:
@@ -228,18 +230,16 @@ class KafkaBackend(Backend):
             self.topics.dead_letters, original[:_DEAD_LETTER_BYTES], headers=headers
         )
 
-    async def _follow(
-        self, topic: str, position: int, decoder: msgspec.json.Decoder[Any]
-    ) -> AsyncIterator[Page[Any]]:
+    async def _follow(self, topic: str, position: int, kind: Any) -> AsyncIterator[Page[Any]]:
         if topic not in self.metadata.extents:
             return
-        base = self.metadata.bases[topic]
+        base, decode = self.metadata.bases[topic], msgspec.json.Decoder(kind).decode
         offset = max(position - base, 0)
         if position and offset < (start := self._extents[topic].starts[0]):
             _log.error("records left a topic unread", topic=topic, records=start - offset)
         async with aclosing(clients.follow(self.settings.kafka, topic, offset)) as pages:
             async for page in pages:
-                found = _decoded(page.items, decoder)
+                found = list(clients.decoded(page.items, decode))
                 positions = [base + record.offset + 1 for record, _ in found]
                 items = [item for _, item in found]
                 yield Page(items, base + page.position, page.caught_up, positions)
@@ -255,29 +255,29 @@ class KafkaBackend(Backend):
                     self._ledger_moved.notify_all()
                 if page.caught_up:
                     if not self._read_only:
-                        await self._mend_ledger(reader)
+                        await self._repair_ledger(reader)
                     self._has_ledger.set()
 
-    async def _mend_ledger(self, reader: ledger_records.LedgerReader) -> None:
+    async def _repair_ledger(self, reader: ledger_records.LedgerReader) -> None:
         if not reader.is_marked:
             check = self.metadata.key_check.encode()
             await self.writer.send(
                 [ProducerRecord(self.topics.ledger, check, ledger_records.MARKER)]
             )
             reader.is_marked = True
-        if reader.spoiled:
+        if reader.clobbered:
             held = {change.key: change for change in self.ledger.changes()}
-            changes = [held.get(key, Change(key)) for key in reader.spoiled]
+            changes = [held.get(key, Change(key)) for key in reader.clobbered]
             for kind in (one.key.partition("/")[0] for one in changes if one.entry is None):
                 _log.error("a stray record may have replaced a ledger entry", kind=kind)
             await self.writer.send(self.ledger_messages(changes))
-            reader.spoiled.clear()
+            reader.clobbered.clear()
 
     async def _follow_status(self, caught_up: asyncio.Event) -> None:
-        decoder = msgspec.json.Decoder(Report | None)
+        decode = msgspec.json.Decoder(Report | None).decode
         async with aclosing(clients.follow(self.settings.kafka, self.topics.status, 0)) as pages:
             async for page in pages:
-                for record, report in _decoded(page.items, decoder):
+                for record, report in clients.decoded(page.items, decode):
                     self.registry.pin((record.key or b"").decode(errors="replace"), report)
                 if page.caught_up:
                     caught_up.set()
@@ -299,9 +299,8 @@ class KafkaBackend(Backend):
     async def _keep_watching(self) -> None:
         async with aclosing(topics.watch(self.settings.kafka, self.topics.names)) as answers:
             async for extents in answers:
-                # A broker's metadata may lag, so a loss is measured a second time.
-                is_sound = not losses(self.topics, self._extents, extents)
-                self._extents = extents if is_sound else await self.measure()
+                seems_lost = losses(self.topics, self._extents, extents)
+                self._extents = await self.measure() if seems_lost else extents
                 self._answered = time.monotonic()
                 for listener in self.on_ends:
                     listener(self._extents[self.topics.posts].ends)
@@ -315,7 +314,7 @@ async def open_kafka(
     read_only: bool = False,
     backup_key: bytes | None = None,
 ) -> AsyncIterator[KafkaBackend]:
-    """Connects, and unless `read_only` creates, upgrades and mends the topics.
+    """Connects, and unless `read_only` creates, upgrades and repairs the topics.
 
     A restore gives `backup_key`, which may be empty. It alone may open a ledger that was lost, and
     the service may start on that ledger once the block has ended well.
@@ -353,26 +352,11 @@ def _ledger_lost(names: TopicNames) -> UserError:
     )
 
 
-async def _patiently(writing: Awaitable[object]) -> None:
+async def _with_timeout(writing: Awaitable[object]) -> None:
     try:
-        await asyncio.wait_for(writing, PATIENCE_SECONDS)
+        await asyncio.wait_for(writing, _WRITE_SECONDS)
     except TimeoutError:
         raise UserError("Kafka does not answer, so this may not have been saved") from None
-
-
-def _decoded(
-    records: Iterable[ConsumerRecord], decoder: msgspec.json.Decoder[Any]
-) -> list[tuple[ConsumerRecord, Any]]:
-    """Pairs each readable record with its value. A tombstone is read as JSON's null."""
-    found = []
-    for record in records:
-        try:
-            found.append(
-                (record, decoder.decode(b"null" if record.value is None else record.value))
-            )
-        except clients.UNREADABLE:
-            clients.skip(record)
-    return found
 
 
 def _key(notice: Notice) -> bytes | None:

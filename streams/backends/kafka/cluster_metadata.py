@@ -4,6 +4,7 @@ Each change appends a revision. The first record of the highest revision stands,
 write at the same time agree once they have read it back.
 """
 
+import asyncio
 import hashlib
 import secrets
 import time
@@ -22,6 +23,8 @@ from samehand.streams.backends.kafka import ledger_records
 from samehand.streams.settings import StreamSettings
 
 FORMAT = 2
+TOPIC_LOST = "topic lost"  # the audit action
+_RECHECKS, _RECHECK_SECONDS = 5, 1.0
 
 _log = structlog.get_logger()
 
@@ -58,10 +61,13 @@ class ClusterMetadata(msgspec.Struct, frozen=True):
         return key
 
 
+_decode = msgspec.json.Decoder(ClusterMetadata).decode
+
+
 def losses(
     topics: TopicNames, before: Mapping[str, Extent], now: Mapping[str, Extent]
 ) -> dict[str, str]:
-    """Returns what has befallen each topic that lost records other than by retention."""
+    """Returns the topics that lost records other than by retention, each with the cause."""
     expiring = (topics.posts, topics.alerts, topics.scores, topics.dead_letters, topics.queries)
     found = {}
     for name, old in before.items():
@@ -72,6 +78,21 @@ def losses(
         elif name not in expiring and any(map(int.__gt__, new.starts, old.starts)):
             found[name] = "lost its oldest records"
     return found
+
+
+async def measure_confirmed(
+    settings: StreamSettings, topics: TopicNames, before: Mapping[str, Extent]
+) -> dict[str, Extent]:
+    """Measures the topics, and again for some seconds if they show a loss since `before`.
+
+    A broker that has just started, or lost a leadership, may answer from stale metadata.
+    """
+    for _ in range(_RECHECKS):
+        now = await measure(settings.kafka, topics.names)
+        if topics.required <= now.keys() and not losses(topics, before, now):
+            break
+        await asyncio.sleep(_RECHECK_SECONDS)
+    return now
 
 
 class MetadataTopic:
@@ -86,15 +107,16 @@ class MetadataTopic:
 
     async def agree(self, backup_key: bytes = b"") -> ClusterMetadata:
         """Returns the metadata, after creating it, upgrading it or noting lost topics in it."""
-        stored, extents = await self._read(), await self._measure()
+        stored = await self._read()
+        extents = await self._measure(stored)
         if not stored and await self._read():  # another process made it meanwhile
             return await self.agree(backup_key)
         known = stored or await self._first(extents, backup_key)
-        self._require_fit(known)
-        lost = {} if known.extents else await self._evident_losses(extents, has_key=bool(stored))
+        self._require_compatible(known)
+        lost = {} if known.extents else await self._inferred_losses(extents, has_key=bool(stored))
         if known.extents.keys() != extents.keys() or losses(self._topics, known.extents, extents):
             known = await self._revise(known, extents, lost)
-            self._require_fit(known)
+            self._require_compatible(known)
         return known
 
     async def note(self, own: ClusterMetadata, lost: Mapping[str, str]) -> ClusterMetadata:
@@ -105,24 +127,20 @@ class MetadataTopic:
             for name, cause in lost.items()
             if known.bases.get(name) == own.bases.get(name)
         }:
-            known = await self._revise(known, await self._measure(), new)
+            known = await self._revise(known, await self._measure(known), new)
         return known
 
     async def accept_ledger(self) -> None:
         """Lets the service start on what the ledger now holds."""
         while (known := await self._read()) and known.awaits_restore:
-            await self._revise(replace(known, awaits_restore=False), await self._measure(), {})
+            await self._revise(replace(known, awaits_restore=False), await self._measure(known), {})
 
-    async def _measure(self) -> dict[str, Extent]:
-        return await measure(self._settings.kafka, self._topics.names)
+    async def _measure(self, known: ClusterMetadata | None) -> dict[str, Extent]:
+        return await measure_confirmed(self._settings, self._topics, known.extents if known else {})
 
     async def _read(self) -> ClusterMetadata | None:
-        found = []
-        for record in await clients.read_all(self._settings.kafka, self._topics.key):
-            try:
-                found.append(msgspec.json.decode(record.value or b"", type=ClusterMetadata))
-            except clients.UNREADABLE:
-                clients.skip(record)
+        records = await clients.read_all(self._settings.kafka, self._topics.key)
+        found = (one for _, one in clients.decoded(records, _decode))
         return max(found, key=lambda one: (one.format, one.revision), default=None)
 
     async def _first(self, extents: Mapping[str, Extent], backup_key: bytes) -> ClusterMetadata:
@@ -145,7 +163,9 @@ class MetadataTopic:
         topics = self._topics
         return any(any(extents[name].ends) for name in (topics.ledger, topics.audit, topics.state))
 
-    async def _evident_losses(self, extents: Mapping[str, Extent], has_key: bool) -> dict[str, str]:
+    async def _inferred_losses(
+        self, extents: Mapping[str, Extent], has_key: bool
+    ) -> dict[str, str]:
         """Finds losses with no earlier extents to go by: in format 1, or with the key lost."""
         topics, ledger = self._topics, extents[self._topics.ledger]
         lost = {} if has_key or not self._is_used(extents) else {topics.key: "was emptied"}
@@ -160,7 +180,7 @@ class MetadataTopic:
             lost[topics.state] = "is empty"
         return lost
 
-    def _require_fit(self, known: ClusterMetadata) -> None:
+    def _require_compatible(self, known: ClusterMetadata) -> None:
         topics = self._topics
         if known.format > FORMAT:
             raise UserError(
@@ -170,7 +190,7 @@ class MetadataTopic:
         if known.partitions != topics.partitions:
             raise UserError(
                 f"{topics.posts} began with {known.partitions} partitions and now has"
-                f" {topics.partitions}, which parts accounts from their evidence. Delete it and"
+                f" {topics.partitions}, which separates accounts from their evidence. Delete it and"
                 f" {topics.state}, and set `kafka.partitions` to {known.partitions}: both are then"
                 " rebuilt. Or choose another `kafka.prefix`."
             )
@@ -193,7 +213,7 @@ class MetadataTopic:
         messages = []
         for name, cause in lost.items():
             _log.error("a topic has lost records", topic=name, cause=f"it {cause}")
-            event = AuditEvent(actor=SERVICE, action="topic lost", detail=f"{name} {cause}")
+            event = AuditEvent(actor=SERVICE, action=TOPIC_LOST, detail=f"{name} {cause}")
             messages.append(audit_message(self._topics, event))
         if self._producer is None:
             return revised

@@ -42,13 +42,13 @@ async def keys(cluster: Cluster, topic: str) -> set[str]:
 
 
 class LedgerReader:
-    """Decodes records. `spoiled` has the keys whose latest record is a stray one.
+    """Decodes records. `clobbered` has the keys whose latest record is a stray one.
 
     Compaction would keep only that record, so the caller writes those keys' entries again.
     """
 
     def __init__(self) -> None:
-        self.spoiled: set[str] = set()
+        self.clobbered: set[str] = set()
         self.is_marked = False
 
     def changes(self, records: Iterable[ConsumerRecord]) -> Iterator[Change]:
@@ -58,12 +58,12 @@ class LedgerReader:
             if record.key == MARKER:
                 self.is_marked = True
             elif change := _change(key, record.value):
-                self.spoiled.discard(key)
+                self.clobbered.discard(key)
                 yield change
             else:
                 clients.skip(record)
                 if key.startswith(_KINDS) and key.encode() == record.key:
-                    self.spoiled.add(key)
+                    self.clobbered.add(key)
                 if key.startswith(_ERASED):
                     yield put(Erasure(key.removeprefix(_ERASED), datetime.now(UTC)))
 

@@ -12,6 +12,7 @@ from samehand.connectors.kafka.envelopes import partition_of
 from samehand.models.errors import UserError
 from samehand.streams.backends.kafka.backend import KafkaBackend
 from samehand.streams.backends.kafka.changelog import take_over
+from samehand.streams.backends.kafka.recovery import wait_for_republishing
 from samehand.streams.backends.kafka.sequencer import Sequencer
 from samehand.streams.service import metrics
 from samehand.streams.service.worker import Worker
@@ -55,6 +56,7 @@ class PartitionOwnership:
         number, partitions = self._number, self._backend.topics.partitions
         async with AsyncExitStack() as stack:
             with metrics.STAGE.labels("restore").time():
+                await wait_for_republishing(self._backend, number)
                 taking = take_over(self._backend, number, self._folder)
                 changelog = await stack.enter_async_context(taking)
             holding = self._worker.holding(

@@ -20,7 +20,6 @@ from samehand.streams.backends.kafka.backend import KafkaBackend
 from samehand.streams.backends.kafka.changelog import republish_folders
 from samehand.streams.backends.kafka.folders import keep_clearing, own_folder
 from samehand.streams.backends.kafka.ownership import PartitionOwnership
-from samehand.streams.backends.kafka.queries import keep_answering
 from samehand.streams.faust_app import FaustApp
 from samehand.streams.service import metrics
 from samehand.streams.service.respelling import keep_respelling
@@ -108,6 +107,7 @@ class _RebalanceListener:
         kept = {f"partition-{number}" for number in assigned}
         for folder in self._folder.glob("partition-*"):
             if folder.name not in kept:
+                await self._backend.measure()  # if the state topic is lost, this is the only copy
                 await asyncio.to_thread(shutil.rmtree, folder)
 
 
@@ -129,7 +129,7 @@ async def working(backend: KafkaBackend) -> AsyncIterator[Worker]:
             worker.running(),
             app.running(),
             background(listener.follow_assignment(), keep_clearing(folder.parent)),
-            background(keep_respelling(backend, worker), keep_answering(backend, worker)),
+            background(keep_respelling(backend, worker), backend.queries.keep_answering(worker)),
         ):
             yield worker
             await listener.commit()

@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, closing
 from enum import Enum, auto
 from pathlib import Path
-from typing import Self
 
 import structlog
 from aiokafka import ConsumerRecord
@@ -21,12 +20,7 @@ from samehand.models.schema.ledger import Change
 from samehand.models.schema.pages import Page
 from samehand.streams.backends.kafka import state_records
 from samehand.streams.backends.kafka.backend import KafkaBackend
-from samehand.streams.backends.kafka.state_records import (
-    POSITION,
-    TOKEN,
-    TOKEN_OFFSET,
-    CommitToken,
-)
+from samehand.streams.backends.kafka.state_records import POSITION, TOKEN_OFFSET, CommitToken
 from samehand.streams.stages.featurise import MicroBatch, featurise
 from samehand.streams.stages.ingest import Ingester
 from samehand.streams.stages.sample import COHORT_STEP, Sampler
@@ -44,11 +38,11 @@ class Plan(Enum):
     CATCH_UP = auto()  # apply the changelog's later commits to the folder
     RESTORE = auto()  # replace the folder with the changelog
     REPUBLISH = auto()  # replace the changelog with the folder
-    START_EMPTY = auto()  # neither is whole
+    START_EMPTY = auto()  # neither is complete
 
 
-class Survey:
-    """One partition's changelog and posts, as they were when it was taken."""
+class Recovery:
+    """Compares a partition's folder with its topics, at the extents that it is given."""
 
     def __init__(self, backend: KafkaBackend, number: int, extents: Mapping[str, Extent]) -> None:
         topics, changelog = backend.topics, extents[backend.topics.state]
@@ -63,51 +57,49 @@ class Survey:
         self.ledger_end = extents[topics.ledger].ends[0]
         self._posts_end = extents[topics.posts].ends[number]
 
-    @classmethod
-    async def take(cls, backend: KafkaBackend, number: int) -> Self:
-        """Measures the topics now."""
-        return cls(backend, number, await backend.measure())
-
     def read(self, offset: int = 0) -> AsyncGenerator[Page[ConsumerRecord], None]:
         """Reads the changelog from an offset to its end."""
         backend = self.backend
         return clients.read(backend.settings.kafka, backend.topics.state, offset, self.number)
 
     async def last_commit(self) -> CommitToken | None:
-        """Returns the changelog's last commit, or None if the changelog is not whole."""
+        """Returns the changelog's last commit, or None if the changelog is incomplete."""
         for offset in dict.fromkeys((max(self.end - _TAIL_RECORDS, self.start), self.start)):
             pages = self.read(offset)
             if tokens := [t async for page in pages for t in state_records.tokens_in(page.items)]:
-                is_whole = (last := tokens[-1]) and (
-                    last.generation == self.generation if last.generation else self.start == 0
-                )
-                return last if is_whole else None
+                last = tokens[-1]
+                if last and last.generation is None:  # format 1
+                    return last if self.start == 0 else None
+                return last if last and last.generation == self.generation else None
         return None
 
     async def plan(self, folder: Path) -> tuple[Plan, int]:
         """Returns what to do, and the offset from which to replay. It changes nothing."""
         last = await self.last_commit()
-        afresh = Plan.RESTORE if last else Plan.START_EMPTY, 0
+        discard = Plan.RESTORE if last else Plan.START_EMPTY, 0
         try:
             state = State(folder) if has_state(folder) else None
         except UserError as error:
+            if last is None:
+                raise UserError(
+                    f"{folder} may hold this partition's only copy, but cannot be opened:"
+                    f" {error.__cause__ or error}."
+                    " Repair it, or delete it to rebuild from the ledger and the posts topic."
+                ) from error
             _log.warning("a folder cannot be used", partition=self.number, cause=str(error))
-            return afresh
+            return discard
         if state is None:
-            return afresh
+            return discard
         with closing(state):
-            own, offset = (
-                state_records.token_of(state.metadata().get(TOKEN)),
-                state.get(TOKEN_OFFSET),
-            )
+            own, offset = state_records.last_token(state), state.get(TOKEN_OFFSET)
             if own is None or offset is None:
-                return afresh
+                return discard
             await self.require_ledger(own)
             if last and not self._is_ahead(own, offset, state.get(POSITION, 0), last):
-                is_same_line = own.rebuilt_from == last.rebuilt_from and offset <= self.end
-                fits = is_same_line and await self._first_commit(offset) == own
-                return (Plan.CATCH_UP, offset) if fits else afresh
-            return (Plan.REPUBLISH, 0) if self._belongs_here(own, state) else afresh
+                same_history = own.rebuilt_from == last.rebuilt_from and offset <= self.end
+                is_prefix = same_history and await self._first_commit(offset) == own
+                return (Plan.CATCH_UP, offset) if is_prefix else discard
+            return (Plan.REPUBLISH, 0) if self._belongs_here(own, state) else discard
 
     async def replay(self, state: State, offset: int) -> bool:
         """Applies the changelog to a state. Returns False if stray records hide some of its own."""
@@ -115,12 +107,13 @@ class Survey:
         async for page in self.read(offset):
             replay.apply(page.items)
         replay.finish()
-        return not replay.spoiled
+        return not replay.clobbered
 
     async def require_ledger(self, commit: CommitToken | None) -> None:
         """Stops the process if the ledger is now shorter than this commit saw it."""
-        is_same_ledger = commit and commit.ledger_base == self.ledger_base
-        if commit and is_same_ledger and commit.ledger_offset > self.ledger_end:
+        if not commit or commit.deployment != self.deployment:
+            return
+        if commit.ledger_base == self.ledger_base and commit.ledger_offset > self.ledger_end:
             lost = {self.backend.topics.ledger: "lost its newest records"}
             await self.backend.stop(lost, trust_view=False)
 
@@ -140,7 +133,7 @@ class Survey:
         return min(position, max(before, self.posts_start))
 
     def _is_ahead(self, own: CommitToken, offset: int, position: int, last: CommitToken) -> bool:
-        """Says whether a folder holds more than a whole changelog does."""
+        """Says whether a folder holds more than a complete changelog does."""
         if own.generation == self.generation:
             return offset > self.end and own.time > last.time
         # The changelog was rebuilt from less. What it has gained since must still be in the posts.
@@ -162,7 +155,7 @@ class Survey:
         return is_ours and all(partition_of(name, count) == self.number for name in names)
 
     async def _first_commit(self, offset: int) -> CommitToken | None:
-        """While a folder's own commit is there, compaction has passed over no later removal."""
+        """Returns the first commit from an offset. Compaction has dropped no tombstone after it."""
         async with aclosing(self.read(offset)) as pages:
             async for page in pages:
                 if tokens := state_records.tokens_in(page.items):
@@ -174,37 +167,37 @@ async def wait_for_republishing(backend: KafkaBackend, number: int) -> None:
     """Gives other workers time to republish a lost changelog, for as long as it grows."""
     end = None
     while backend.topics.state in backend.metadata.ever_lost:
-        survey = await Survey.take(backend, number)
-        if survey.end == end or await survey.last_commit():
+        recovery = Recovery(backend, number, await backend.measure())
+        if recovery.end == end or await recovery.last_commit():
             return
-        end = survey.end
+        end = recovery.end
         await asyncio.sleep(backend.settings.kafka.session_seconds)
 
 
-async def reseed(survey: Survey, state: State) -> list[Row]:
+async def ingest_samples(recovery: Recovery, state: State) -> list[Row]:
     """Gives a state the sampled posts that it lacks, and returns the rows written.
 
     Otherwise an author's next post would replace their profile, and deletes would miss the samples.
     """
-    if not _missing_posts(survey, state):
+    if not _missing_posts(recovery, state):
         return []
-    await survey.backend.catch_up(survey.ledger_end)  # the last owner may have removed them
-    if not (posts := _missing_posts(survey, state)):
+    await recovery.backend.catch_up(recovery.ledger_end)  # the last owner may have removed them
+    if not (posts := _missing_posts(recovery, state)):
         return []
-    _log.warning("taking posts back from the ledger", partition=survey.number, posts=len(posts))
-    ledger, accounts = survey.backend.ledger, Accounts(state, journal=True)
+    _log.warning("taking posts back from the ledger", partition=recovery.number, posts=len(posts))
+    ledger, accounts = recovery.backend.ledger, Accounts(state, journal=True)
     ingester = Ingester(accounts, ledger, Sampler(accounts, ledger))
     ingester.ingest(MicroBatch(featurise(posts, None)), int(time.time()))
     accounts.flush()
     return accounts.take_journal()
 
 
-def resample(survey: Survey, state: State) -> tuple[list[Change], list[Row]]:
+def resample(recovery: Recovery, state: State) -> tuple[list[Change], list[Row]]:
     """Offers every account to the samples again, for a ledger that was lost.
 
     It also renews samples that came from a backup, which may hold posts deleted since.
     """
-    ledger, accounts = survey.backend.ledger, Accounts(state, journal=True)
+    ledger, accounts = recovery.backend.ledger, Accounts(state, journal=True)
     sampler = Sampler(accounts, ledger)
     for names in accounts.names():
         accounts.trim()
@@ -220,12 +213,12 @@ def resample(survey: Survey, state: State) -> tuple[list[Change], list[Row]]:
     return changes, accounts.take_journal()
 
 
-def _missing_posts(survey: Survey, state: State) -> list[Post]:
+def _missing_posts(recovery: Recovery, state: State) -> list[Post]:
     accounts = Accounts(state, journal=False, cache_bytes=0)
-    ledger, count = survey.backend.ledger, survey.backend.topics.partitions
+    ledger, count = recovery.backend.ledger, recovery.backend.topics.partitions
     posts: list[Post] = []
     for name, sample in ledger.samples.items():
-        if partition_of(name, count) != survey.number or ledger.is_erased(name):
+        if partition_of(name, count) != recovery.number or ledger.is_erased(name):
             continue
         account = accounts.get(name)
         if sample.role == "watched":

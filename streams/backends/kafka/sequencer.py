@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from itertools import groupby
 
-import msgspec
 import structlog
 from prometheus_client import Counter
 
@@ -18,6 +17,7 @@ from samehand.connectors.kafka import clients
 from samehand.connectors.kafka.envelopes import Envelope, joined, unpack
 from samehand.models.records import Skipped
 from samehand.streams.backends.kafka.backend import KafkaBackend
+from samehand.streams.backends.kafka.state_records import POSITION
 from samehand.streams.service import metrics
 from samehand.streams.service.connector import DEAD_LETTERS
 from samehand.streams.service.job import Job
@@ -27,7 +27,7 @@ from samehand.streams.service.worker import Worker
 
 _JOINED_BYTES = 1_000_000
 # Seconds for which an idle worker waits for the consumer to bring records that are there.
-_PATIENCE_AFTER_REBALANCE, _PATIENCE = 2.0, 60.0
+_STALL_AFTER_REBALANCE, _STALL = 2.0, 60.0
 
 _Run = Sequence[tuple[int, bytes]]  # offsets and values
 _BATCHES = Counter("samehand_batches", "Kafka records of posts, by who read them.", ["path"])
@@ -40,8 +40,8 @@ class Sequencer:
 
     def __init__(self, partition: Partition, worker: Worker, backend: KafkaBackend) -> None:
         self._partition, self._worker, self._backend = partition, worker, backend
-        self._position: int = partition.get("position", 0)
-        self._held: list[tuple[int, bytes]] = []  # in a row
+        self._position: int = partition.get(POSITION, 0)
+        self._held: list[tuple[int, bytes]] = []  # consecutive records, not yet submitted
         self._in_order = asyncio.Lock()
         self._stalled = asyncio.Event()
         self._end = 0
@@ -57,7 +57,7 @@ class Sequencer:
         if offset + 1 >= end or sum(len(data) for _, data in self._held) >= _JOINED_BYTES:
             run, self._held = self._held, []
             await self._recover(until=run[0][0])
-            await self._submit(run, _BY_AGENT)
+            await self._submit(run, offset + 1, _BY_AGENT)
 
     def note_rebalance(self) -> None:
         """Notes that the consumer may have skipped records, up to where the topic now ends."""
@@ -73,7 +73,7 @@ class Sequencer:
         if self._end_at_rebalance is None:
             self._end_at_rebalance = end
         expected = self._position < self._end_at_rebalance
-        if now - self._moved_at >= (_PATIENCE_AFTER_REBALANCE if expected else _PATIENCE):
+        if now - self._moved_at >= (_STALL_AFTER_REBALANCE if expected else _STALL):
             self._stalled.set()
         partition.lag_seconds = max(now - max(partition.last_arrival, self._caught_up_at), 0)
         partition.waiting = max(end - self._position, 0)
@@ -97,31 +97,35 @@ class Sequencer:
         async with aclosing(pages):
             async for page in pages:
                 run = [(one.offset, one.value or b"") for one in page.items if one.offset < until]
-                # With none left, an empty record stands for those that expired.
-                await self._submit(run or [(min(page.position, until) - 1, b"")], _BY_RECOVERY)
-                if self._position >= until or page.caught_up or self._partition.closed:
+                await self._submit(run, min(page.position, until), _BY_RECOVERY)
+                if self._position >= until or self._partition.closed:
                     return
 
-    async def _submit(self, run: _Run, path: Counter) -> None:
+    async def _submit(self, run: _Run, end: int, path: Counter) -> None:
+        """Submits the new records of a run, and moves to `end`. Those it lacks have expired."""
         async with self._in_order:
+            if self._partition.closed or end <= self._position:
+                return
             new = [(at, await self._unpack(at, data)) for at, data in run if at >= self._position]
             path.inc(len(new))
+            if lost := end - self._position - len(new):
+                metrics.LOST.inc(lost)
+                number = self._partition.number
+                _log.error("posts expired in Kafka unread", partition=number, batches=lost)
+            if not new or new[-1][0] < end - 1:
+                new.append((end - 1, Envelope(time.time(), ())))  # it only moves the position
             # Retention counts in whole seconds from arrival, which joining must not blur.
             for _, together in groupby(new, lambda pair: int(pair[1].arrived)):
                 offsets, envelopes = zip(*together, strict=True)
-                if lost := (end := offsets[-1] + 1) - self._position - len(envelopes):
-                    metrics.LOST.inc(lost)
-                    number = self._partition.number
-                    _log.error("posts expired in Kafka unread", partition=number, batches=lost)
-                envelope = joined(envelopes)
-                job = Job(self._partition, envelope.records, envelope.arrived, {"position": end})
+                envelope, position = joined(envelopes), offsets[-1] + 1
+                job = Job(self._partition, envelope.records, envelope.arrived, {POSITION: position})
                 await self._worker.submit(job)
-                self._position, self._moved_at = end, time.time()
+                self._position, self._moved_at = position, time.time()
 
     async def _unpack(self, offset: int, value: bytes) -> Envelope:
         try:
             return unpack(value) if value else Envelope(time.time(), ())
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except clients.UNREADABLE as error:
             topic = self._backend.topics.posts
             where = f"{topic}:{self._partition.number}:{offset}"
             fault = Skipped("not written by a connector", where, str(error))

@@ -38,22 +38,20 @@ class CommitToken(msgspec.Struct, frozen=True):
 _decode_token = msgspec.json.Decoder(CommitToken | str | None).decode
 
 
-def token_of(value: bytes | None) -> CommitToken | None:
-    """Decodes a commit token. Raises `ValueError` if it is not one."""
+def last_token(state: State) -> CommitToken | None:
+    """Returns the token of a state's last commit."""
+    return _token_of(state.metadata().get(TOKEN))
+
+
+def _token_of(value: bytes | None) -> CommitToken | None:
     token = None if value is None else _decode_token(value)
     return CommitToken(token) if isinstance(token, str) else token
 
 
 def tokens_in(records: Iterable[ConsumerRecord]) -> list[CommitToken | None]:
     """Returns the commit tokens among records."""
-    tokens = []
-    for record in records:
-        try:
-            if record.key == _TOKEN_KEY:
-                tokens.append(token_of(record.value))
-        except clients.UNREADABLE:
-            clients.skip(record)
-    return tokens
+    keyed = (record for record in records if record.key == _TOKEN_KEY)
+    return [token for _, token in clients.decoded(keyed, _token_of)]
 
 
 def shipped_metadata(state: State) -> dict[str, bytes]:
@@ -68,10 +66,10 @@ def encode(rows: Iterable[Row], metadata: Mapping[str, bytes]) -> list[Pair]:
 
 
 class Replay:
-    """Applies records to a state. `spoiled` has the keys whose latest record is a stray one."""
+    """Applies records to a state. `clobbered` has the keys whose last record is a stray."""
 
     def __init__(self, state: State) -> None:
-        self.spoiled: set[tuple[str, int] | str] = set()
+        self.clobbered: set[tuple[str, int] | str] = set()
         self._state = state
         self._metadata: dict[str, bytes | None] = {}
         self._token_offset: int | None = None
@@ -88,18 +86,18 @@ class Replay:
                     self._note_metadata(key, record)
                 else:
                     rows[key] = _row(key, record.value)
-                self.spoiled.discard(key)
+                self.clobbered.discard(key)
             except clients.UNREADABLE:
                 if record.value is not None:
                     clients.skip(record)
                 if key is not None:
-                    self.spoiled.add(key)
+                    self.clobbered.add(key)
         self._state.write(list(rows.values()))
         self._state.commit()
 
     def finish(self) -> None:
         """Commits the metadata, and drops any account of which a stray record replaced a row."""
-        for key in self.spoiled:
+        for key in self.clobbered:
             if not isinstance(key, str) and self._state.read(*key) is None:
                 self._state.write([Row(row.account, row.page) for row in self._state.rows(key[0])])
         for name, value in self._metadata.items():
@@ -110,7 +108,7 @@ class Replay:
 
     def _note_metadata(self, key: str, record: ConsumerRecord) -> None:
         if key == TOKEN:
-            token_of(record.value)
+            _token_of(record.value)
             self._token_offset = record.offset
         elif record.value is not None:
             msgspec.json.decode(record.value)

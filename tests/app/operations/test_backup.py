@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
+from samehand.models.errors import UserError
 from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.ledger import Epoch, Erasure, Exemption, WatchEntry, put, remove
-from samehand.operations import archive
+from samehand.operations import archive, restoring
 from samehand.settings import Settings, load
 from samehand.streams.state.store import State
 from tests import invented
@@ -93,7 +94,7 @@ def test_a_move_to_kafka_and_back_keeps_all_and_finds_the_aliases(samehand, stat
         assert back.ledger.is_erased("alias-2")
         actions = [event.action for event in back.audit()]
     assert actions.count("test") == 2
-    assert actions[-4:] == ["backup", "restore", "backup", "restore"]
+    assert actions[-3:] == ["restore", "backup", "restore"]
 
 
 def test_an_account_forgotten_after_the_backup_does_not_return(samehand, state, tmp_path):
@@ -147,6 +148,29 @@ def test_an_account_that_its_owner_has_deleted_since_does_not_return(samehand, s
     with serving(state) as service:
         assert not service.ledger.posts_of("watched-1")
         assert len(service.ledger.posts_of("watched-0")) == 60
+
+
+def test_a_sampled_account_that_its_owner_has_deleted_does_not_return(samehand, state, saved):
+    with serving(state) as service:
+        assert "background-7" in service.ledger.samples
+        service.submit([Erase("background-7")])
+        until(lambda: "background-7" not in service.ledger.samples)
+    assert "80 unwatched" in samehand("restore", saved, "--state", state).output
+    with closing(State(state)) as stored:
+        assert not stored.rows("background-7")
+        assert stored.rows("background-8")
+
+
+def test_a_restore_that_is_cut_short_can_be_run_again(samehand, saved, tmp_path, monkeypatch):
+    async def fail(backend, samples):
+        raise UserError("cut short")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring, "_replay", fail)
+        samehand("restore", saved, "--state", tmp_path / "new", status=1)
+    samehand("restore", saved, "--state", tmp_path / "new")
+    with closing(State(tmp_path / "new")) as new:
+        assert new.rows("background-7")
 
 
 def test_a_backup_past_retention_restores_only_the_watched(samehand, saved, tmp_path):

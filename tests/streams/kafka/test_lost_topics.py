@@ -5,8 +5,9 @@ import hashlib
 import json
 import shutil
 import time
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from datetime import UTC, datetime
+from itertools import count
 
 import msgspec
 import pytest
@@ -17,16 +18,18 @@ from samehand.connectors.kafka import clients, topics
 from samehand.connectors.kafka.clients import Producer, ProducerRecord
 from samehand.connectors.sources.base import Batch
 from samehand.models.errors import UserError
-from samehand.models.records import Delete
+from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Redaction
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
-from samehand.operations.archive import so_far
+from samehand.operations.archive import read_to_end
 from samehand.settings import load
-from samehand.streams.backends.kafka.backend import open_kafka
+from samehand.streams.backends.kafka import cluster_metadata
+from samehand.streams.backends.kafka.backend import KafkaBackend, open_kafka
 from samehand.streams.backends.kafka.changelog import republish_folders, take_over
+from samehand.streams.backends.kafka.rebalance import _RebalanceListener
 from samehand.streams.state.account import Account
-from samehand.streams.state.store import HEAD, Row
+from samehand.streams.state.store import HEAD, Row, State
 from tests.invented import Writer
 from tests.servers.service import client, entry, settings_file, until
 
@@ -91,13 +94,16 @@ class Deployment:
 
     def losses(self):
         async def job(backend):
-            return [e.detail async for e in so_far(backend.audit(0)) if e.action == "topic lost"]
+            return [
+                e.detail async for e in read_to_end(backend.audit(0)) if e.action == "topic lost"
+            ]
 
         return self.run(job)
 
 
 @pytest.fixture
-def site(kafka, tmp_path):
+def site(kafka, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_metadata, "_RECHECK_SECONDS", 0.01)
     return Deployment(kafka, tmp_path)
 
 
@@ -156,6 +162,45 @@ def test_the_newest_folder_wins_in_whatever_order_the_workers_return(broker, sit
     assert pack(("deleted", HEAD)) not in site.read(site.topics.state)
 
 
+def test_the_only_copy_is_kept_even_if_it_cannot_be_opened(broker, site):
+    site.commit("a", head("ann"))
+    broker.delete(site.topics.state)
+    with closing(State(site.disk("a"))), pytest.raises(UserError, match="only copy"):
+        site.rows("a")
+    assert site.rows("a") == [head("ann")]
+
+
+def test_stale_metadata_is_not_taken_for_a_loss(site, monkeypatch):
+    site.run(watch_and_forget)
+    measure, answers = topics._extents, count()
+
+    def mostly_stale(admin, names):
+        extents = measure(admin, names)
+        return extents if next(answers) % 3 == 2 else {}
+
+    async def measure_again(backend):
+        assert site.topics.ledger in await backend.measure()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(topics, "_extents", mostly_stale)
+        patch.setattr(KafkaBackend, "_keep_watching", wait_for_ever)  # it would take answers
+        site.run(measure_again)
+    assert site.losses() == []
+
+
+def test_a_rebalance_deletes_no_folder_of_a_lost_state_topic(broker, site, monkeypatch):
+    site.commit("a", head("ann"))
+    monkeypatch.setattr(KafkaBackend, "_keep_watching", wait_for_ever)  # it has yet to notice
+
+    async def release_all(backend):
+        await asyncio.to_thread(broker.delete, site.topics.state)
+        await _RebalanceListener(backend, None, site.disk("a").parent)._release_all_but(set())
+
+    with pytest.raises(UserError, match="was deleted"):
+        site.run(release_all)
+    assert site.rows("a") == [head("ann")]
+
+
 def test_a_lost_ledger_stops_the_start_until_it_is_restored(broker, site):
     site.run(lambda backend: backend.write([put(entry("gone")), put(entry("bob"))], []))
     site.command("backup", site.folder / "older.gz")
@@ -172,17 +217,18 @@ def test_a_lost_ledger_stops_the_start_until_it_is_restored(broker, site):
 
 
 def test_workers_give_a_lost_ledger_its_samples_back_without_posts_deleted_since(broker, site):
-    live = Writer(1).posts("live", 10)
+    live = Writer(1).posts("live", 12)
     with client(site.settings, workers=1) as service:
         service.watch("ann")
         service.submit([*Writer(0).posts("ann", 12), *Writer(2).posts("old", 20, history=True)])
-        service.submit(live)
-        until(lambda: len(service.ledger.samples) == 3, "the samples")
+        service.submit([*live, *Writer(4).posts("left", 10)])
+        until(lambda: len(service.ledger.samples) == 4, "the samples")
         site.command("backup", site.folder / "saved.gz")
-        service.submit([Delete(live[0].id, "live"), *Writer(3).posts("later", 10)])
+        service.submit([Delete(live[0].id, "live"), Erase("left"), *Writer(3).posts("later", 10)])
         until(lambda: "later" in service.ledger.samples, "a later sample")
         before = {name: one.posts for name, one in service.ledger.samples.items()}
     assert live[0] not in before["live"]
+    assert "left" not in before
     broker.delete(site.topics.ledger)
     site.command("restore", site.folder / "saved.gz")
     site.rows("empty")
@@ -281,8 +327,8 @@ def test_stray_records_change_nothing_in_any_topic_even_once_it_is_compacted(sit
         assert backend.ledger.is_erased("gone")
         assert await backend.position_of("feed") == 7
         assert not backend.status().workers
-        assert [event.action async for event in so_far(backend.audit(0))] == ["forget"]
-        assert [notice async for notice in so_far(backend.notices(0))] == []
+        assert [event.action async for event in read_to_end(backend.audit(0))] == ["forget"]
+        assert [notice async for notice in read_to_end(backend.notices(0))] == []
 
     site.run(check)
     assert site.rows("empty") == before[1]
