@@ -4,6 +4,7 @@ import click
 
 from benchmarks.quality import cases, decay, lifetime, rates, sequential, traps
 
-commands = [cases.recall, cases.history, cases.flattened, rates.rates, traps.traps]
+commands = [cases.recall, cases.history, cases.background, cases.flattened]
+commands += [rates.rates, traps.traps]
 commands += [decay.decay, decay.drift, lifetime.lifetime, sequential.sequential]
 click.Group(commands=commands, help="Measures the detector through the pipeline of `scan`.")()

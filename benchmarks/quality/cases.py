@@ -19,7 +19,12 @@ from benchmarks.quality.running import (
     row_with_mean,
     with_interval,
 )
-from benchmarks.quality.trials import in_time_order, read_case, with_aliases_reworded
+from benchmarks.quality.trials import (
+    in_time_order,
+    read_case,
+    with_aliases_reworded,
+    without_background,
+)
 from samehand.models.detection.alpha_spending import DEFAULT_RATE, WINDOW
 from samehand.models.evaluation.scoring import recall_at
 from samehand.models.evaluation.trial import Trial, by_account
@@ -64,6 +69,19 @@ def history(cases: tuple[Path, ...]) -> None:
     header("Posts of history", *(case.name for case in cases), "Mean", "Strangers that alerted")
     for size in (20, 50):
         _compare(str(size), [_with_history(trial, size) for trial in trials])
+
+
+@click.command()
+@cases
+def background(cases: tuple[Path, ...]) -> None:
+    """Catches at the default rate when the history has only the watched authors."""
+    trials = [*map(read_case, cases)]
+    header("History", *(case.name for case in cases), "Mean", "Strangers that alerted")
+    for title, some in (("All", trials), ("Authors only", [*map(without_background, trials)])):
+        runs = [Run.of(trial, DEFAULT_RATE) for trial in some]
+        caught = [hits(run.caught) / len(run.caught) for run in runs]
+        false = with_interval(pooled(run.false_alerts for run in runs))
+        row(title, *caught, sum(caught) / len(caught), false)
 
 
 @click.command()

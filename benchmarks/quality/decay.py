@@ -6,7 +6,16 @@ from pathlib import Path
 
 import click
 
-from benchmarks.quality.running import PATH, Marks, Run, counted, header, pooled, row, with_interval
+from benchmarks.quality.running import (
+    PATH,
+    Outcomes,
+    Run,
+    counted,
+    header,
+    pooled,
+    row,
+    with_interval,
+)
 from benchmarks.quality.trials import assemble, read_case, read_corpus, stretches
 from samehand.models.corpus import Accounts
 from samehand.models.detection.alpha_spending import WINDOW
@@ -60,11 +69,11 @@ def drift(cases: tuple[Path, ...]) -> None:
     """How often authors are said to have drifted, with and without a change of hands."""
     steady, changed = zip(*(_drifted(read_case(case)) for case in cases), strict=True)
     header("An author's history", *(case.name for case in cases), "Said to have drifted")
-    for title, marks in (("As it is", steady), ("With another's last 60 posts", changed)):
-        row(title, *map(counted, marks), with_interval(pooled(marks)))
+    for title, outcomes in (("As it is", steady), ("With another's last 60 posts", changed)):
+        row(title, *map(counted, outcomes), with_interval(pooled(outcomes)))
 
 
-def _drifted(trial: Trial) -> list[Marks]:
+def _drifted(trial: Trial) -> list[Outcomes]:
     posts, detector = by_account(trial.history), Run.of(replace(trial, feed=[])).detector
     names = [name for name in trial.watchlist if len(posts[name]) >= 120]
     return [

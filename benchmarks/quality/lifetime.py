@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from benchmarks.quality.running import PATH, Marks, header, hits, row, with_interval
+from benchmarks.quality.running import PATH, Outcomes, header, hits, row, with_interval
 from benchmarks.quality.trials import Stretch, in_time_order, read_corpus, stretches
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Accounts
 from samehand.models.detection.alpha_spending import DEFAULT_RATE, WINDOW
@@ -150,7 +150,7 @@ def lifetime(corpus: Path, rate: float, flood: int, seed: int) -> None:
             service.take(tried, _START + day * DAY)
 
 
-def _outcome(world: _World, pairs: set[tuple[str, str]], day: int) -> tuple[Marks, Marks]:
+def _outcome(world: _World, pairs: set[tuple[str, str]], day: int) -> tuple[Outcomes, Outcomes]:
     alerted = {account for account, _ in pairs}
     aliases, strangers = (
         [*enumerate(own[0].account for own in some)] for some in (world.aliases, world.strangers)

@@ -1,12 +1,20 @@
 """The share of strangers that alert, over random splits of corpora."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from benchmarks.quality.running import PATH, Marks, Run, counted, header, pooled, row, with_interval
-from benchmarks.quality.trials import name_of, read_corpus, split
+from benchmarks.quality.running import (
+    PATH,
+    Outcomes,
+    Run,
+    counted,
+    header,
+    pooled,
+    row,
+    with_interval,
+)
+from benchmarks.quality.trials import name_of, read_corpus, split, without_background
 from samehand.models.corpus import Accounts
 from samehand.models.detection.alpha_spending import WINDOW
 
@@ -36,7 +44,7 @@ def rates(corpora: tuple[Path, ...], only: tuple[str, ...], rate: float) -> None
             row(SETTINGS[setting][0], *each, with_interval(false), counted(caught))
 
 
-def _measure(accounts: Accounts, setting: str, rate: float) -> tuple[Marks, Marks] | None:
+def _measure(accounts: Accounts, setting: str, rate: float) -> tuple[Outcomes, Outcomes] | None:
     _, authors, posts, splits = SETTINGS[setting]
     if posts > WINDOW:  # as many as most of the corpus's accounts can give
         posts = min(posts, sorted(map(len, accounts.values()))[len(accounts) // 2])
@@ -48,9 +56,7 @@ def _measure(accounts: Accounts, setting: str, rate: float) -> tuple[Marks, Mark
         if trial is None:
             return None
         if setting == "cold":
-            trial = replace(
-                trial, history=[p for p in trial.history if p.account in trial.watchlist]
-            )
+            trial = without_background(trial)
         run = Run.of(trial, rate)
         counts.append((run.false_alerts, run.caught))
     false, caught = map(pooled, zip(*counts, strict=True))

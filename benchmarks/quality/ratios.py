@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 import numpy as np
+from benchoutcomes.quality.running import header, row
 from numpy.typing import NDArray
 from sklearn.isotonic import IsotonicRegression
 
-from benchmarks.quality.running import header, row
 from samehand.models.detection.matches import Match
 from samehand.models.evaluation.trial import Trial
 from samehand.models.schema.alerts import Strength
@@ -17,6 +17,7 @@ Judged = tuple[Trial, Mapping[str, Match]]
 
 
 def report(names: Sequence[str], by_posts: Mapping[int, Sequence[Judged]]) -> None:
+    """Prints Cllr by number of posts, and what each word for strength covers."""
     header("Cllr (and its floor), by posts", *names, "Mean")
     for posts, cases in by_posts.items():
         costs = [_costs(*case) for case in cases]

@@ -15,11 +15,13 @@ from samehand.models.schema.alerts import Alert
 from samehand.scanning import Scan
 
 PATH = click.Path(exists=True, path_type=Path)
-Marks = list[tuple[str, bool]]  # for each account: its real writer, and whether it was a hit
+Outcomes = list[tuple[str, bool]]  # for each account: its real writer, and whether it was a hit
 
 
 @dataclass(frozen=True)
 class Run:
+    """A trial's alerts, ranking and last model."""
+
     trial: Trial
     alerts: list[Alert]
     ranking: Ranking
@@ -27,6 +29,7 @@ class Run:
 
     @staticmethod
     def of(trial: Trial, rate: float = 0.01, half_life: float = DEFAULT_HALF_LIFE) -> "Run":
+        """Scans a trial."""
         alerts: list[Alert] = []
         with Scan(alerts.append, rate=rate, half_life=half_life) as scan:
             scan.teach(trial.history)
@@ -38,26 +41,31 @@ class Run:
             return Run(trial, alerts, ranking, scan.detector)
 
     def recall(self, false_share: float = 0.01) -> float:
+        """The share of aliases ranked above all but this share of strangers."""
         return recall_at(self.trial, self.ranking, false_share)
 
     def pairs(self, kind: str = "style") -> set[tuple[str, str]]:
+        """The accounts that alerted, each with its watched author."""
         return {(alert.account, alert.watched) for alert in self.alerts if alert.kind == kind}
 
-    def alerting(self, accounts: Iterable[str], kind: str = "style") -> Marks:
+    def alerting(self, accounts: Iterable[str], kind: str = "style") -> Outcomes:
+        """Whether each of these accounts alerted."""
         alerted = {account for account, _ in self.pairs(kind)}
         return [(self.trial.strangers.get(name, name), name in alerted) for name in accounts]
 
     @property
-    def false_alerts(self) -> Marks:
+    def false_alerts(self) -> Outcomes:
+        """Whether each stranger alerted."""
         return self.alerting(self.trial.strangers)
 
     @property
-    def caught(self) -> Marks:
+    def caught(self) -> Outcomes:
+        """Whether each alias alerted for its own author."""
         pairs = self.pairs()
         return [(author, (name, author) in pairs) for name, author in self.trial.aliases.items()]
 
-    def late(self, accounts: Sequence[tuple[str, Sequence[Post]]], rate: float = 0.01) -> Marks:
-        """Writers and their posts, judged once by thresholds in which they had no part."""
+    def late(self, accounts: Sequence[tuple[str, Sequence[Post]]], rate: float = 0.01) -> Outcomes:
+        """Writers and their posts, tested once by thresholds in which they had no part."""
         judged = self.detector.verify([Evidence(posts, len(posts)) for _, posts in accounts])
         return [
             (writer, bool(found) and found[0].false_alert_rate <= rate)
@@ -65,40 +73,47 @@ class Run:
         ]
 
     def matches_after(self, posts: int) -> dict[str, Match]:
-        """Every account's best match on its first posts, by the last model and with no screen."""
+        """Every account's best match on its first posts, by the last model, unfiltered."""
         accounts = by_account(self.trial.feed)
         judged = self.detector.verify([Evidence(own[:posts], posts) for own in accounts.values()])
         return {name: found[0] for name, found in zip(accounts, judged, strict=True) if found}
 
 
-def pooled(marks: Iterable[Marks]) -> Marks:
-    return [mark for some in marks for mark in some]
+def pooled(outcomes: Iterable[Outcomes]) -> Outcomes:
+    """Joins several trials' outcomes."""
+    return [outcome for some in outcomes for outcome in some]
 
 
-def hits(marks: Marks) -> int:
-    return sum(hit for _, hit in marks)
+def hits(outcomes: Outcomes) -> int:
+    """Counts the hits."""
+    return sum(hit for _, hit in outcomes)
 
 
-def counted(marks: Marks) -> str:
-    return f"{hits(marks):,} of {len(marks):,}"
+def counted(outcomes: Outcomes) -> str:
+    """Words the hits as "3 of 20"."""
+    return f"{hits(outcomes):,} of {len(outcomes):,}"
 
 
-def with_interval(marks: Marks) -> str:
-    writers = {str(at): writer for at, (writer, _) in enumerate(marks)}
-    found = share({str(at) for at, (_, hit) in enumerate(marks) if hit}, writers)
-    return f"{counted(marks)}: {found.value:.2%} ({found.low:.2%}–{found.high:.2%})"
+def with_interval(outcomes: Outcomes) -> str:
+    """Words the hits with their share and its 95% interval."""
+    writers = {str(at): writer for at, (writer, _) in enumerate(outcomes)}
+    found = share({str(at) for at, (_, hit) in enumerate(outcomes) if hit}, writers)
+    return f"{counted(outcomes)}: {found.value:.2%} ({found.low:.2%}–{found.high:.2%})"
 
 
 def header(*titles: str) -> None:
+    """Starts a Markdown table."""
     print()
     row(*titles)
     print("|---" * len(titles) + "|")
 
 
 def row(*cells: object) -> None:
+    """Prints a row of the table."""
     texts = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
 def row_with_mean(title: str, values: list[float]) -> None:
+    """Prints a row of figures, and their mean."""
     row(title, *values, sum(values) / len(values))

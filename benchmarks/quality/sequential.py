@@ -19,7 +19,7 @@ _LONG, _LONG_ACCOUNTS, _AUTHORS = 5 * WINDOW, 400, 50
 @click.argument("sources", nargs=-1, required=True, type=PATH)
 def sequential(sources: tuple[Path, ...]) -> None:
     """Alpha spending, on cases (folders) and on long accounts cut from corpora (files)."""
-    found = {name_of(path) + "/" * path.is_dir(): p_values(_trial(path)) for path in sources}
+    found = {name_of(path) + "/" * path.is_dir(): _p_values(_trial(path)) for path in sources}
     header("Strangers alerted", "Asked for", *found, "Most that they can spend")
     for rate in (0.01, 0.001):
         for title, last, tested in (
@@ -32,7 +32,7 @@ def sequential(sources: tuple[Path, ...]) -> None:
             row(title, f"{rate:.1%}", *cells, f"{rate * share_spent(last):.3%}")
 
 
-def p_values(trial: Trial) -> NDArray[np.float64]:
+def _p_values(trial: Trial) -> NDArray[np.float64]:
     """Strangers by counts of posts, under the scan's last model and with no prefilter."""
     detector, accounts = Run.of(trial).detector, by_account(trial.feed)
     strangers = [accounts[name] for name in trial.strangers]

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from benchmarks.quality.running import PATH, Marks, Run, header, pooled, row, with_interval
+from benchmarks.quality.running import PATH, Outcomes, Run, header, pooled, row, with_interval
 from benchmarks.quality.trials import (
     Stretch,
     in_time_order,
@@ -82,7 +82,7 @@ SHARED: dict[str, Change] = {
 @click.option("--topic", multiple=True, help="Patterns for subjects in the first corpus.")
 def traps(corpora: tuple[Path, ...], foreign: tuple[Path, ...], topic: tuple[str, ...]) -> None:
     """Each trap, at a false-alert rate of 1%. Foreign authors join the first corpus."""
-    counts: dict[str, list[Marks]] = defaultdict(list)
+    counts: dict[str, list[Outcomes]] = defaultdict(list)
     abroad = {name_of(path): read_corpus(path) for path in foreign}
     for at, accounts in enumerate(map(read_corpus, corpora)):
         for seed in range(_SPLITS):
@@ -99,7 +99,7 @@ def traps(corpora: tuple[Path, ...], foreign: tuple[Path, ...], topic: tuple[str
         row(title, with_interval(pooled(some)))
 
 
-def _sharing(trial: Trial) -> Iterator[tuple[str, Marks]]:
+def _sharing(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
     history, feed = by_account(trial.history), by_account(trial.feed)
     strangers, sharers = sorted(trial.strangers), {}
     for at, (title, change) in enumerate(SHARED.items()):
@@ -112,7 +112,7 @@ def _sharing(trial: Trial) -> Iterator[tuple[str, Marks]]:
         yield f"Strangers who share with an author: {title.lower()}", run.alerting(names)
 
 
-def _few_uses(trial: Trial) -> Iterator[tuple[str, Marks]]:
+def _few_uses(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
     """The author has used each template only a few times."""
     history, feed, change = by_account(trial.history), by_account(trial.feed), _filled(_APP)
     history[trial.watchlist[0]] = change(history[trial.watchlist[0]][-WINDOW:])
@@ -121,7 +121,7 @@ def _few_uses(trial: Trial) -> Iterator[tuple[str, Marks]]:
     yield "Late strangers who share templates with an author of 20 posts", run.late(late[:_LATE])
 
 
-def _copying(trial: Trial) -> Iterator[tuple[str, Marks]]:
+def _copying(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
     history, feed = by_account(trial.history), by_account(trial.feed)
     end = trial.feed[-1].time
     copiers = {
@@ -133,7 +133,7 @@ def _copying(trial: Trial) -> Iterator[tuple[str, Marks]]:
     yield "Copiers of 20 posts, as style", run.alerting(copiers)
 
 
-def _hiding(trial: Trial) -> Iterator[tuple[str, Marks]]:
+def _hiding(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
     yield "Aliases as they are", Run.of(trial).caught
     disguised = with_aliases_reworded(trial, lambda t: "\u200b".join(t.translate(_LOOK_ALIKES)))
     yield "Aliases in look-alike letters and zero-width spaces", Run.of(disguised).caught
@@ -145,7 +145,9 @@ def _hiding(trial: Trial) -> Iterator[tuple[str, Marks]]:
     yield "Strangers, after the same flood", run.false_alerts
 
 
-def _languages(trial: Trial, abroad: dict[str, Accounts], seed: int) -> Iterator[tuple[str, Marks]]:
+def _languages(
+    trial: Trial, abroad: dict[str, Accounts], seed: int
+) -> Iterator[tuple[str, Outcomes]]:
     """A few speakers, and then enough of them to set thresholds by."""
     for speakers in (15, 300) if abroad else ():
         history, feed, groups = by_account(trial.history), by_account(trial.feed), {}
@@ -171,7 +173,9 @@ def _moved(posts: Stretch, trial: Trial, seed: int) -> list[Post]:
     return [msgspec.structs.replace(post, time=post.time + shift) for post in posts]
 
 
-def _topics(trial: Trial, accounts: Accounts, topics: Sequence[str]) -> Iterator[tuple[str, Marks]]:
+def _topics(
+    trial: Trial, accounts: Accounts, topics: Sequence[str]
+) -> Iterator[tuple[str, Outcomes]]:
     """An author is known only by posts on one topic, and some strangers write of nothing else."""
     if not topics:
         return

@@ -38,10 +38,12 @@ def _posts(path: Path) -> list[Post]:
 
 
 def read_corpus(path: Path) -> Accounts:
+    """Reads a file's posts by account."""
     return read_accounts([str(path)], ReadOptions())
 
 
 def name_of(path: Path) -> str:
+    """A file's name without its suffixes."""
     return path.name.partition(".")[0]
 
 
@@ -105,9 +107,16 @@ def in_time_order(accounts: Mapping[str, Stretch]) -> list[Post]:
 
 
 def reworded(posts: Iterable[Post], change: Callable[[str], str]) -> list[Post]:
+    """The posts with their text changed."""
     return [msgspec.structs.replace(post, text=change(post.text)) for post in posts]
 
 
 def with_aliases_reworded(trial: Trial, change: Callable[[str], str]) -> Trial:
+    """The trial with only the aliases' text changed."""
     feed = [reworded([p], change)[0] if p.account in trial.aliases else p for p in trial.feed]
     return replace(trial, feed=feed)
+
+
+def without_background(trial: Trial) -> Trial:
+    """The trial with no history but the watched authors'."""
+    return replace(trial, history=[p for p in trial.history if p.account in trial.watchlist])

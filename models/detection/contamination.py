@@ -17,7 +17,7 @@ _UNLEARNED_FDR = 0.05
 _CERTAIN_FDR = 0.003  # to leave an account of the history out of the thresholds
 _FITTED_QUANTILES = np.array([0.5, 0.9])  # (0.3, 0.7) caught 0.04 fewer at the default rate
 _BANDWIDTH = 0.4  # 0.7 caught 0.02 fewer
-_LEAST_DENSITY = 1e-3  # an alias may score higher than any known one
+_LEAST_DENSITY = 1e-3  # of aliases above the median, so that no lone outlier sets the tail
 _VAGUE_ALIASES = np.linspace(0.5, 4, 20)  # above the median stranger: the cases' aliases' range
 _EM_STEPS = 20
 
@@ -48,7 +48,7 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     kernel density over those of known `aliases`, if there are any.
     """
     everyone, weights = np.append(known, live), np.full(len(known), weight)
-    middle = np.median(everyone)
+    middle, order = np.median(everyone), live.argsort()
     aliases = aliases if len(aliases) else middle + _VAGUE_ALIASES
     gaps = (live[:, None] - aliases) / _BANDWIDTH
     kernels = np.exp(-gaps * gaps / 2) / (_BANDWIDTH * np.sqrt(2 * np.pi))
@@ -62,6 +62,8 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
         z = ((live - low) / scale + standard[0]).clip(0)
         density = share * np.exp(-z - np.exp(-z)) / scale
         probabilities = density / (density + (1 - share) * alias_density + 1e-30)
+        # Known aliases are scored on less history, so a true one may score above them all.
+        probabilities[order] = np.minimum.accumulate(probabilities[order])
     return np.asarray(probabilities, np.float32)
 
 

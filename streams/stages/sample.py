@@ -69,7 +69,7 @@ class Sampler:
     def note_milestone(self, name: str, count: int, time: float = 0, now: float = math.inf) -> None:
         """Notes that an account wrote its post number `count` at `time`, which arrived `now`."""
         self._offers.append((name, time, now if self._live else math.inf))
-        if count <= WINDOW or count >= MAX_EVIDENCE or _is_followed(name):
+        if count != 2 * WINDOW or _is_followed(name) or name in self._ledger.negatives:
             self.note_change(name)
 
     def note_change(self, name: str) -> None:
@@ -190,7 +190,8 @@ class Sampler:
             last = count if count >= MAX_EVIDENCE else min(count, most)
             return self._accounts.evidence(account, last, most)
         posts = self._accounts.kept_posts(account)
-        if role == "background" and (recent := account.count % MAX_EVIDENCE):
+        recent = account.count % MAX_EVIDENCE if role == "background" else account.count - count
+        if recent and role != "watched":
             left_out = {post.id for post in [post for post in posts if not post.history][-recent:]}
             return [post for post in posts if post.id not in left_out]
         return posts

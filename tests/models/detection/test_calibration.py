@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from samehand.models.corpus import Corpus
-from samehand.models.detection.alpha_spending import WINDOW, is_test, share_of_rate
+from samehand.models.detection.alpha_spending import WINDOW, is_test, share_of_rate, share_spent
+from samehand.models.detection.contamination import stranger_probabilities
 from samehand.models.detection.detector import Evidence
 from samehand.models.training.trainer import Trainer
-from tests.models.fitted import AUTHORS, BACKGROUND, alias, matches, strangers, usual
+from tests.invented import Writer
+from tests.models.fitted import AUTHORS, BACKGROUND, LATER, alias, fit, matches, strangers, usual
 
 
 def best(detector, accounts):
@@ -23,6 +25,44 @@ def test_evidence_longer_than_the_samples_is_not_overrated():
     short = {name: posts[:10] for name, posts in BACKGROUND.items()}
     detector = Trainer().fit(Corpus(AUTHORS, short))
     assert np.mean([match.score > 1 for match in best(detector, strangers(300, 40))]) < 0.2
+
+
+@pytest.mark.parametrize("live", [10, 300])
+def test_aliases_in_the_cohort_hardly_raise_thresholds(live):
+    clean = {posts[0].account: posts for posts in strangers(live)}
+    aliases = {f"a{n}": Writer(n % 5).posts(f"a{n}", 20, LATER) for n in range(3 + live // 20)}
+    fresh = [alias(n) for n in range(5)]
+    before, after = (best(fit(cohort=one), fresh) for one in (clean, clean | aliases))
+    assert np.mean([one.score for one in after]) > 0.8 * np.mean([one.score for one in before])
+
+
+def test_the_mixture_finds_the_share_of_aliases_and_spares_strangers():
+    rng = np.random.default_rng(0)
+    null, known, aliases = (
+        rng.gumbel(2, 0.35, 2000),
+        rng.gumbel(2, 0.35, 200),
+        rng.normal(5, 1, 250),
+    )
+    assert stranger_probabilities(null, known, 1, aliases[:50]).mean() > 0.99
+    mixed = stranger_probabilities(np.append(null, aliases[50:]), known, 1, aliases[:50])
+    assert (1 - mixed).sum() == pytest.approx(200, rel=0.2)
+
+
+def test_with_no_history_aliases_score_nearly_as_high_as_with_it():
+    cohort = {posts[0].account: posts for posts in strangers(300)}
+    fresh = [alias(n) for n in range(5)]
+    detectors = fit(cohort=cohort), Trainer().fit(Corpus(AUTHORS, {}, cohort))
+    warm, cold = (np.mean([match.score for match in best(one, fresh)]) for one in detectors)
+    assert cold > 0.85 * warm
+
+
+def test_an_account_tested_at_every_count_alerts_at_about_the_rate():
+    accounts, rate = strangers(300), 0.1
+    alerted = np.zeros(len(accounts), bool)
+    for count in range(1, WINDOW + 1):
+        found = best(usual(), [posts[:count] for posts in accounts])
+        alerted |= [match.false_alert_rate <= rate for match in found]
+        assert alerted.mean() <= rate * share_spent(count) + 0.02
 
 
 def test_the_likelihood_ratio_rises_with_the_score():
