@@ -3,16 +3,16 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kafka.admin import ConfigResource, KafkaAdminClient
-from kafka.errors import KafkaError
+from kafka.admin import ConfigResource
 
 from samehand.connectors.kafka import clients
 from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.kafka.settings import TopicSettings
+from samehand.connectors.kafka.topics import admin_client
 from samehand.connectors.sinks.posting import cause_of
 from samehand.connectors.sinks.settings import FileSinkSettings, SinkSettings
 from samehand.connectors.sources.base import Batch, Source, SourceSettings
@@ -46,7 +46,7 @@ def can_write(path: Path) -> bool:
 
 def probe_replication(cluster: Cluster) -> list[Finding]:
     """Checks the number of brokers, if this user may read their settings. It blocks."""
-    with suppress(KafkaError), closing(KafkaAdminClient(**cluster.client_options())) as admin:
+    with suppress(UserError), admin_client(cluster) as admin:
         brokers = admin.describe_cluster()["brokers"]
         first = ConfigResource("broker", str(brokers[0]["broker_id"]))
         (configs,) = admin.describe_configs([first], config_filter="all")["broker"].values()
@@ -109,12 +109,9 @@ def _is_pipe(settings: StdinSettings | FileSettings) -> bool:
 
 def _find_topic(part: str, cluster: Cluster, topic: str) -> Finding:
     """Looks for a topic. Joining its group would take partitions from a running connector."""
-    try:
-        with closing(KafkaAdminClient(**cluster.client_options())) as admin:
-            if topic in admin.list_topics():
-                return Finding("ok", part, "its topic is there")
-    except KafkaError as error:
-        raise UserError(f"cannot list the topics: {error}; check this user's rights") from None
+    with admin_client(cluster) as admin:
+        if topic in admin.list_topics():
+            return Finding("ok", part, "its topic is there")
     return Finding("fail", part, f"there is no topic {topic}: check `topic`, and the right to it")
 
 

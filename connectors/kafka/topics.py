@@ -17,6 +17,7 @@ from kafka.errors import (
 )
 
 from samehand.connectors.kafka.clients import MAX_RECORD_BYTES, Retry
+from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.kafka.settings import KafkaSettings
 from samehand.models.errors import UserError
 
@@ -110,7 +111,7 @@ class _AdminClient(KafkaAdminClient):  # type: ignore[misc]
 
 def examine(settings: KafkaSettings, retention_days: float) -> Examined:
     """Checks the topics, and changes nothing. It blocks."""
-    with _administering(settings) as admin:
+    with admin_client(settings) as admin:
         topics = _topics(admin, settings)
         specs = _specs(topics, retention_days)
         missing = topics.required - _describe(admin, specs).keys()
@@ -119,14 +120,14 @@ def examine(settings: KafkaSettings, retention_days: float) -> Examined:
 
 def prepare(settings: KafkaSettings, retention_days: float, scores: bool = False) -> TopicNames:
     """Creates the missing topics, and refuses any that does not fit. It blocks."""
-    with _administering(settings) as admin:
+    with admin_client(settings) as admin:
         topics = _topics(admin, settings)
         specs = _specs(topics, retention_days)
         needed = {name: one for name, one in specs.items() if scores or name != topics.scores}
         _create_missing(admin, needed, settings.replicas)
         if faults := list(_config_faults(admin, specs)):
             raise UserError(
-                f"{'; '.join(faults)}. Mend that, or choose another `kafka.prefix`. If the broker"
+                f"{'; '.join(faults)}. Fix that, or choose another `kafka.prefix`. If the broker"
                 " made the topic by itself after it was deleted, stop every samehand process,"
                 " delete it, and start again."
             )
@@ -157,7 +158,8 @@ async def watch(
 
 
 @contextmanager
-def _administering(settings: KafkaSettings) -> Iterator[KafkaAdminClient]:
+def admin_client(settings: Cluster) -> Iterator[KafkaAdminClient]:
+    """Opens a blocking admin client, and turns its errors into `UserError`."""
     try:
         with closing(_AdminClient(**settings.client_options())) as admin:
             yield admin
@@ -277,7 +279,7 @@ def _config_faults(admin: KafkaAdminClient, specs: dict[str, _TopicSpec]) -> Ite
 
 
 def _exact_keys(spec: _TopicSpec) -> list[str]:
-    """The settings under which records would be lost, or never compacted."""
+    """Returns the settings that must match, or records would be lost or never compacted."""
     kept = spec.configs.get("retention.ms") == _FOR_EVER
     return ["cleanup.policy", *(("retention.ms", "retention.bytes") if kept else ())]
 

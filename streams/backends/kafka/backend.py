@@ -80,7 +80,7 @@ class KafkaBackend(Backend):
 
     @asynccontextmanager
     async def running(self, *, replica: bool, read_only: bool) -> AsyncIterator[None]:
-        """Runs its tasks. With `replica`, the ledger view and the status are kept up to date."""
+        """Runs its background tasks. With `replica`, it also follows the ledger and the status."""
         self._read_only, has_status = read_only, asyncio.Event()
         followers = [self._follow_ledger(), self._follow_status(has_status)] if replica else []
         async with background(self._keep_reporting(), self._keep_watching(), *followers):

@@ -24,6 +24,7 @@ from samehand.streams.settings import StreamSettings
 
 FORMAT = 2
 TOPIC_LOST = "topic lost"  # the audit action
+_DELETED = "was deleted"
 _RECHECKS, _RECHECK_SECONDS = 5, 1.0
 
 _log = structlog.get_logger()
@@ -72,7 +73,7 @@ def losses(
     found = {}
     for name, old in before.items():
         if (new := now.get(name)) is None or new.id != old.id:
-            found[name] = "was deleted"
+            found[name] = _DELETED
         elif any(map(int.__lt__, new.ends, old.ends)):
             found[name] = "lost its newest records"
         elif name not in expiring and any(map(int.__gt__, new.starts, old.starts)):
@@ -83,13 +84,14 @@ def losses(
 async def measure_confirmed(
     settings: StreamSettings, topics: TopicNames, before: Mapping[str, Extent]
 ) -> dict[str, Extent]:
-    """Measures the topics, and again for some seconds if they show a loss since `before`.
+    """Measures the topics, and again for some seconds if one seems to have been deleted.
 
-    A broker that has just started, or lost a leadership, may answer from stale metadata.
+    A broker that has just started may answer from stale metadata. A topic that was cut short is
+    not measured again, since new records would soon hide that.
     """
     for _ in range(_RECHECKS):
         now = await measure(settings.kafka, topics.names)
-        if topics.required <= now.keys() and not losses(topics, before, now):
+        if topics.required <= now.keys() and _DELETED not in losses(topics, before, now).values():
             break
         await asyncio.sleep(_RECHECK_SECONDS)
     return now
@@ -127,7 +129,7 @@ class MetadataTopic:
             for name, cause in lost.items()
             if known.bases.get(name) == own.bases.get(name)
         }:
-            known = await self._revise(known, await self._measure(known), new)
+            known = await self._revise(known, await self._measure(), new)
         return known
 
     async def accept_ledger(self) -> None:
@@ -135,7 +137,7 @@ class MetadataTopic:
         while (known := await self._read()) and known.awaits_restore:
             await self._revise(replace(known, awaits_restore=False), await self._measure(known), {})
 
-    async def _measure(self, known: ClusterMetadata | None) -> dict[str, Extent]:
+    async def _measure(self, known: ClusterMetadata | None = None) -> dict[str, Extent]:
         return await measure_confirmed(self._settings, self._topics, known.extents if known else {})
 
     async def _read(self) -> ClusterMetadata | None:

@@ -1,4 +1,4 @@
-"""One worker's ownership of one partition: from restoring its state to handing it on."""
+"""One worker's ownership of one partition: from restoring its state to giving it up."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -35,7 +35,7 @@ class PartitionOwnership:
         self._restored = asyncio.Event()
 
     async def restored(self) -> Sequencer | None:
-        """Waits for the state, unless its restore has already held up other partitions too long."""
+        """Waits for the sequencer. Returns None after a long restore, so that others go on."""
         await self._restored.wait()
         return self.sequencer
 

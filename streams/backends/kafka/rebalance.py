@@ -56,7 +56,7 @@ class _RebalanceListener:
                 ownership.sequencer.note_end(ends[number])
 
     async def on_revoked(self, app: faust.App, revoked: set[TP], **_: Any) -> None:
-        """Commits all. A rebalance revokes every partition, but most come back and stay open."""
+        """Commits every partition but closes none, since most are assigned here again."""
         self._worker.assigned = None
         for ownership in self._ownerships.values():
             ownership.confirmed.clear()
@@ -69,7 +69,7 @@ class _RebalanceListener:
         self._reassigned.set()
 
     async def commit(self) -> None:
-        """Tries to commit every partition, which only saves the next owner work."""
+        """Tries to commit every partition, so that its next owner reads fewer posts again."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_HANDOVER_SECONDS):
                 await asyncio.gather(*(one.commit() for one in self._worker.partitions.values()))
@@ -113,7 +113,7 @@ class _RebalanceListener:
 
 @asynccontextmanager
 async def working(backend: KafkaBackend) -> AsyncIterator[Worker]:
-    """Runs a worker beside the block."""
+    """Runs a worker in the background until the block ends."""
     with own_folder(backend.settings.folder) as folder:
         await republish_folders(backend, folder)
         worker = Worker(f"{backend.host}-{zlib.crc32(bytes(folder)):08x}", backend, folder)

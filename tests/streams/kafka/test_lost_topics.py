@@ -188,6 +188,25 @@ def test_stale_metadata_is_not_taken_for_a_loss(site, monkeypatch):
     assert site.losses() == []
 
 
+def test_a_topic_that_was_cut_short_is_lost_even_if_it_soon_grows_again(site, monkeypatch):
+    site.run(lambda backend: backend.submit(Writer(0).posts("ann", 1)))
+    measure, answers, posts = topics._extents, count(), site.topics.posts
+
+    def shorter_twice(admin, names):
+        extents = measure(admin, names)
+        if next(answers) < 2:
+            extents[posts] = extents[posts]._replace(ends=(0,))
+        return extents
+
+    async def cut_short(backend):
+        await asyncio.to_thread(until, lambda: backend._extents[posts].ends == (1,))
+        monkeypatch.setattr(topics, "_extents", shorter_twice)
+        await wait_for_ever(backend)
+
+    with pytest.raises(UserError, match="posts lost its newest records"):
+        site.run(cut_short)
+
+
 def test_a_rebalance_deletes_no_folder_of_a_lost_state_topic(broker, site, monkeypatch):
     site.commit("a", head("ann"))
     monkeypatch.setattr(KafkaBackend, "_keep_watching", wait_for_ever)  # it has yet to notice
