@@ -109,7 +109,7 @@ class Examiner:
             stranger_share=share,
             likelihood_ratio=match.likelihood_ratio,
             strength=match.strength,
-            opinions=dict(match.opinions),
+            **{n: one for n, one in match.opinions.items() if n in StyleFinding.__struct_fields__},
         )
         return finding, self._detector.explain(evidence, match, _posts(self._author))
 

@@ -17,7 +17,8 @@ class StyleFinding(Struct, frozen=True, kw_only=True):
     stranger_share: float  # who would match this well; at least one of the background
     likelihood_ratio: float  # of one author against two
     strength: Strength
-    opinions: dict[str, float]  # by scorer, in standard deviations
+    naive_bayes: float  # each model's opinion, in standard deviations, as in an alert
+    linear: float
 
 
 class Opinion(Struct, frozen=True, kw_only=True):
