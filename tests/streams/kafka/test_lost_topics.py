@@ -28,6 +28,7 @@ from samehand.streams.backends.kafka import cluster_metadata
 from samehand.streams.backends.kafka.backend import KafkaBackend, open_kafka
 from samehand.streams.backends.kafka.changelog import republish_folders, take_over
 from samehand.streams.backends.kafka.rebalance import _RebalanceListener
+from samehand.streams.backends.kafka.state_records import TOKEN, TOKEN_OFFSET, CommitToken
 from samehand.streams.state.account import Account
 from samehand.streams.state.store import HEAD, Row, State
 from tests.invented import Writer
@@ -266,6 +267,25 @@ def test_a_ledger_shorter_than_a_worker_saw_it_is_refused(site):
         site.rows("a")
     site.command("restore", "--no-backup")
     assert site.rows("a") == []
+
+
+def test_a_folder_of_another_prefix_does_not_make_the_ledger_seem_short(site):
+    async def take_over_it(backend):
+        token = CommitToken(
+            id="0a",
+            deployment=("other.state", "another key"),
+            ledger_base=backend.metadata.bases[site.topics.ledger],  # 0 in all upgraded topics
+            ledger_offset=1_000,
+        )
+        with closing(State(site.disk("a"))) as state:
+            state.set(TOKEN, token)
+            state.set(TOKEN_OFFSET, 0)
+            state.commit()
+        async with take_over(backend, 0, site.disk("a")):
+            pass
+
+    site.run(take_over_it)
+    assert site.losses() == []
 
 
 def test_a_lost_key_is_never_replaced_by_a_new_one(broker, site):
