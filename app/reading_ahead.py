@@ -41,7 +41,7 @@ def read_ahead(task: Task, detector: Callable[[], Detector | None]) -> Generator
 
 
 def _parts(
-    line: socket.socket, thread: ThreadPoolExecutor, detector: Callable[[], Detector | None]
+    pipe: socket.socket, thread: ThreadPoolExecutor, detector: Callable[[], Detector | None]
 ) -> Iterator[Part]:
     sent = None
 
@@ -49,8 +49,8 @@ def _parts(
         nonlocal sent
         now = detector()
         is_new, sent = now is not None and now.version != sent, now and now.version
-        _send(line, now.for_features() if now and is_new else None)
-        return _receive(line)
+        _send(pipe, now.for_features() if now and is_new else None)
+        return _receive(pipe)
 
     coming = deque(thread.submit(ask) for _ in range(_AHEAD))
     while part := coming.popleft().result():
@@ -60,36 +60,36 @@ def _parts(
         yield part
 
 
-def _serve(line: socket.socket, task: Task) -> None:
+def _serve(pipe: socket.socket, task: Task) -> None:
     tune()
     with suppress(EOFError, ConnectionError):  # the scan has ended
-        detector = _receive(line)
+        detector = _receive(pipe)
         parts = read_parts(task, Featuriser(position=task.position), lambda: detector)
         try:
             for part in parts:
-                _send(line, part)
-                detector = _receive(line) or detector
+                _send(pipe, part)
+                detector = _receive(pipe) or detector
         except UserError as error:
-            _send(line, error)
+            _send(pipe, error)
         else:
-            _send(line, None)
+            _send(pipe, None)
 
 
-def _send(line: socket.socket, value: object) -> None:
+def _send(pipe: socket.socket, value: object) -> None:
     data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    line.sendall(len(data).to_bytes(8))
-    line.sendall(data)
+    pipe.sendall(len(data).to_bytes(8))
+    pipe.sendall(data)
 
 
-def _receive(line: socket.socket) -> Any:
-    return pickle.loads(_exactly(line, int.from_bytes(_exactly(line, 8))))
+def _receive(pipe: socket.socket) -> Any:
+    return pickle.loads(_exactly(pipe, int.from_bytes(_exactly(pipe, 8))))
 
 
-def _exactly(line: socket.socket, size: int) -> bytes:
-    """In one call if it can, since each must wait for the GIL."""
+def _exactly(pipe: socket.socket, size: int) -> bytes:
+    """Receives so many bytes, in one call if it can, since each must wait for the GIL."""
     data = b""
     while len(data) < size:
-        if not (more := line.recv(size - len(data), socket.MSG_WAITALL)):
+        if not (more := pipe.recv(size - len(data), socket.MSG_WAITALL)):
             raise EOFError
         data += more
     return data

@@ -53,11 +53,8 @@ def serve(
     # The engine's thread gives up the interpreter at every SQLite and Numba call. The default
     # would make it wait 5 ms each time to get it back from the event loop.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    try:
-        with suppress(asyncio.CancelledError):
-            asyncio.run(_Process(settings, sources, worker=worker, console=console).run())
-    except BaseExceptionGroup as failures:
-        raise _first(failures) from None
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_Process(settings, sources, worker=worker, console=console).run())
 
 
 def require_broker(settings: Settings, command: str) -> None:
@@ -90,14 +87,14 @@ class _Process:
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._stop, task)
         async with AsyncExitStack() as stack:
-            serving = serving_health(self._settings.metrics, self._hindrance)
+            serving = serving_health(self._settings.metrics, self._why_not_ready)
             health = await stack.enter_async_context(serving)
             backend = await self._open_backend(stack)
             if self._console:
-                await stack.enter_async_context(self._front(backend))
-            intakes = [Connector(source, backend) for source in self._sources]
+                await stack.enter_async_context(self._serving_console(backend))
+            connectors = [Connector(source, backend) for source in self._sources]
             checks = health.watch(backend.status, whole=self._worker or self._console)
-            await stack.enter_async_context(background(self._read(intakes), checks))
+            await stack.enter_async_context(background(self._read(connectors), checks))
             # A full collection stops all scoring, so it is made rare and spared the libraries.
             gc.freeze()
             gc.set_threshold(_YOUNG_OBJECTS)
@@ -106,7 +103,7 @@ class _Process:
             await self._stopping.wait()
         _log.info("stopped")
 
-    async def _open_backend(self, stack: AsyncExitStack) -> "LocalBackend | KafkaBackend":
+    async def _open_backend(self, stack: AsyncExitStack) -> Backend:
         if not self._settings.kafka.broker:
             return await stack.enter_async_context(open_backend(self._settings))
         from samehand.streams.backends.kafka.backend import open_kafka
@@ -122,29 +119,29 @@ class _Process:
         return backend
 
     @asynccontextmanager
-    async def _front(self, backend: Backend) -> AsyncIterator[None]:
+    async def _serving_console(self, backend: Backend) -> AsyncIterator[None]:
         from samehand.console.server import serving
         from samehand.delivery import delivering
 
         sources = self._sources or self._settings.configured_sources()
         async with (
-            serving(backend, self._settings, sources) as desk,
-            delivering(backend, self._settings, desk),
+            serving(backend, self._settings, sources) as context,
+            delivering(backend, self._settings, context),
         ):
             yield
 
-    async def _read(self, intakes: Sequence[Connector]) -> None:
+    async def _read(self, connectors: Sequence[Connector]) -> None:
         async with asyncio.TaskGroup() as group:
-            for intake in intakes:
-                group.create_task(intake.run())
+            for connector in connectors:
+                group.create_task(connector.run())
         if not (self._worker or self._console):
             self._stopping.set()
 
-    def _hindrance(self) -> str:
+    def _why_not_ready(self) -> str:
         return next((reason for reason, is_met in self._needs.items() if not is_met()), "")
 
     def _stop(self, task: asyncio.Task[None]) -> None:
-        """Asks the process to stop, and later makes it. That only leaves more to be read again."""
+        """Asks the process to stop, and forces it if it is slow, which loses no post."""
         grace = _STOP_SECONDS if self._started and not self._stopping.is_set() else 0
         asyncio.get_running_loop().call_later(grace, task.cancel)
         self._stopping.set()
@@ -157,7 +154,3 @@ def _exit_now() -> None:
     """Ends the process: neither a fit nor Faust's wait for an absent broker can be cancelled."""
     _log.warning("stopped before all had ended; the last posts will be read again")
     os._exit(0)
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -53,15 +53,15 @@ def delay(corpus, authors):
         worker = service.backend.worker
         service.watch(*(posts[0].account for posts in watched[:authors]))
         service.submit(as_history(history))
-        until(lambda: worker.detector and not worker.engine.update_due, seconds=900)
+        until(lambda: worker.engine.detector and not worker.engine.update_due, seconds=900)
 
         def measure(title, change, cases):
             times, sizes = [], []
             for posts in cases:
                 time.sleep(2 * PAUSE_SECONDS)
-                before, began = worker.detector, time.monotonic()
+                before, began = worker.engine.detector, time.monotonic()
                 change(posts)
-                while worker.detector is before:
+                while worker.engine.detector is before:
                     time.sleep(0.005)
                 times.append(time.monotonic() - began)
                 sizes.append(megabytes())

@@ -14,7 +14,7 @@ _BULK_HISTORY = 20  # unwatched accounts: with fewer, an import is an update lik
 _SAMPLES = key_of(Sample, "")
 
 
-class Profile(NamedTuple):
+class ModelledAuthor(NamedTuple):
     """A watched author who is in the model."""
 
     name: str
@@ -34,9 +34,10 @@ class Engine:
         self.update_due = True  # the next batch must wait for an update
         self.authors_changed = False  # a watched author has posts that the model lacks
         self.on_update: Callable[[float], None] = lambda seconds: None
-        self.generation = 0  # rises whenever `profiles` is made anew
-        self.profiles: dict[str, Profile] = {}  # by the keyed hash of the name
-        self.loosest_own_rate = 0.0
+        self.generation = 0  # rises whenever `authors` is made anew
+        self.authors: dict[str, ModelledAuthor] = {}  # by the keyed hash of the name
+        self.learned_at: float | None = None  # when the model last changed
+        self._loosest_own_rate = 0.0
         self._unsaved: dict[Sampler, dict[str, Change]] = {}
         self._imported: set[str] = set()  # unwatched accounts, in history since the last live post
         self._import_pending = False
@@ -45,6 +46,10 @@ class Engine:
     def detector(self) -> Detector | None:
         """The model in use, if there is enough to make one."""
         return self.models.detector
+
+    def prefilter_rate(self, rate: float) -> float:
+        """Returns the rate that lets through the candidates of every entry, whatever its own."""
+        return max(rate, self._loosest_own_rate)
 
     def join(self, sampler: Sampler) -> None:
         """Adds a partition, which its sampler stands for."""
@@ -70,7 +75,7 @@ class Engine:
             before = self._model_inputs()
             self.ledger.apply(others)
             self.update_due |= self._model_inputs() != before
-            self._list_profiles()
+            self._list_authors()
 
     def resync(self, stored: Sequence[Change]) -> None:
         """Makes the view equal to the whole stored ledger, but for unsaved changes."""
@@ -112,18 +117,20 @@ class Engine:
 
     def update_model(self) -> None:
         """Takes every partition's new samples, and brings the model up to date."""
-        if not self._unsaved:
-            return
         began, before = time.monotonic(), self.detector
-        for sampler in self._unsaved:
-            self.record(sampler, sampler.share())
-        # An import starts an epoch for each part of it, so the last is the same however it is cut.
-        new_epoch = self._import_pending and len(self._imported) >= _BULK_HISTORY
-        self.record(sampler, self.models.update(self.ledger, new_epoch=new_epoch))
+        if self._unsaved:
+            for sampler in self._unsaved:
+                self.record(sampler, sampler.share())
+            # Each part of an import starts an epoch, so the last is the same however it is cut.
+            new_epoch = self._import_pending and len(self._imported) >= _BULK_HISTORY
+            self.record(sampler, self.models.update(self.ledger, new_epoch=new_epoch))
+            self.update_due = self.authors_changed = self._import_pending = False
+        else:
+            self.models.update(self.ledger)  # only the holder of a partition records an epoch
         if self.detector is not before or not self.generation:
-            self._list_profiles()
-        self.update_due = self.authors_changed = self._import_pending = False
+            self._list_authors()
         if self.detector is not before:
+            self.learned_at = time.time() if self.detector else None
             self.on_update(time.monotonic() - began)
 
     def _model_inputs(self) -> tuple[object, ...]:
@@ -131,13 +138,12 @@ class Engine:
         people = set(ledger.active), ledger.author_of, ledger.negatives, set(ledger.exemptions)
         return *people, len(ledger.erasures), dict(ledger.epochs)
 
-    def _list_profiles(self) -> None:
-        ledger, authors = self.ledger, self.detector.authors if self.detector else ()
-        self.profiles = {
-            ledger.digest(name): Profile(name, len(ledger.posts_of(name)), entry.false_alert_rate)
-            for name in authors
-            if (entry := ledger.active.get(name))
+    def _list_authors(self) -> None:
+        ledger, names = self.ledger, self.detector.authors if self.detector else ()
+        rates = {n: ledger.active[n].false_alert_rate for n in names if n in ledger.active}
+        self.authors = {
+            ledger.digest(name): ModelledAuthor(name, len(ledger.posts_of(name)), rate)
+            for name, rate in rates.items()
         }
-        own_rates = (profile.own_rate or 0.0 for profile in self.profiles.values())
-        self.loosest_own_rate = max(own_rates, default=0.0)
+        self._loosest_own_rate = max(filter(None, rates.values()), default=0.0)
         self.generation += 1

@@ -1,4 +1,4 @@
-"""An executor for callers that have no second thread to lend."""
+"""An executor that runs each call at once, in the caller's thread."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
-from samehand.models.schema.scores import ScoreNotice
+from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams.engine import Engine
 from samehand.streams.executor import INLINE
 from samehand.streams.stages.alert import Alerter
@@ -25,7 +25,7 @@ from samehand.streams.state.accounts import CACHE_BYTES, Accounts
 from samehand.streams.state.alert_state import AlertState
 from samehand.streams.state.store import Row, State
 
-_BACKFILL_STEPS = 200  # at an update point, of 256 accounts each; the rest waits for a lull
+_BACKFILL_STEPS = 200  # at an update point, of 256 accounts each; the rest runs between batches
 _Prepared = TypeVar("_Prepared")
 
 
@@ -105,7 +105,7 @@ class Runner:
             self.maintenance.note_unscored()
             self._may_widen = True
             return Scored(ingested, None)
-        rate = max(self.maintenance.rate, self.engine.loosest_own_rate)
+        rate = self.engine.prefilter_rate(self.maintenance.rate)
         return Scored(ingested, self._cascade.score(detector, ingested.arrivals, rate))
 
     def alert(self, scored: Scored) -> Output:
@@ -131,7 +131,7 @@ class Runner:
         self._unpublished = False
 
     def finish(self, silent_since: float = math.inf) -> Steps:
-        """The job for an end of input, or a lull: learns, then tests all that is untested."""
+        """The job for an end of input, or a pause: learns, then tests all that is untested."""
         engine = self.engine
         engine.update_model()
         if engine.detector is None and engine.ledger.active and self._may_widen:
@@ -145,17 +145,17 @@ class Runner:
         """Changes the ledger, for good from the next checkpoint."""
         self.engine.record(self._sampler, changes)
 
-    def recover(self, published: Iterable[Notice], now: float) -> None:
-        """Takes this partition's notices from since its checkpoint, which a crash has undone."""
-        alerts: dict[str, list[Alert]] = {}
+    def recover(self, published: Iterable[Notice | PostScore], now: float) -> None:
+        """Makes deletes reach the alerts and scores that went out since the last checkpoint."""
+        standing: dict[str, list[Alert | PostScore]] = {}
         for notice in published:
-            if isinstance(notice, Alert):
-                alerts.setdefault(notice.account, []).append(notice)
+            if isinstance(notice, Alert | PostScore):
+                standing.setdefault(notice.account, []).append(notice)
             elif isinstance(notice, Redaction) and notice.post_id is None:
-                alerts.pop(notice.account, None)
-        for alert in chain.from_iterable(alerts.values()):
-            if not self.engine.ledger.is_erased(alert.account):
-                self._alert_state.note_published(alert, int(now))
+                standing.pop(notice.account, None)
+        for notice in chain.from_iterable(standing.values()):
+            if not self.engine.ledger.is_erased(notice.account):
+                self._alert_state.note_published(notice, int(now))
 
     def checkpoint(
         self,

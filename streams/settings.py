@@ -1,4 +1,4 @@
-"""The settings that the stream's parts read."""
+"""The settings that the engine and the service read."""
 
 import os
 import re

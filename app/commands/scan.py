@@ -1,6 +1,7 @@
 """`samehand scan`."""
 
 import gc
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 import msgspec
+from click.core import ParameterSource
 
 from samehand.commands._output import check_output
 from samehand.commands._reading import read_options
@@ -18,6 +20,7 @@ from samehand.display import counted, describe, tell
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert
+from samehand.models.schema.scores import ScoreNotice
 from samehand.progress import progress
 
 if TYPE_CHECKING:
@@ -97,12 +100,14 @@ def scan(
     if inputs.count("-") > 1:
         raise UserError("Standard input can be read only once, but - is given more than once.")
     _check_history(feeds, history)
+    _check_scores(scores, score_threshold, ranking)
     for option, path in (("--ranking", ranking), ("--scores", scores)):
         if path:
             check_output(option, path, inputs)
     watched = read_watchlist(watchlist, reading.encoding) if watchlist else None
 
     from samehand.scanning import Scan  # slow to import, so mistakes are caught first
+    from samehand.streams.state.store import has_state
     from samehand.summary import Summary
 
     gc.freeze()  # the collector need never walk the libraries again
@@ -112,16 +117,22 @@ def scan(
         summary.note_alert(alert)
         click.echo(describe(alert) if sys.stdout.isatty() else msgspec.json.encode(alert))
 
+    def on_scores(notices: Sequence[ScoreNotice]) -> None:
+        scores_file.write(encode(notices))
+        scores_file.flush()
+
+    # A state's posts are scored only once, so a later scan must not overwrite their scores.
+    mode = "ab" if state and has_state(state) else "wb"
     with (
-        Path(scores or os.devnull).open("wb", buffering=0) as scores_file,
         Scan(
             on_alert,
             rate=false_alert_rate,
             folder=state,
             tell=tell,
-            on_scores=lambda notices: scores_file.write(encode(notices)),
+            on_scores=on_scores,
             score_threshold=score_threshold if scores else None,
         ) as run,
+        Path(scores or os.devnull).open(mode) as scores_file,
     ):
         _read(run, history, reading, summary, history=True)
         if watched is not None:
@@ -150,6 +161,16 @@ def _read(
             for part in run.read(source, reading, history=history):
                 summary.note_skipped(part.skipped)
                 show(part.bytes_read, counted(run.counts["posts"] - before, "post"))
+
+
+def _check_scores(scores: Path | None, threshold: float, ranking: Path | None) -> None:
+    given = click.get_current_context().get_parameter_source("score_threshold")
+    if not scores and given is not ParameterSource.DEFAULT:
+        raise UserError("--score-threshold does nothing alone: give --scores too.")
+    if math.isnan(threshold):
+        raise UserError("--score-threshold is not a number.")
+    if scores and ranking and scores.resolve() == ranking.resolve():
+        raise UserError("--scores and --ranking are the same file.")
 
 
 def _check_history(feeds: Sequence[str], history: Sequence[str]) -> None:

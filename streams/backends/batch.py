@@ -4,10 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Record
+from samehand.models.schema.alerts import Redaction
+from samehand.streams.backends.event_log import EventLog
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Output, Runner, Scored
@@ -20,12 +23,12 @@ _CHECKPOINT_POSTS = 200_000  # at least
 
 
 class BatchBackend:
-    """Runs the stages on the records that it is given, and passes their output to `publish`."""
+    """Runs the stages on the records that it is given, and passes their output to `on_output`."""
 
     def __init__(
         self,
         folder: Path | None,
-        publish: Callable[[Output], None],
+        on_output: Callable[[Output], None],
         rate: float,
         half_life: float,
         score_threshold: float | None = None,
@@ -44,7 +47,9 @@ class BatchBackend:
             state, self.engine, rate, score_threshold=score_threshold, live=False, executor=threads
         )
         self.featuriser = Featuriser(threads)
-        self._publish, self._clock = publish, clock
+        self._on_output, self._clock = on_output, clock
+        has_served = folder and (folder / "logs.sqlite").exists()
+        self._event_log = EventLog(folder) if folder and has_served else None
         self._verifying: Scored | None = None
         self._checkpointed = 0
 
@@ -52,6 +57,8 @@ class BatchBackend:
         """Drops whatever came after the last checkpoint."""
         self._threads.shutdown()
         self.state.close()
+        if self._event_log:
+            self._event_log.close()
 
     def feed(self, records: Sequence[Record]) -> None:
         """Takes records. Their output comes some thousands of records later, or at `catch_up`."""
@@ -81,7 +88,6 @@ class BatchBackend:
         self.catch_up()
         while (output := self.runner.step(steps)) is not None:
             self._publish(output)
-            self.runner.published()
         self.runner.published()
 
     def learn(self) -> None:
@@ -117,4 +123,10 @@ class BatchBackend:
         scored, self._verifying = self._verifying, None
         if scored:
             self._publish(self.runner.alert(scored))
-            self.runner.published()
+
+    def _publish(self, output: Output) -> None:
+        self._on_output(output)
+        if self._event_log:  # the service has run here, and its alerts may quote deleted posts
+            notices = dict.fromkeys(n for n in chain(*output) if isinstance(n, Redaction))
+            self._event_log.add_notices([*notices], self.ledger.is_erased)
+        self.runner.published()

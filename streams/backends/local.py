@@ -77,18 +77,15 @@ class LocalBackend(Backend):
         if changes:
             stored = self.worker.thread.call(self._state.record, changes)
             await self.ship(changes)
-            await stored
+            await asyncio.shield(stored)  # the view has them, even if the caller is cancelled
             await self._partition.commit()
 
     @override
-    async def announce(self, notices: Sequence[Notice]) -> None:
+    async def announce(self, notices: Sequence[Notice | ScoreNotice]) -> None:
         if notices:
             self.event_log.add_notices(notices, self.ledger.is_erased)
 
-    @override
-    async def announce_scores(self, notices: Sequence[ScoreNotice]) -> None:
-        if notices:
-            self.event_log.add_notices(notices, self.ledger.is_erased)
+    announce_scores = announce  # the two share one log
 
     @override
     async def submit(self, records: Sequence[Record]) -> None:

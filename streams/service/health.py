@@ -31,8 +31,8 @@ _log = structlog.get_logger()
 class Health:
     """Tells whether one process can serve, and whether the service is detecting."""
 
-    def __init__(self, hindrance: Callable[[], str]) -> None:
-        self._hindrance = hindrance
+    def __init__(self, why_not_ready: Callable[[], str]) -> None:
+        self._why_not_ready = why_not_ready
         self._status: Callable[[], Status] | None = None
         self._whole = False
 
@@ -59,7 +59,7 @@ class Health:
 
         A blind service must stay reachable to be mended, so it gives 503 only to `?detecting`.
         """
-        if reason := self._hindrance():
+        if reason := self._why_not_ready():
             return web.Response(text=f"{reason}\n", status=503)
         problems = self._problems()
         first = "ready" if self._whole and not problems else self._summary(problems)
@@ -86,15 +86,15 @@ class Health:
 
 @asynccontextmanager
 async def serving_health(
-    settings: MetricsSettings, hindrance: Callable[[], str]
+    settings: MetricsSettings, why_not_ready: Callable[[], str]
 ) -> AsyncIterator[Health]:
-    """Serves the three pages. `hindrance` says why the process cannot serve, or nothing."""
+    """Serves the three pages. `why_not_ready` returns nothing once the process can serve."""
 
     async def alive(request: web.Request) -> web.Response:
         return web.Response(text="alive\n")
 
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    app, health = web.Application(), Health(hindrance)
+    app, health = web.Application(), Health(why_not_ready)
     app.router.add_get("/metrics", make_aiohttp_handler())
     app.router.add_get("/healthz", alive)
     app.router.add_get("/readyz", health.ready)

@@ -1,21 +1,21 @@
 """When the service learns between update points: after a change, and when it has caught up.
 
-In a backlog none of these applies but an operator's change, so it gives the alerts of a scan.
+In a backlog only an operator's change is learned early, so it gives the alerts of a scan.
 """
 
 import asyncio
 import ctypes
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import structlog
 
+from samehand.models.schema.ledger import Change, Sample, key_of
 from samehand.streams.engine import Engine
 from samehand.streams.service import metrics
-from samehand.streams.service.engine_thread import EngineThread
 from samehand.streams.service.partition import Partition
-from samehand.streams.service.tasks import nap
+from samehand.streams.service.tasks import EngineThread, nap
 from samehand.streams.stages.featurise import Featuriser
 
 PAUSE_SECONDS = 3.0  # an input that pauses for this long is treated as ended
@@ -36,31 +36,49 @@ class LearningLoop:
         self,
         engine: Engine,
         thread: EngineThread,
-        featuriser: Featuriser,
         partitions: Mapping[int, Partition],
         report: Callable[[], object],
     ) -> None:
-        self.wake = asyncio.Event()
-        self.learned_at: float | None = None
-        self._engine, self._thread, self._featuriser = engine, thread, featuriser
+        self.featuriser = Featuriser()  # it counts the records to the next update point
+        self._engine, self._thread = engine, thread
         self._partitions, self._report = partitions, report
+        self._wake = asyncio.Event()
+        self._receiving: list[asyncio.Future[None]] = []
         self._authors: tuple[str, ...] = ()
-        self._finished = self._saved = (-1, -1)  # the ledger's revision and erasures then
-        self._finished_at = self._saved_at = self._rest_until = -math.inf
-        self._updated = False
-        engine.on_update = self._note_update
+        self._erasures_saved = 0
+        self._finished_revision: int | None = None  # the ledger's, when every account was tested
+        self._finished_at = self._rest_until = self._saved_at = -math.inf
+        self._saved_model: float | None = None  # when it was learned
+        engine.on_update = metrics.STAGE.labels("learn").observe
+
+    def receive(self, changes: Sequence[Change]) -> None:
+        """Passes the stored ledger's changes to the engine, ahead of any later batch."""
+        self._receiving.append(self._thread.call(self._engine.receive, changes))
+        self._wake.set()
+        if not all(change.key.startswith(key_of(Sample, "")) for change in changes):
+            self._hurry()  # a checkpoint removes erased accounts
 
     async def run(self) -> None:
         """Runs for ever."""
         while True:
-            await nap(self.wake, _POLL_SECONDS)
-            if self._partitions:
+            await nap(self._wake, _POLL_SECONDS)
+            receiving, self._receiving = self._receiving, []
+            await asyncio.gather(*receiving)
+            # An erasure must leave the saved model at once, even if no partition is held.
+            if (erasures := len(self._engine.ledger.erasures)) != self._erasures_saved:
+                await self._update()
+                await self.save()
+                self._erasures_saved = erasures
+            elif self._partitions:
                 await self._learn_if_due(time.monotonic(), [*self._partitions.values()])
-                await self._announce_update()
+            self._announce_authors()
+            is_unsaved = self._engine.learned_at != self._saved_model
+            if is_unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
+                await self.save()
 
     async def save(self) -> None:
         """Saves the model, which spares the next start a fit."""
-        self._saved_at, self._saved = time.monotonic(), self._ledger_stands_at()
+        self._saved_at, self._saved_model = time.monotonic(), self._engine.learned_at
         await self._thread.call(self._engine.models.save)
         await self._thread.call(_return_memory, 0)
 
@@ -70,42 +88,37 @@ class LearningLoop:
         may_learn = now >= self._rest_until and not importing
         may_learn &= not any(one.in_backlog for one in partitions)
         paused = now - active_at > PAUSE_SECONDS and not any(one.pending for one in partitions)
-        is_new = active_at > self._finished_at or self._finished != self._ledger_stands_at()
+        is_new = active_at > self._finished_at or self._finished_revision != engine.ledger.revision
         if engine.update_due or (may_learn and engine.authors_changed):
             await self._update()
         elif may_learn and is_new and (paused or now - self._finished_at > SILENT_SECONDS / 2):
-            if paused:
-                self._featuriser.position = 0
-            await self._update()
-            self._finished_at, self._finished = now, self._ledger_stands_at()
-            for partition in partitions:
-                partition.finish(time.time() - (1 if paused else SILENT_SECONDS))
-            if not paused:
-                self._finished = (-1, -1)  # those that were not yet silent are still to be tested
+            await self._finish(now, paused)
+
+    async def _finish(self, now: float, paused: bool) -> None:
+        """Learns, and starts testing the silent accounts: after a pause, that is all of them."""
+        if paused:
+            self.featuriser.position = 0
+        await self._update()
+        self._finished_at = now
+        self._finished_revision = self._engine.ledger.revision if paused else None
+        since = time.time() - (1 if paused else SILENT_SECONDS)
+        for partition in self._partitions.values():
+            # On Kafka a post's arrival is by its connector's clock, which may be ahead of ours.
+            partition.finish(max(since, partition.last_arrival + 1) if paused else since)
 
     async def _update(self) -> None:
         began = time.monotonic()
         await self._thread.call(self._engine.update_model)
         self._rest_until = time.monotonic() + min(time.monotonic() - began, _MOST_REST_SECONDS)
-        for partition in self._partitions.values():
-            partition.hurry()  # so that other workers get the samples
+        self._hurry()  # so that other workers get the samples
 
-    async def _announce_update(self) -> None:
+    def _hurry(self) -> None:
+        for partition in self._partitions.values():
+            partition.hurry()
+
+    def _announce_authors(self) -> None:
         detector = self._engine.detector
         if (authors := detector.authors if detector else ()) != self._authors:
             self._authors = authors
             _log.info("scoring", authors=len(authors))
             self._report()
-        # An erasure must leave the saved model at once.
-        erased = self._ledger_stands_at()[1] != self._saved[1] and not self._engine.update_due
-        if erased or (self._updated and time.monotonic() - self._saved_at > _SAVE_SECONDS):
-            self._updated = False
-            await self.save()
-
-    def _note_update(self, seconds: float) -> None:
-        metrics.STAGE.labels("learn").observe(seconds)
-        self._updated = True
-        self.learned_at = time.time() if self._engine.detector else None
-
-    def _ledger_stands_at(self) -> tuple[int, int]:
-        return self._engine.ledger.revision, len(self._engine.ledger.erasures)

@@ -1,15 +1,16 @@
 """A worker's Prometheus metrics. A process with no worker does not import them."""
 
-from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from samehand.models.schema.alerts import Alert, Notice, Strength
+from samehand.streams.state.dedup import REASONS
 
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
 _SCORES = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 15)
+_STAGES = "wait", "featurise", "ingest", "score", "alert", "publish", "commit", "learn", "restore"
 _NO_STRENGTH = "none"
 
 POSTS = Counter("samehand_posts", "Posts that reached this worker.")
@@ -47,18 +48,18 @@ STATE_BYTES = Gauge("samehand_state_bytes", "The size of this worker's evidence 
 PARTITIONS = Gauge("samehand_partitions", "Partitions that this worker is scoring.")
 REBALANCES = Counter("samehand_rebalances", "Times that partitions were assigned.")
 
-for _stage in ("wait", "featurise", "ingest", "score", "publish", "commit", "learn", "restore"):
+for _stage in _STAGES:
     STAGE.labels(_stage)
 for _kind in ("edits", "deletes", "erasures"):
     REVISIONS.labels(_kind)
-for _reason in ("seen before", "repeated text", "no words of its own", "forgotten account"):
+for _reason in filter(None, REASONS):
     SKIPPED.labels(_reason)
 for _strength in get_args(Strength):
     ALERTS.labels("style", _strength)
 ALERTS.labels("copy", _NO_STRENGTH)
 
 
-def count_records(counts: Tally[str], skipped: Tally[str]) -> None:
+def count_records(counts: Mapping[str, int], skipped: Mapping[str, int]) -> None:
     """Counts records by kind, and skipped posts by reason."""
     for kind, count in counts.items():
         if kind == "posts":

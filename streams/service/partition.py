@@ -5,22 +5,19 @@ import math
 import random
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
-from typing import Any, Protocol, cast
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, Protocol
 
 import msgspec
 
-from samehand.models.records import Record
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
 from samehand.streams.runner import Output, Runner
 from samehand.streams.service import metrics
 from samehand.streams.service.daily_cap import NewAccounts
-from samehand.streams.service.engine_thread import EngineThread
-from samehand.streams.service.tasks import background, nap
-from samehand.streams.settings import DAY
+from samehand.streams.service.tasks import EngineThread, nap
 from samehand.streams.stages.ingest import Ingested
 from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import Row
@@ -30,10 +27,6 @@ _MOST_COMMIT_WAITS = 6  # in a backlog: fewer commits rewrite each account fewer
 _BACKLOG_RECORDS = 500  # at once: a source that has caught up gives fewer
 _BACKLOG_GAP_SECONDS = 0.5
 _BACKLOG_LAG = 2.0  # seconds
-_SWEEP_SECONDS = 3_600.0
-_WAIT_PER_BYTE = 4e-6  # seconds: a thousand times what rewriting it takes, while scoring waits
-_COMPACTED = "compacted at"
-_NOTICES_READ = "notices read"  # alerts before this place in their log are in the checkpoint
 
 
 class Replica(Protocol):
@@ -54,13 +47,14 @@ class Partition:
     ) -> None:
         self.number, self.runner, self.thread = number, runner, thread
         self._stored = {k: msgspec.json.decode(v) for k, v in runner.state.metadata().items()}
-        self.newcomers = msgspec.convert(self.get("newcomers", {}), NewAccounts, str_keys=True)
+        self.new_accounts = msgspec.convert(self.get("newcomers", {}), NewAccounts, str_keys=True)
         self.state_bytes = runner.state.size()
         self.last_arrival = self.lag_seconds = 0.0
-        self.waiting = 0  # batches
-        self.closed = False
+        self.waiting = 0  # batches, in Kafka
+        self.closed = False  # once it is, the agents drop its jobs
         self.pending = 0  # jobs that the agents have yet to finish
-        self.active_at = self.imported_at = -math.inf  # by the monotonic clock
+        # By the monotonic clock. A partition that has just opened may hold untested posts.
+        self.active_at, self.imported_at = time.monotonic(), -math.inf
         self._last_size = 0
         self.lock = asyncio.Lock()
         self.skipped: Counter[str] = Counter()
@@ -71,15 +65,6 @@ class Partition:
         self._when_committed: list[Callable[[], None]] = []
         self._hurry, self._has_job = asyncio.Event(), asyncio.Event()
         self._silent_since: float | None = None
-
-    @property
-    def rate(self) -> float:
-        """The false-alert rate in force."""
-        return self.runner.maintenance.rate
-
-    @rate.setter
-    def rate(self, rate: float) -> None:
-        self.runner.maintenance.rate = rate
 
     @property
     def in_backlog(self) -> bool:
@@ -101,10 +86,10 @@ class Partition:
         self._counts, self.skipped = Counter(), Counter()
         return counts
 
-    def note_input(self, records: Sequence[Record]) -> None:
-        """Notes that records have been handed to the agents."""
+    def note_input(self, records: int) -> None:
+        """Notes that so many records have been handed to the agents."""
         self.pending += 1
-        self._last_size = len(records) or self._last_size
+        self._last_size = records or self._last_size
 
     def count(self, ingested: Ingested, arrived: float) -> None:
         """Adds a batch to the counts, and to the daily cap's."""
@@ -115,23 +100,32 @@ class Partition:
         if ingested.imported:
             self.imported_at = time.monotonic()
         if ingested.risk:
-            self.newcomers.add(ingested.risk, arrived)
-            self.set("newcomers", self.newcomers)
+            self.new_accounts.add(ingested.risk, arrived)
+            self.set("newcomers", self.new_accounts)
 
     async def recover(self, holds: Callable[[str], bool]) -> None:
-        """Takes in the alerts that went out since the checkpoint, for the accounts it `holds`."""
-        published = [notice for notice in await self._read_notices() if holds(notice.account)]
-        await self.thread.call(self.runner.recover, published, time.time())
+        """Gives the runner all that went out since the last call, for the accounts it `holds`."""
+        logs: dict[str, Callable[[int], Any]] = {"notices read": self._backend.notices}
+        if self._backend.settings.score_threshold is not None:
+            logs["scores read"] = self._backend.scores
+        for key, follow in logs.items():
+            published = []
+            async with aclosing(follow(self.get(key, 0))) as pages:
+                async for page in pages:
+                    published += [notice for notice in page.items if holds(notice.account)]
+                    if page.caught_up:
+                        break
+            await self.thread.call(self.runner.recover, published, time.time())
+            self.set(key, page.position)
 
-    def close(self) -> None:
-        """Makes the agents drop this partition's jobs."""
-        self.closed = True
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Commits and does maintenance beside the block."""
-        async with background(self._keep_committing(), self._keep_testing(), self._keep_sweeping()):
-            yield
+    async def run(self, steps: Steps) -> None:
+        """Runs a maintenance job in steps, between which batches take their turns."""
+        while True:
+            async with self.lock:
+                output = await self.thread.call(self.runner.step, steps)
+                await self.publish(output or Output())
+            if output is None:
+                return
 
     async def publish(self, output: Output, arrived: float | None = None) -> None:
         """Sends alerts, redactions and scores. The caller holds the lock."""
@@ -167,7 +161,16 @@ class Partition:
         self._hurry.set()
         await done.wait()
 
-    async def _keep_committing(self) -> None:
+    async def keep_testing(self) -> None:
+        """Runs backfills and `finish`, for ever."""
+        while True:
+            await nap(self._has_job, _COMMIT_SECONDS)  # the rate may have loosened
+            since, self._silent_since = self._silent_since, None
+            runner = self.runner
+            await self.run(runner.finish(since) if since else runner.maintenance.backfill())
+
+    async def keep_committing(self) -> None:
+        """Checkpoints about once a second, for ever."""
         while True:
             # At random, so that partitions do not all hold up scoring at the same moment.
             for _ in range(_MOST_COMMIT_WAITS):
@@ -192,45 +195,3 @@ class Partition:
         transaction = self.runner.checkpoint(values, self._replica.prepare)
         self.state_bytes = self.runner.state.size()
         return transaction
-
-    async def _keep_testing(self) -> None:
-        while True:
-            await nap(self._has_job, _COMMIT_SECONDS)  # the rate may have loosened
-            since, self._silent_since = self._silent_since, None
-            runner = self.runner
-            await self._run(runner.finish(since) if since else runner.maintenance.backfill())
-
-    async def _keep_sweeping(self) -> None:
-        retention = self._backend.settings.retention_days * DAY
-        while True:
-            await self._run(self.runner.maintenance.expire(time.time() - retention))
-            await self._compact_if_due()
-            await asyncio.sleep(min(_SWEEP_SECONDS, retention / 10))
-            await self._read_notices()  # so that a restart has few to read
-
-    async def _compact_if_due(self) -> None:
-        """Rewrites the state's file, in which SQLite may leave scraps of rows that it has moved."""
-        if self.get(_COMPACTED) is None:
-            self.set(_COMPACTED, time.time())
-        elif time.time() - self.get(_COMPACTED) > max(DAY, self.state_bytes * _WAIT_PER_BYTE):
-            self.set(_COMPACTED, time.time())
-            await self.thread.call(self.runner.state.compact_at_commit)
-
-    async def _run(self, steps: Steps) -> None:
-        """Runs a job in steps, between which batches take their turns."""
-        while True:
-            async with self.lock:
-                output = await self.thread.call(self.runner.step, steps)
-                await self.publish(output or Output())
-            if output is None:
-                return
-
-    async def _read_notices(self) -> list[Notice]:
-        notices: list[Notice] = []
-        async with aclosing(cast(Any, self._backend.notices(self.get(_NOTICES_READ, 0)))) as pages:
-            async for page in pages:
-                notices += page.items
-                if page.caught_up:
-                    break
-        self.set(_NOTICES_READ, page.position)
-        return notices

@@ -110,7 +110,7 @@ def _of_source(source: SourceStatus, silence_minutes: float) -> Problem | None:
 def _of_watchlist(status: Status) -> Iterator[Problem]:
     states = Counter(author.readiness for author in status.authors.values())
     expired, ready = states.pop("expired", 0), states.pop("ready", 0)
-    if not status.workers:  # then their absence is why nobody has been learned
+    if not any(worker.partitions for worker in status.workers):  # which is why none is learned
         ready += states.pop("learning", 0)
     if not (ready or states):
         text = "nobody is watched: use `samehand watch add`"

@@ -3,62 +3,39 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Protocol
 from weakref import WeakKeyDictionary
 
-from samehand.models.detection.detector import Detector
 from samehand.models.schema.status import ModelAuthors, Status, WorkerStatus
 from samehand.streams.backends.base import Backend
+from samehand.streams.engine import Engine
 from samehand.streams.service import metrics
-from samehand.streams.service.daily_cap import NewAccounts
 from samehand.streams.service.meter import Meter, ShareMeter
+from samehand.streams.service.partition import Partition
 from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.service.watchlist_jobs import is_expiring
-
-
-class _Partition(Protocol):
-    rate: float
-    newcomers: NewAccounts
-    last_arrival: float
-    lag_seconds: float
-    waiting: int
-
-    @property
-    def state_bytes(self) -> int: ...
-
-    def take_counts(self) -> tuple[Counter[str], Counter[str]]: ...
-
-
-class _Worker(Protocol):
-    name: str
-
-    @property
-    def partitions(self) -> Mapping[int, _Partition]: ...
-
-    @property
-    def ready(self) -> bool: ...
-
-    @property
-    def detector(self) -> Detector | None: ...
-
-    @property
-    def learned_at(self) -> float | None: ...
 
 
 class Reporter:
     """Publishes a worker's status and metrics, and gives its partitions the rate in force."""
 
-    def __init__(self, worker: _Worker, backend: Backend) -> None:
-        self._worker = worker
-        self._backend = backend
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        engine: Engine,
+        partitions: Mapping[int, Partition],
+        is_ready: Callable[[], bool],
+    ) -> None:
+        self._name, self._backend, self._engine = name, backend, engine
+        self._partitions, self._is_ready = partitions, is_ready
         self._posts = Meter()
         self._skipped: Counter[str] = Counter()
         self._skipped_share = ShareMeter()
         self._last_post = 0.0
         self._mean_rate = backend.settings.false_alert_rate
-        self._risked: WeakKeyDictionary[_Partition, float] = WeakKeyDictionary()
+        self._risked: WeakKeyDictionary[Partition, float] = WeakKeyDictionary()
 
     async def run(self) -> None:
         """Reports every second, for ever."""
@@ -68,26 +45,26 @@ class Reporter:
 
     def report(self) -> Status:
         """Reports now, and returns the service's status."""
-        backend, worker, detector = self._backend, self._worker, self._worker.detector
-        for partition in worker.partitions.values():
+        backend, detector = self._backend, self._engine.detector
+        for partition in self._partitions.values():
             self.count(partition)
-        backend.report(own := self._status(detector))
+        backend.report(own := self._status(detector.version if detector else ""))
         learned = (detector.authors, tuple(sorted(detector.uncalibrated))) if detector else ((), ())
-        authors = ModelAuthors(worker.name, *learned)
+        authors = ModelAuthors(self._name, *learned)
         if authors not in backend.registry.all(ModelAuthors):
             backend.report(authors)
         status = backend.status()
         self._mean_rate = status.mean_false_alert_rate
-        for partition in worker.partitions.values():
-            partition.rate = status.false_alert_rate
+        for partition in self._partitions.values():
+            partition.runner.maintenance.rate = status.false_alert_rate
         self._measure_worker(own)
         return status
 
-    def count(self, partition: _Partition) -> None:
+    def count(self, partition: Partition) -> None:
         """Adds what a partition has done since the last call to the worker's totals."""
         counts, skipped = partition.take_counts()
         metrics.count_records(counts, skipped)
-        risked = partition.newcomers.total
+        risked = partition.new_accounts.total
         metrics.EXPECTED.inc((risked - self._risked.get(partition, risked)) * self._mean_rate)
         self._risked[partition] = risked
         self._posts.add(counts["posts"])
@@ -95,15 +72,15 @@ class Reporter:
         self._skipped_share.add(skipped.total(), counts["posts"])
         self._last_post = max(self._last_post, partition.last_arrival)
 
-    def _status(self, detector: Detector | None) -> WorkerStatus:
-        now, held = time.time(), self._worker.partitions.values()
+    def _status(self, model: str) -> WorkerStatus:
+        now, held = time.time(), self._partitions.values()
         return WorkerStatus(
-            name=self._worker.name,
+            name=self._name,
             time=now,
-            partitions=tuple(sorted(self._worker.partitions)),
-            ready=self._worker.ready,
-            model=detector.version if detector else "",
-            model_time=self._worker.learned_at,
+            partitions=tuple(sorted(self._partitions)),
+            ready=self._is_ready(),
+            model=model,
+            model_time=self._engine.learned_at,
             ledger_position=self._backend.ledger_position,
             lag_seconds=max((partition.lag_seconds for partition in held), default=0.0),
             posts=self._posts.total,
@@ -111,12 +88,12 @@ class Reporter:
             skipped=dict(self._skipped),
             skipped_share=self._skipped_share.share(),
             last_post=self._last_post or None,
-            new_accounts=sum(partition.newcomers.count(now) for partition in held),
-            new_accounts_per_day=sum(partition.newcomers.per_day(now) for partition in held),
+            new_accounts=sum(partition.new_accounts.count(now) for partition in held),
+            new_accounts_per_day=sum(partition.new_accounts.per_day(now) for partition in held),
         )
 
     def _measure_worker(self, status: WorkerStatus) -> None:
-        held = self._worker.partitions.values()
+        held = self._partitions.values()
         metrics.LAST_POST.set(status.last_post or 0)
         metrics.LAG.set(status.lag_seconds)
         metrics.WAITING.set(sum(partition.waiting for partition in held))

@@ -129,7 +129,7 @@ class StatusRegistry:
     def _authors(
         self, ledger: LedgerView, workers: Sequence[WorkerStatus], warm_up: WarmUp
     ) -> Iterator[tuple[str, AuthorStatus]]:
-        names = {worker.name for worker in workers}
+        names = {worker.name for worker in workers if worker.partitions}  # a spare does not learn
         models = [model for model in self.all(ModelAuthors) if model.name in names]
         in_models = Counter(name for model in models for name in model.authors)
         uncalibrated = {name for model in models for name in model.uncalibrated}
@@ -147,7 +147,7 @@ class StatusRegistry:
             elif name in uncalibrated or not warm_up.done:
                 readiness = "needs background"
             else:
-                readiness = "ready" if 0 < in_models[name] == len(workers) else "learning"
+                readiness = "ready" if 0 < in_models[name] == len(names) else "learning"
             status = AuthorStatus(
                 readiness=readiness,
                 posts=posts,

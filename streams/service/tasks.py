@@ -1,9 +1,23 @@
-"""Background tasks and interruptible sleep."""
+"""Background tasks, interruptible sleep, and the engine's thread."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+class EngineThread(ThreadPoolExecutor):
+    """The one thread that uses a worker's engine, runners and states. Calls run in order."""
+
+    def __init__(self) -> None:
+        super().__init__(1, thread_name_prefix="engine")
+
+    def call(self, work: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
+        """Queues a call at once, and returns its future result."""
+        return asyncio.get_running_loop().run_in_executor(self, work, *arguments)
 
 
 @asynccontextmanager
@@ -16,7 +30,9 @@ async def background(*jobs: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
             for task in tasks:
                 task.cancel()
     except BaseExceptionGroup as failures:
-        first = failures.exceptions[0]
+        first: BaseException = failures
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
         raise first from first.__cause__
 
 

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
 import structlog
 from msgspec.structs import replace
@@ -22,6 +22,9 @@ from samehand.streams.backends.base import Backend
 from samehand.streams.service.status import can_be_learned, why_emptied
 from samehand.streams.settings import StreamSettings
 
+if TYPE_CHECKING:  # the console imports this module, and must not get a worker's metrics
+    from samehand.streams.service.partition import Partition
+
 _INTERVAL_SECONDS = 2.0
 _REST = 9  # times as long as a profile took, so that profiling uses a tenth of a core
 _WARNED = "told"  # the stored key of the warnings that stand
@@ -35,25 +38,13 @@ def is_expiring(entry: WatchEntry, now: datetime, settings: StreamSettings) -> b
     return bool(not entry.dormant and entry.expires and entry.expires < soon)
 
 
-class _HasDetector(Protocol):
-    @property
-    def detector(self) -> Detector | None: ...
-
-
-class _Store(Protocol):
-    def get(self, key: str, default: Any = None) -> Any: ...
-
-    def set(self, key: str, value: object) -> None: ...
-
-
 class WatchlistJobs:
     """Runs the jobs. Which warnings have been given is kept with `partition`'s state."""
 
-    def __init__(self, backend: Backend, partition: _Store, model: _HasDetector) -> None:
+    def __init__(self, backend: Backend, partition: "Partition") -> None:
         self._backend = backend
         self._ledger = backend.ledger
-        self._store = partition
-        self._model = model
+        self._partition = partition
 
     async def keep_reviewing(self) -> None:
         """Expires entries, warns their owners and withdraws outdated reports, for ever."""
@@ -67,14 +58,15 @@ class WatchlistJobs:
                 self._backend.pin(key, None)
             await asyncio.sleep(_INTERVAL_SECONDS)
 
-    async def keep_studying(self) -> None:
+    async def keep_profiling(self) -> None:
         """Reports a new profile of each author whose posts have changed, for ever."""
         profiled: dict[str, tuple[bool, Sequence[Post]]] = {}
         while True:
             names = [name for name in self._ledger.active if can_be_learned(self._ledger, name)]
             profiled = {name: profiled[name] for name in names if name in profiled}
             for name in names:
-                detector, posts = self._model.detector, self._ledger.posts_of(name)
+                detector = self._partition.runner.engine.detector
+                posts = self._ledger.posts_of(name)
                 learned = detector if detector and name in detector.authors else None
                 if posts and profiled.get(name) != (basis := (learned is not None, posts)):
                     profiled[name] = basis
@@ -99,7 +91,7 @@ class WatchlistJobs:
 
     async def _warn_owners(self, now: datetime) -> None:
         """Each warning is given once, and again only if its cause has ended and come back."""
-        warned = set(self._store.get(_WARNED, ()))
+        warned = set(self._partition.get(_WARNED, ()))
         profiles = {one.name: one for one in self._backend.registry.all(AuthorProfile)}
         standing, events = set(), []
         for name, entry in self._ledger.active.items():
@@ -112,7 +104,7 @@ class WatchlistJobs:
                     events.append(self._event(action, entry, reason))
         if standing != warned:
             await self._backend.record([], events)
-            self._store.set(_WARNED, sorted(standing))
+            self._partition.set(_WARNED, sorted(standing))
 
     def _warnings(
         self, entry: WatchEntry, profile: AuthorProfile | None, now: datetime

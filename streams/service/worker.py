@@ -7,33 +7,31 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from samehand.models.detection.detector import Detector
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Record
-from samehand.models.schema.ledger import Change, Sample, key_of
+from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Runner
-from samehand.streams.service.engine_thread import EngineThread
 from samehand.streams.service.job import Job
 from samehand.streams.service.learning import LearningLoop
 from samehand.streams.service.partition import Partition, Replica
 from samehand.streams.service.reporter import Reporter
-from samehand.streams.service.tasks import background
+from samehand.streams.service.retention import keep_sweeping
+from samehand.streams.service.tasks import EngineThread, background
 from samehand.streams.service.watchlist_jobs import WatchlistJobs
 from samehand.streams.settings import DAY
-from samehand.streams.stages.featurise import Featuriser, MicroBatch
+from samehand.streams.stages.featurise import MicroBatch
 from samehand.streams.state.store import State
 
-_SAMPLES = key_of(Sample, "")
 _Result = TypeVar("_Result")
 
 
 class Worker:
     """Scores some partitions with one model."""
 
-    first_stage: Callable[[Any], Awaitable[None]]  # the agents' inlet, once they are added
+    first_stage: Callable[[Any], Awaitable[None]]  # set by `add_agents`
 
     def __init__(self, name: str, backend: Backend, folder: Path) -> None:
         self.name = name
@@ -44,37 +42,27 @@ class Worker:
         models = ModelManager(backend.settings.half_life_days * DAY, folder / "model.npz")
         # The engine has a view of its own, since the backend's changes on the event loop.
         self.engine = Engine(LedgerView(backend.erasure_key), models)
-        self._featuriser = Featuriser()
-        self._reporter = Reporter(self, backend)
-        parts = self.engine, self.thread, self._featuriser, self.partitions
-        self._learning = LearningLoop(*parts, self._reporter.report)
+        self._reporter = Reporter(name, backend, self.engine, self.partitions, lambda: self.ready)
+        self._learning = LearningLoop(
+            self.engine, self.thread, self.partitions, self._reporter.report
+        )
 
     @property
     def ready(self) -> bool:
         """Whether it holds all the partitions that it was assigned."""
         return self.assigned is not None and self.assigned <= self.partitions.keys()
 
-    @property
-    def detector(self) -> Detector | None:
-        """The model in use."""
-        return self.engine.detector
-
-    @property
-    def learned_at(self) -> float | None:
-        """When the model last changed."""
-        return self._learning.learned_at
-
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Follows the ledger, learns and reports beside the block."""
-        self._backend.on_change.append(self._note_changes)
+        self._backend.on_change.append(self._learning.receive)
         try:
             await self.thread.call(self.engine.receive, self._backend.ledger.changes())
             async with background(self._learning.run(), self._reporter.run()):
                 yield
             await self._learning.save()
         finally:
-            self._backend.on_change.remove(self._note_changes)
+            self._backend.on_change.remove(self._learning.receive)
             self.thread.shutdown(wait=False)
         self._backend.pin(f"worker/{self.name}", None)
 
@@ -99,7 +87,7 @@ class Worker:
                 Partition, number, runner, replica, backend, self.thread
             )
             await partition.recover(holds)
-            async with self._listed(partition), partition.running():
+            async with self._listed(partition):
                 yield partition
         finally:
             # The engine's thread must be done with the state before that is closed.
@@ -107,12 +95,13 @@ class Worker:
 
     async def submit(self, job: Job[Sequence[Record]]) -> None:
         """Hands records to the agents, waiting while they have no room."""
-        job.partition.note_input(job.value)
+        job.partition.note_input(len(job.value))
         await self.first_stage(job)
 
     def featurise(self, records: Sequence[Record]) -> list[MicroBatch]:
         """Featurises records, on the engine thread. All partitions count to its update points."""
-        return [*self._featuriser.add(records, self.detector), *self._featuriser.flush()]
+        featuriser = self._learning.featuriser
+        return [*featuriser.add(records, self.engine.detector), *featuriser.flush()]
 
     async def query(self, read: Callable[[Runner], _Result]) -> dict[int, _Result]:
         """Calls `read` on the engine thread for each partition held."""
@@ -121,24 +110,20 @@ class Worker:
 
     @asynccontextmanager
     async def _listed(self, partition: Partition) -> AsyncIterator[None]:
-        jobs = WatchlistJobs(self._backend, partition, self)
-        duties = [jobs.keep_reviewing, jobs.keep_studying] if partition.number == 0 else []
         self.partitions[partition.number] = partition
         try:
-            self._reporter.report()
-            async with background(*(duty() for duty in duties)):
+            self._reporter.report()  # which gives it the rate in force
+            jobs = [partition.keep_committing(), partition.keep_testing()]
+            jobs.append(keep_sweeping(partition, self._backend.settings.retention_days))
+            if partition.number == 0:
+                watchlist = WatchlistJobs(self._backend, partition)
+                jobs += [watchlist.keep_reviewing(), watchlist.keep_profiling()]
+            async with background(*jobs):
                 yield
         finally:
             self._reporter.count(self.partitions.pop(partition.number))
-            partition.close()
+            partition.closed = True
 
     def _release(self, opening: Future[Runner], stored: Sequence[Change]) -> None:
         opening.result().close()
         self.engine.resync(stored)
-
-    def _note_changes(self, changes: Sequence[Change]) -> None:
-        received = self.thread.call(self.engine.receive, changes)
-        received.add_done_callback(lambda _: self._learning.wake.set())
-        if not all(change.key.startswith(_SAMPLES) for change in changes):
-            for partition in self.partitions.values():
-                partition.hurry()  # a checkpoint removes erased accounts

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from samehand.models.corpus import MIN_AUTHOR_POSTS
 from samehand.models.detection.detector import Copy, Detector, Evidence, Match
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
@@ -67,7 +68,10 @@ class Alerter:
             last and match.false_alert_rate * _STRONGER_BY >= last.measure
         ):
             return None
-        why = detector.explain(evidence, match, self._ledger.posts_of(match.watched))
+        if len(originals := self._ledger.posts_of(match.watched)) < MIN_AUTHOR_POSTS:
+            return None  # deletes have taken the rest, and the next update drops the author
+        why = detector.explain(evidence, match, originals)
+        opinions = {k: one for k, one in match.opinions.items() if k in Alert.__struct_fields__}
         return self._alert(
             "style",
             match.watched,
@@ -81,9 +85,7 @@ class Alerter:
             extrapolated=match.extrapolated,
             likelihood_ratio=match.likelihood_ratio,
             strength=match.strength,
-            **{
-                name: one for name, one in match.opinions.items() if name in Alert.__struct_fields__
-            },
+            **opinions,
         )
 
     def _copy_alert(self, detector: Detector, post: Post, copy: Copy) -> Alert | None:

@@ -85,13 +85,14 @@ class Ingester:
         counts = np.zeros(len(columns.owners), np.intp)
         counts[rows] = accounts.append(columns, rows, now)
 
-        for owner in np.unique(columns.owners[rows[columns.history[rows]]]).tolist():
-            result.imported.add(name := columns.names[owner])
-            self._sampler.note_history(self._accounts.load(())[name])
+        imported = accounts.select(np.unique(columns.owners[rows[columns.history[rows]]])).names
+        result.imported.update(imported)
+        for account in self._accounts.get_all(imported):
+            self._sampler.note_history(account)
         counts[columns.history] = 0
         # Watched and exempt accounts never alert, so their posts count as tested.
-        spared = {*self._ledger.author_of.keys() & columns.names}
-        if spared := spared | (self._ledger.exemptions.keys() & columns.names):
+        listed = self._ledger.author_of, self._ledger.exemptions
+        if spared := {name for names in listed for name in names.keys() & columns.names}:
             is_spared = np.array([name in spared for name in columns.names])[columns.owners]
             posted = accounts.select(np.unique(columns.owners[is_spared & (counts > 0)]))
             posted.note_tests(posted.counts(), np.zeros(len(posted), np.bool_), "")
@@ -114,18 +115,15 @@ class Ingester:
         return rows
 
     def _note_arrivals(self, arrivals: Arrivals, now: int, result: Ingested) -> None:
-        names, counts = arrivals.posts.columns.names, arrivals.counts
+        posts, _, rows, owners, counts = arrivals
+        columns = posts.columns
         result.counts["new accounts"] = int(np.count_nonzero(counts == 1))
         result.risk = float(_RISK.take(counts, mode="clip").sum())
         due = counts % COHORT_STEP == 0
-        columns = (
-            arrivals.owners[due],
-            counts[due],
-            arrivals.posts.columns.times[arrivals.rows[due]],
-        )
-        for owner, count, time in zip(*(column.tolist() for column in columns), strict=True):
+        cases = owners[due].tolist(), counts[due].tolist(), columns.times[rows[due]].tolist()
+        for owner, count, time in zip(*cases, strict=True):
             if count == last_milestone(count):
-                self._sampler.note_milestone(names[owner], count, time, now)
+                self._sampler.note_milestone(columns.names[owner], count, time, now)
 
     def _amend(self, amendments: Sequence[Amendment], now: int, result: Ingested) -> list[Post]:
         """Returns the new texts of edited posts, which are then admitted like any post."""
@@ -169,8 +167,8 @@ class Ingester:
         accounts, name = self._accounts, delete.account
         # An account is opened even for this, since a delete may overtake its post.
         if not (owners := [self._open(name, now)] if name else accounts.owners(delete.id)):
-            accounts.tombstones.add_unclaimed(nobody := accounts.nobody(), delete.id)
-            accounts.touch(nobody)
+            accounts.tombstones.add_unclaimed(nameless := accounts.nameless(), delete.id)
+            accounts.touch(nameless)
         for account in filter(None, owners):
             post_id, times = account.aliases.get(delete.id, delete.id), list(ANY_TIME)
             if (at := account.position_of(post_id)) is not None:

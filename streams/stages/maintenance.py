@@ -70,16 +70,18 @@ class Maintenance:
     def finalise(self, silent_since: float = math.inf) -> Steps:
         """Tests the accounts that fell silent between two tests, and older models' candidates."""
         version = self._engine.detector.version if self._engine.detector else None
-        names = self._accounts.unsettled_by(version, _FINALISED_AT_ONCE) if version else ()
-        for accounts in self._suspects(names):
+        names = self._accounts.to_finalise(version, _FINALISED_AT_ONCE) if version else ()
+        for accounts in self._may_alert(names):
             silent = accounts.select(accounts.where(lambda one: one.last_arrival < silent_since))
             if detector := self._engine.detector:
-                found = self._cascade.score_now(detector, silent, self._prefilter_rate())
+                found = self._cascade.score_now(
+                    detector, silent, self._engine.prefilter_rate(self.rate)
+                )
                 yield self._alerter.alerts(found, self.rate)
 
     def widen_cohort(self) -> Steps:
         """Lets accounts with few posts into the cohort, for when no model can be made without."""
-        for accounts in self._suspects(self._accounts.names()):
+        for accounts in self._may_alert(self._accounts.names()):
             for name, count in zip(accounts.names, accounts.counts().tolist(), strict=True):
                 if count >= MIN_BACKGROUND_POSTS:
                     self._sampler.note_milestone(name, count)
@@ -89,7 +91,7 @@ class Maintenance:
         """Yields the best match of each account that has been a candidate, on all its evidence."""
         if detector := self._engine.detector:
             self._accounts.flush()
-            for accounts in self._suspects(self._state.accounts_ranked()):
+            for accounts in self._may_alert(self._state.accounts_ranked()):
                 found = self._cascade.verify(detector, accounts, accounts.counts())
                 best = map(self._alerter.best_match, found.names, found.matches.result())
                 yield from ((n, match) for n, match in zip(found.names, best, strict=True) if match)
@@ -126,7 +128,7 @@ class Maintenance:
 
     def _search(self) -> Steps:
         due, done = set(), {}
-        for digest, (name, size, own_rate) in self._engine.profiles.items():
+        for digest, (name, size, own_rate) in self._engine.authors.items():
             rate = own_rate or self.rate
             known, lowest = self._backfilled.get(digest, (0, 0))
             if size >= _BETTER_KNOWN * known or rate >= _LOOSER * lowest:
@@ -134,10 +136,10 @@ class Maintenance:
                 done[digest] = [size, rate]
             else:
                 done[digest] = [known, min(lowest, rate)]
-        for accounts in self._suspects(self._accounts.names() if due else ()):
+        for accounts in self._may_alert(self._accounts.names() if due else ()):
             if (detector := self._engine.detector) is None:
                 return
-            found = self._cascade.search(detector, accounts, self._prefilter_rate())
+            found = self._cascade.search(detector, accounts, self._engine.prefilter_rate(self.rate))
             yield self._alerter.alerts(found, self.rate, backfill=due)
         self._record_backfilled(done)
 
@@ -146,10 +148,7 @@ class Maintenance:
             self._backfilled = done
             self._state.set("backfilled", done)
 
-    def _prefilter_rate(self) -> float:
-        return max(self.rate, self._engine.loosest_own_rate)
-
-    def _suspects(self, names: Iterable[list[str]]) -> Iterator[AccountBatch]:
+    def _may_alert(self, names: Iterable[list[str]]) -> Iterator[AccountBatch]:
         """Yields those of the accounts that have evidence and may alert."""
         for some in names:
             self._accounts.trim()

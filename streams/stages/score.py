@@ -97,14 +97,9 @@ class Cascade:
         """Tests accounts on their latest window of posts, and searches that for copies."""
         windows = accounts.evidence(accounts.counts(), np.full(len(accounts), WINDOW))
         features = detector.features(texts_of(windows))
-        runs, sizes = (
-            whole_windows(features.grams, windows),
-            np.fromiter(map(len, windows), np.intp),
-        )
-        tables = detector.accumulators(len(windows))
-        chosen = accounts.select(
-            detector.prefilter(features.grams, runs, sizes.clip(1), tables, rate)
-        )
+        runs, tables = whole_windows(features.grams, windows), detector.accumulators(len(windows))
+        sizes = np.fromiter(map(len, windows), np.intp).clip(1)
+        chosen = accounts.select(detector.prefilter(features.grams, runs, sizes, tables, rate))
         chosen.note_candidates(detector.version)
         posts = [post for window in windows for post in window]
         copies = [(-1, posts[copy.index], copy) for copy in features.copies]

@@ -92,12 +92,10 @@ class AccountBatch:
         earliest = np.full(len(self), np.inf)
         np.minimum.at(earliest, owners, np.where(times > 0, times, np.inf))
 
-        packed, known = _packed(posts, rows, now), store.load(())
+        packed = _packed(posts, rows, now)
         runs = pairwise(bounds.tolist()), np.diff(totals[bounds]).tolist(), earliest.tolist()
         for account, (start, stop), written, first in zip(self._records, *runs, strict=True):
             if start < stop:
-                if account.name not in known:
-                    store.add(account)
                 store.keep(account, packed, start, stop)
                 account.count += written
                 if first < (account.first_seen or math.inf):

@@ -39,7 +39,7 @@ class PackedPosts(NamedTuple):
 
 
 class Accounts:
-    """Reads and writes accounts. Changes reach the state at `flush`, and last from its commit.
+    """Reads and writes accounts. Changes reach the state at `flush`; its commit keeps them.
 
     With `journal`, it also remembers the rows that it wrote, for a changelog.
     """
@@ -52,9 +52,8 @@ class Accounts:
         cache_bytes: int = CACHE_BYTES,
         executor: Executor = INLINE,
     ) -> None:
-        self.cache_bytes = cache_bytes
         self.tombstones = Tombstones(state, self._write)
-        self._state = state
+        self._state, self._cache_bytes = state, cache_bytes
         self._executor = executor
         self._cache: dict[str, Account] = {}
         self._changed: dict[str, Account] = {}
@@ -85,8 +84,8 @@ class Accounts:
         self._bytes_used += _ACCOUNT_BYTES
         return account
 
-    def nobody(self) -> Account:
-        """Returns the holder of deletes that name no account. No listing includes it."""
+    def nameless(self) -> Account:
+        """Returns the account that keeps the deletes that name none. No listing includes it."""
         return self.get("") or self.add(Account("", 0))
 
     def touch(self, account: Account) -> None:
@@ -96,12 +95,14 @@ class Accounts:
     def keep(self, account: Account, posts: PackedPosts, start: int, stop: int) -> None:
         """Appends a run of new posts. `write_pages` must follow before any other change."""
         keys, packed, bounds, times, indexed = posts
+        if account.name not in self._cache:
+            self.add(account)
         self._changed[account.name] = account
         self._bytes_used += bounds[stop] - bounds[start] + KEY_BYTES * (stop - start)
         account.dedup_keys += keys[start * KEY_BYTES : stop * KEY_BYTES]
         while start < stop:
             page = account.latest
-            if (end := start + PAGE_POSTS - page.size) > stop:
+            if (end := start + PAGE_POSTS - page.size) > stop:  # faster than `min`
                 end = stop
             page.size += end - start
             page.packed += packed[bounds[start] : bounds[end]]
@@ -181,7 +182,7 @@ class Accounts:
         self.flush()
         return self._state.accounts()
 
-    def unsettled_by(self, model: str, step: int) -> Iterator[list[str]]:
+    def to_finalise(self, model: str, step: int) -> Iterator[list[str]]:
         """Lists the accounts with untested posts, and the candidates of other models."""
         # Those that are yet to be written come first, so that they are written only once.
         changed = self._changed.items()
@@ -189,7 +190,7 @@ class Accounts:
         for start in range(0, len(names), step):
             yield names[start : start + step]
         self.flush()
-        yield from self._state.accounts_unsettled_by(model, step)
+        yield from self._state.accounts_to_finalise(model, step)
 
     def flush(self) -> None:
         """Writes the changed accounts to the state."""
@@ -204,8 +205,8 @@ class Accounts:
         self._changed.clear()
 
     def trim(self) -> None:
-        """Empties the cache if it is full. Accounts got before this must be got again."""
-        if self._bytes_used > self.cache_bytes:
+        """Empties the cache if it is full. Accounts loaded before this must be loaded again."""
+        if self._bytes_used > self._cache_bytes:
             self.flush()
             self._cache.clear()
             self._bytes_used = 0

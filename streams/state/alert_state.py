@@ -1,6 +1,7 @@
 """What each account has alerted for, so that a pair alerts again only on much more evidence."""
 
 from samehand.models.schema.alerts import Alert
+from samehand.models.schema.scores import PostScore
 from samehand.streams.state.account import Account, LastAlert
 from samehand.streams.state.accounts import Accounts
 
@@ -37,13 +38,16 @@ class AlertState:
         account.quotable = True
         return revision
 
-    def note_published(self, alert: Alert, now: int) -> None:
-        """Makes deletes reach an alert that went out, though a crash has undone its record."""
-        account = self._store.get(alert.account) or self._store.add(Account(alert.account, now))
-        if alert.id not in account.raised:
-            account.quotable = True
-            account.note_quotable(q.id for q in alert.posts if q.id not in account.quotable_ids)
-            self._store.touch(account)
+    def note_published(self, notice: Alert | PostScore, now: int) -> None:
+        """Makes deletes reach what went out, though a crash may have undone its record."""
+        account = self._store.get(notice.account) or self._store.add(Account(notice.account, now))
+        if isinstance(notice, Alert):
+            account.quotable, ids = True, [post.id for post in notice.posts]
+        else:
+            account.scored, ids = True, [notice.id]
+        not_kept = {id_ for id_ in ids if account.position_of(id_) is None}
+        account.note_quotable(sorted(not_kept.difference(account.quotable_ids)))
+        self._store.touch(account)
 
     def _account(self, name: str) -> Account:
         return self._store.load([name])[name]

@@ -18,7 +18,7 @@ def mark_duplicates(
     posts: PostColumns, order: Indices, records: Sequence[Account], store: Accounts, reasons: Bytes
 ) -> None:
     """Changes NEW to SEEN or REPEATED in `reasons`. `order` sorts the posts by account."""
-    for gone in _tombstoned_long_ago(posts, order, records, store):
+    for gone in _with_paged_tombstones(posts, order, records, store):
         reasons[gone] = np.where(reasons[gone] == NEW, SEEN, reasons[gone])
     keys = _joined([account.dedup_keys for account in records])
     tombstones = _joined([account.tombstones for account in records])
@@ -26,7 +26,7 @@ def mark_duplicates(
     _mark((order, posts.owners, posts.ids, posts.fingerprints), keys, tombstones, scratch, reasons)
 
 
-def _tombstoned_long_ago(
+def _with_paged_tombstones(
     posts: PostColumns, order: Indices, records: Sequence[Account], store: Accounts
 ) -> Iterator[Indices]:
     """Yields the rows of posts whose tombstones are not in their accounts' heads."""
@@ -37,7 +37,7 @@ def _tombstoned_long_ago(
             span = posts.times[own].min(), posts.times[own].max()
             if len(paged := store.tombstones.paged(records[at], *span)):
                 yield own[np.isin(posts.ids[own], paged)]
-    if posts.indexed and (unclaimed := store.tombstones.unclaimed(store.nobody())):
+    if posts.indexed and (unclaimed := store.tombstones.unclaimed(store.nameless())):
         yield np.array([at for at in posts.indexed if posts.ids.item(at) in unclaimed], np.intp)
 
 

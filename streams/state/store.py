@@ -48,7 +48,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     indexed: Sequence[str] = ()  # ids of posts that may be deleted without naming the account
     arrived: int | None = None  # of the account's oldest post
     ranked: bool = False  # it has had a candidate
-    judged_by: str | None = None  # the model that has it as a candidate; "" with posts unjudged
+    judged_by: str | None = None  # the model that has it as a candidate; "" with untested posts
 
 
 def has_state(folder: Path) -> bool:
@@ -187,8 +187,8 @@ class State:
         """Yield the accounts that have had a candidate."""
         return self._accounts_where("ranked")
 
-    def accounts_unsettled_by(self, model: str, most: int = _NAMES_AT_ONCE) -> Iterator[list[str]]:
-        """Yield the accounts with unscored posts, or that another model made candidates."""
+    def accounts_to_finalise(self, model: str, most: int = _NAMES_AT_ONCE) -> Iterator[list[str]]:
+        """Yield the accounts with untested posts, or that another model made candidates."""
         return self._accounts_where("judged_by IS NOT NULL AND judged_by != ?", model, most=most)
 
     def accounts_arrived_before(self, cutoff: float) -> Iterator[list[str]]:

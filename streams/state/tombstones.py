@@ -42,17 +42,17 @@ class Tombstones:
         data = b"".join([self._state.read(account.name, page.number) or b"" for page in pages])
         return np.frombuffer(data, np.uint64)
 
-    def add_unclaimed(self, nobody: Account, post_id: str) -> None:
+    def add_unclaimed(self, nameless: Account, post_id: str) -> None:
         """Keeps a delete that names no account and finds no post, which it may have overtaken."""
         id_hash = hash_ids([post_id])
-        self.unclaimed(nobody).add(id_hash.item())
-        self.add(nobody, id_hash.tobytes(), ANY_TIME)
+        self.unclaimed(nameless).add(id_hash.item())
+        self.add(nameless, id_hash.tobytes(), ANY_TIME)
 
-    def unclaimed(self, nobody: Account) -> set[int]:
+    def unclaimed(self, nameless: Account) -> set[int]:
         """Returns the id hashes of the deletes that found no post."""
         if self._unclaimed is None:
-            latest = np.frombuffer(bytes(nobody.tombstones), np.uint64)
-            self._unclaimed = set(np.append(self.paged(nobody, *ANY_TIME), latest).tolist())
+            latest = np.frombuffer(bytes(nameless.tombstones), np.uint64)
+            self._unclaimed = set(np.append(self.paged(nameless, *ANY_TIME), latest).tolist())
         return self._unclaimed
 
     def _write_page(self, account: Account) -> None:

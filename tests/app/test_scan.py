@@ -16,9 +16,12 @@ from msgspec.structs import replace
 from samehand.cli import main
 from samehand.connectors.files import ReadOptions
 from samehand.models.records import MAX_TEXT_CHARS, Post
+from samehand.models.schema.alerts import Redaction
 from samehand.scanning import Scan
+from samehand.settings import load
 from tests import exports, invented
 from tests.invented import DAY, START, Writer, as_line, write_posts
+from tests.servers.service import client
 
 ALIASES = {(f"alias-{n}", f"watched-{n}") for n in range(3)}
 TAUGHT = ("--history", "history.jsonl", "--watchlist", "watchlist.txt")
@@ -207,6 +210,9 @@ def test_bad_lines_are_named_and_change_nothing(tmp_path):
         (["feed.jsonl", "--false-alert-rate", "nan"], 2, "between 0 and 1"),
         (["feed.jsonl", "--ranking", "feed.jsonl"], 1, "also an input"),
         (["feed.jsonl", "--ranking", "no/such/folder"], 1, "Cannot write"),
+        (["feed.jsonl", "--ranking", "out", "--scores", "./out"], 1, "the same file"),
+        (["feed.jsonl", "--score-threshold", "3"], 1, "give --scores"),
+        (["feed.jsonl", "--scores", "out", "--score-threshold", "nan"], 1, "not a number"),
         (["-", "--history", "-"], 1, "only once"),
     ],
 )
@@ -256,6 +262,33 @@ def test_each_posts_score_can_be_written(tmp_path):
     scores = alerts((tmp_path / "scores.jsonl").read_text())
     assert {(one["account"], one["watched"]) for one in scores} >= ALIASES
     assert all(one["score"] >= 2 and one["stranger_rate"] <= 0.01 for one in scores)
+
+
+def test_scores_outlast_a_resumed_or_refused_scan_but_not_a_new_state(tmp_path):
+    def scores(*args, status=0):
+        scan("feed.jsonl", "--scores", "scores.jsonl", *args, status=status)
+        return (tmp_path / "scores.jsonl").read_text()
+
+    assert (first := scores(*TAUGHT, "--state", "state"))
+    assert scores("--state", "state") == first
+    with Scan(print, folder=tmp_path / "state"):
+        assert scores("--state", "state", status=1) == first
+    assert scores(*TAUGHT, "--state", "other") == first
+
+
+def test_a_scans_deletes_reach_the_alerts_of_the_service_that_shares_its_state(tmp_path):
+    scan("empty.jsonl", *TAUGHT, "--state", "state")
+    settings = load(None, {"state": "state"})
+    with client(settings) as service:
+        service.submit(invented.feed(aliases=1, strangers=0))
+        quoted = service.notices()[0].posts[0]
+    gone = {"record": "delete", "id": quoted.id, "account": quoted.account}
+    (tmp_path / "deletes.jsonl").write_text(json.dumps(gone) + "\n")
+    scan("deletes.jsonl", "--state", "state")
+    with client(settings) as service:
+        *found, redaction = service.notices()
+    assert redaction == Redaction(quoted.account, quoted.id)
+    assert quoted.id not in {post.id for alert in found for post in alert.posts}
 
 
 def test_a_scan_works_inside_a_running_event_loop_and_leaves_its_posts_alone():

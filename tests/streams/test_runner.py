@@ -171,6 +171,11 @@ def test_an_erased_watched_account_says_why_it_is_empty(ready):
     assert "deleted the account" in ready.ledger.samples["watched-1"].emptied
 
 
+def test_an_author_whose_posts_are_all_gone_raises_no_alert_before_the_next_update(ready):
+    ready.observe([Erase("watched-0")])
+    assert pairs(ready.observe(invented.feed(strangers=0))) == ALIASES - {("alias-0", "watched-0")}
+
+
 def test_a_forgotten_account_leaves_the_disk_and_stays_out(tmp_path):
     partition = Partition(tmp_path)
     partition.observe(posts := Writer(1).posts("unmistakable-name", 50))
@@ -283,6 +288,13 @@ def test_a_delete_reaches_an_alert_that_went_out_just_before_a_crash(ready):
     erased = Partition()
     erased.runner.recover([*alerts, Redaction("alias-0")], NOW)
     assert erased.kept("alias-0") is None
+
+
+def test_a_delete_reaches_a_revision_whose_posts_were_lost_in_a_crash(ready):
+    (first,) = ready.observe(alias())
+    revised = replace(first, revision=2, posts=(replace(first.posts[0], id="lost"),))
+    ready.runner.recover([first, revised], NOW)  # standard input does not give the post again
+    assert ready.observe([Delete("lost")]) == [Redaction("alias-0", "lost")]
 
 
 def test_no_checkpoint_follows_a_batch_whose_output_was_not_published(ready):

@@ -29,7 +29,12 @@ def scores(notices):
 
 def test_a_backlog_gives_the_alerts_of_a_scan(tmp_path):
     authors = [Writer(n).posts(f"watched-{n}", 15, LATER) for n in range(8)]
-    brief = [Writer(n % 8).posts(f"brief-{n}", 3 + n % 5, LATER) for n in range(20)]
+    # These alert only at the end, if at all: most of their evidence comes after their last test.
+    brief = [
+        Writer(900 + n).posts(f"brief-{n}", 1 + n % 3, LATER)
+        + Writer(n % 8).posts(f"brief-{n}", 6 - n % 3, LATER + DAY / 24)
+        for n in range(24)
+    ]
     posts, found = in_time_order([feed(aliases=8, strangers=150), *authors, *brief]), []
     with Scan(found.append, rate=0.02) as scan:
         scan.teach(history(8))

@@ -101,6 +101,7 @@ SOUND = [
     {"sources": [source(60, process="before a restart"), source()]},
     {"workers": [worker(new_accounts_per_day=50_000, skipped_share=0.2, lag_seconds=5)]},
     {"entries": [entry("heron"), entry("old", **EXPIRED)]},
+    {"workers": [worker(), worker(name="spare", partitions=())]},
 ]
 CASES = [
     *(("not detecting", *case) for case in BLIND),
