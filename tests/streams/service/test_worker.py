@@ -48,8 +48,8 @@ def test_a_new_entry_learns_from_posts_seen_and_is_sought_among_accounts_seen(st
         assert not authors["never seen"].scoring
         assert "alias-2" not in dict(service.pairs())
 
-        service.write(remove(WatchEntry, "watched-1"))
         before = service.status().workers[0].model
+        service.write(remove(WatchEntry, "watched-1"))
         until(lambda: all(one.model != before for one in service.status().workers), "a refit")
         assert "watched-1" not in service.status().authors
 
