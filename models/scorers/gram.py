@@ -7,7 +7,7 @@ import numpy as np
 from samehand.models.compiled import Floats, aligned_zeros, kernel, prefetch
 from samehand.models.scorers.vectors import COLUMN, Arrays, Vectors, Weights
 
-_DENSE_SHARE = 0.12  # a column that this share of samples has is cheaper as part of a matrix
+_DENSE_SHARE = 0.2  # a column that this share of samples has is cheaper as part of a matrix
 _FEW_SAMPLES = 16  # a feature's values in all of them fill one cache line
 
 

@@ -11,6 +11,7 @@ from samehand.models.class_posts import ClassPosts
 from samehand.models.compiled import Indices
 from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.held_out import CALIBRATION_LENGTHS, reaches, writer_id
+from samehand.models.features import Present
 from samehand.models.text import features as ft
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
@@ -19,7 +20,7 @@ from samehand.models.text.normalising import Texts
 _DEEPEST = 10  # stretches of one length from one writer
 
 
-@dataclass(frozen=True)
+@dataclass
 class ClassSamples:
     """A writer's latest posts, cut into the windows that are the scorers' samples."""
 
@@ -28,6 +29,7 @@ class ClassSamples:
     language: int
     windows: Indices  # their bounds among the posts
     times: NDArray[np.float64]  # of each window
+    present: Present | None = None  # left by a new vocabulary's fit, to save reading them again
 
     @staticmethod
     def read(

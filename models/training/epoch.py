@@ -73,7 +73,7 @@ class FrozenEpoch:
         if not (others := ClassSamples.read(snapshot.strangers, batch, lexicon)):
             return None
         shards = 1 << ((len(snapshot.authors) - 1) // params.SHARD_AUTHORS).bit_length()
-        return FrozenEpoch(
+        epoch = FrozenEpoch(
             Views.fit(authors, others, lexicon, len(snapshot.authors) // shards),
             stems,
             shards,
@@ -83,6 +83,8 @@ class FrozenEpoch:
             tuple(sorted({one.script for one in chosen})),
             erasures,
         )
+        epoch.unread.update((one.source.digest, one) for one in (*authors, *others))
+        return epoch
 
     @staticmethod
     def decode(data: bytes) -> "FrozenEpoch | None":
@@ -105,7 +107,15 @@ class FrozenEpoch:
 
     def read(self, sources: Sequence[ClassPosts]) -> list[ClassSamples]:
         """Returns the samples of those who have words of their own. All are watched, or none."""
-        return _read(sources, self.views.style.lexicon, self.stems)
+        ready = [self.unread.pop(one.digest) for one in sources if one.digest in self.unread]
+        done = {one.source.digest for one in ready}
+        rest = [one for one in sources if one.digest not in done]
+        return ready + _read(rest, self.views.style.lexicon, self.stems)
+
+    @cached_property
+    def unread(self) -> dict[int, ClassSamples]:
+        """The samples that the epoch was fitted to, which save reading them again at once."""
+        return {}
 
     def learnable(self, strangers: Sequence[ClassPosts]) -> list[ClassPosts]:
         """Returns the strangers, less the reposters."""

@@ -83,6 +83,7 @@ class Trainer:
             space = FeatureSpace(style.lexicon, style.vocabulary, *usual)
         else:
             space = earlier.space
+        epoch.unread.clear()
         current = [shard for one in digests if (shard := shards.get(one))]
         known = earlier.originals if earlier else self._originals
         self._originals = known.updated(snapshot.authors, snapshot.strangers)

@@ -50,7 +50,8 @@ class StyleView(View):
         plain = Vocabulary.commonest(keys, params.VOCABULARY, min(size, 1 << 20))
         spread, rates, strangers = _Spread(plain), np.zeros(len(plain), np.float32), 0
         for writer in writers:
-            spread.add(posts := plain.present(lexicon.grams(writer.texts)), writer.windows)
+            posts = writer.present = plain.present(lexicon.grams(writer.texts))
+            spread.add(posts, writer.windows)
             if writer.source.role != "watched":
                 rates, strangers = rates + posts.shares(len(plain)), strangers + 1
         halves = (one.astype(np.float16) for one in (spread.emphasis(), rates / max(strangers, 1)))
@@ -70,10 +71,8 @@ class StyleView(View):
     def vectors(
         self, writer: ClassSamples, starts: Indices, ends: Indices
     ) -> tuple[Vectors, Vectors]:
-        posts, pool = (
-            self.vocabulary.present(self.lexicon.grams(writer.texts)),
-            self.vocabulary.pool,
-        )
+        posts = writer.present or self.vocabulary.present(self.lexicon.grams(writer.texts))
+        writer.present, pool = None, self.vocabulary.pool
         return pool(posts, writer.windows[:-1], writer.windows[1:]), pool(posts, starts, ends)
 
 
