@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from samehand.models.corpus import Corpus
+from samehand.models.names import name_key
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.ledger import (
@@ -43,6 +44,7 @@ class LedgerView:
         self.accounts_of: dict[str, list[str]] = {}
         self.cleared: set[tuple[str, str]] = set()  # (account, watched author)
         self.negatives: set[str] = set()
+        self._erased_spellings: dict[str, str] = {}  # to the digest of the account
         self._tables: dict[Any, dict[str, Any]] = {
             WatchEntry.__struct_config__.tag: self.entries,
             Exemption.__struct_config__.tag: self.exemptions,
@@ -62,6 +64,8 @@ class LedgerView:
                 table.pop(name, None)
             else:
                 table[name] = change.entry
+            if isinstance(erasure := change.entry, Erasure):
+                self._erased_spellings |= dict.fromkeys(erasure.spellings, erasure.digest)
             regroup |= table is self.entries or table is self.verdicts
             self.revision += 1
         if regroup:
@@ -78,6 +82,17 @@ class LedgerView:
     def is_erased(self, account: str) -> bool:
         """Whether the account was erased with `forget`."""
         return bool(self.erasures) and self.digest(account) in self.erasures
+
+    def spelling_digest(self, name: str) -> str:
+        """Returns a keyed hash that all spellings of a name share, to find it in free text."""
+        return self.digest(f"\0{name_key(name)}")
+
+    def erased_as(self, name: str) -> str | None:
+        """Returns the digest of the erased account with this name or handle, in any spelling."""
+        if self.is_erased(name):
+            return self.digest(name)
+        spellings = self._erased_spellings
+        return spellings.get(self.spelling_digest(name)) if spellings else None
 
     def assigned_role(self, account: str) -> Role | None:
         """Returns the role that the watchlist or a verdict gives an account, if any."""

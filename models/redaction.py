@@ -19,6 +19,8 @@ _WORD = re.compile(r"\w(?:[\w.:@/-]*\w)?")
 def redact(item: _Item, redaction: Redaction) -> _Item | None:
     """Return the item without what was removed, or None if nothing of it may stay."""
     if redaction.post_id is None:
+        if isinstance(item, Verdict):
+            item = replace(item, note=without_names(item.note, [redaction.account]))
         return without_accounts(item, lambda name: name == redaction.account)
     gone = (redaction.account, redaction.post_id)
     if isinstance(item, Alert):
@@ -27,11 +29,9 @@ def redact(item: _Item, redaction: Redaction) -> _Item | None:
 
 
 def without_accounts(item: _Item, is_gone: Callable[[str], bool]) -> _Item | None:
-    """Return the item without these accounts' names and posts, or None if it is about one."""
+    """Return the item without these accounts' quotes and threads, or None if it is about one."""
     if is_gone(item.account) or is_gone(item.watched):
         return None
-    if isinstance(item, Verdict):
-        return replace(item, note=unnamed(item.note, filter(is_gone, words_in(item.note))))
     if not isinstance(item, Alert):
         return item
     return replace(
@@ -72,13 +72,13 @@ def quotes_in(alert: Alert) -> tuple[Quote, ...]:
 
 
 def names_in(item: Redactable) -> set[str]:
-    """Return every name whose redaction could change the item, for a store to index it by."""
+    """Return the accounts and authors in the item, for a store to index it by."""
     names = {item.account, item.watched}
     if isinstance(item, Alert):
         names.update(quote.account for quote in quotes_in(item))
         names.update(other.watched for other in item.runners_up)
         names.update(part for thread in item.shared_threads for part in _parts(thread))
-    return names | words_in(item.note) if isinstance(item, Verdict) else names
+    return names
 
 
 def words_in(text: str) -> set[str]:
@@ -103,7 +103,7 @@ def substitute(text: str, names: Iterable[str], stand_in: Callable[[str], str]) 
     )
 
 
-def unnamed(text: str, names: Iterable[str]) -> str:
+def without_names(text: str, names: Iterable[str]) -> str:
     """Replace each of the names with "[erased]"."""
     return substitute(text, names, lambda name: "[erased]")
 

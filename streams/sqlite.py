@@ -9,13 +9,14 @@ import functools
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import msgspec
 import structlog
 
 from samehand.models.errors import UserError
@@ -24,6 +25,10 @@ _SMALLEST_PAGE = 512
 _OPENING = threading.Lock()  # or two threads could both run a migration
 
 _log = structlog.get_logger()
+
+
+class Damaged(UserError):
+    """A file is missing or damaged. The message names it, and says how to go on."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ def connect(path: Path | None, schema: Schema) -> sqlite3.Connection:
         _migrate(db, schema, 0)
         return db
     try:
-        with _OPENING:
+        with _OPENING, _reporting_damage(path, schema):
             return _open(path, schema)
     except OSError as error:
         raise UserError(
@@ -58,8 +63,6 @@ def connect(path: Path | None, schema: Schema) -> sqlite3.Connection:
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise UserError(f"{path.parent} is in use by another samehand process") from error
-        if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise _lost(path, schema, f"it is damaged or cut short ({error})") from error
         raise UserError(f"cannot open {path}: {error}") from error
 
 
@@ -121,8 +124,20 @@ def _marker(path: Path, stage: str) -> Path:
     return path.with_name(f".{path.name}.{stage}")
 
 
-def _lost(path: Path, schema: Schema, cause: str) -> UserError:
-    return UserError(
+@contextmanager
+def _reporting_damage(path: Path, schema: Schema) -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _lost(path, schema, "a record in it is damaged") from error
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            raise _lost(path, schema, f"it is damaged or cut short ({error})") from error
+        raise
+
+
+def _lost(path: Path, schema: Schema, cause: str) -> Damaged:
+    return Damaged(
         f"cannot open {path}: {cause}. Put back a copy of it, or `samehand restore` a backup into"
         " a new state folder. To go on without it, remove it and create the empty file"
         f" {_marker(path, 'new')}: {schema.if_lost}."
@@ -156,6 +171,13 @@ class Database:
         self.sql = connect(path, schema)
         self.value = functools.partial(value, self.sql)
         self.thread = ThreadPoolExecutor(1, thread_name_prefix=path.stem)
+        self._path, self._schema = path, schema
+
+    @contextmanager
+    def atomically(self) -> Iterator[sqlite3.Connection]:
+        """Commit all of the block or none. Raise `Damaged` if it meets a bad page or record."""
+        with _reporting_damage(self._path, self._schema), self.sql:
+            yield self.sql
 
     def close(self) -> None:
         """Wait for the transactions under way, then close the file."""
@@ -185,10 +207,7 @@ def transaction(
     async def on_thread(
         tables: _Self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
     ) -> _Result:
-        def atomically() -> _Result:
-            with tables.sql:
-                return method(tables, *args, **kwargs)
-
-        return await asyncio.get_running_loop().run_in_executor(tables.db.thread, atomically)
+        work = tables.db.atomically()(functools.partial(method, tables, *args, **kwargs))
+        return await asyncio.get_running_loop().run_in_executor(tables.db.thread, work)
 
     return on_thread

@@ -94,7 +94,7 @@ def follow(client: Client, status: str, from_start: bool, as_json: bool, **searc
     search |= {"state": status, "limit": _PAGE, "after": 0 if from_start else latest}
     tell("Following alerts. Press Ctrl-C to stop.")
     while True:
-        listed = _patiently(client, search)
+        listed = _list_with_retries(client, search)
         search["after"] = listed.change
         if as_json:
             write_json(listed.alerts)
@@ -116,7 +116,7 @@ def show(client: Client, path: str, as_json: bool) -> None:
         write_json([lead])
         return
     click.echo(describe(lead.alert), nl=False)
-    for line in (*_doubts(lead.alert), *_progress(lead)):
+    for line in (*_counter_evidence(lead.alert), *_review_history(lead)):
         click.echo(printable(f"  {line}").rstrip())
 
 
@@ -185,20 +185,20 @@ def _write(pieces: Iterator[bytes], output: str) -> None:
         save_privately(pieces, path.resolve())
 
 
-def _patiently(client: Client, search: dict[str, Any]) -> AlertList:
-    """Outlasts a restart of the service."""
-    told = False
+def _list_with_retries(client: Client, search: dict[str, Any]) -> AlertList:
+    """Lists alerts, and waits out a restart of the service."""
+    warned = False
     while True:
         try:
             return client.ask(AlertList, "GET", "/alerts", params=search)
         except Unavailable as error:
-            if not told:
+            if not warned:
                 tell(f"{error} (trying again)")
-            told = True
+            warned = True
             time.sleep(1)
 
 
-def _doubts(alert: Alert) -> Iterator[str]:
+def _counter_evidence(alert: Alert) -> Iterator[str]:
     """What a verdict should weigh, besides the case for the match."""
     for habit in alert.habits:
         if habit.weight < 0:
@@ -215,7 +215,7 @@ def _doubts(alert: Alert) -> Iterator[str]:
         yield f"first seen {alert.first_seen:%F}{ban}"
 
 
-def _progress(lead: Lead) -> Iterator[str]:
+def _review_history(lead: Lead) -> Iterator[str]:
     yield lead.state + (f", assigned to {lead.assignee}" if lead.assignee else "")
     for one in lead.verdicts:
         yield f"{one.time:%F %R} {one.by}: {one.decision} {one.note}"

@@ -34,9 +34,7 @@ _terms = options(
         default=None,
         help="Alert only on accounts first seen since the ban.",
     ),
-    click.option(
-        "--history", type=_FILE, multiple=True, metavar="FILE", help="Posts to learn from."
-    ),
+    click.option("--history", type=_FILE, multiple=True, metavar="FILE", help="Past posts."),
     click.option(
         "--fetch/--no-fetch",
         "fetch_history",
@@ -141,9 +139,8 @@ def exempt(client: Client, account: str, reason: str, undo: bool) -> None:
         client.send("DELETE", "/exemptions", params={"name": account, "reason": reason})
         tell(f"{account} can alert again.")
     else:
-        made = client.ask(
-            Exempt, "POST", "/exemptions", json={"account": account, "reason": reason}
-        )
+        exemption = {"account": account, "reason": reason}
+        made = client.ask(Exempt, "POST", "/exemptions", json=exemption)
         tell(f"{made.handle or made.account} is exempt from all alerts.")
         for notice in made.notices:
             tell(notice)

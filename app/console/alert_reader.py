@@ -2,16 +2,17 @@
 
 import typing
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from samehand.console.errors import NotFound
 from samehand.console.inputs import Search
 from samehand.console.responses import AlertList, Group, Lead, Queue, State, Summary
 from samehand.models.errors import UserError
-from samehand.models.schema.alerts import Alert, Strength, Verdict, when
+from samehand.models.schema.alerts import Alert, Strength, Verdict
 from samehand.streams.sqlite import Tables, transaction
 
 SHOWN_IN_GROUP = 5
@@ -48,14 +49,10 @@ class AlertReader(Tables):
         page, inner = authors[search.offset : search.offset + search.limit], (SHOWN_IN_GROUP, 0)
         if search.watched:
             page, inner = authors, (search.limit, search.offset)
-        groups = [
-            Group(
-                name,
-                size,
-                self._select(f"{where} AND watched = ?", [*values, name], _STRONGEST, *inner),
-            )
-            for name, size in page
-        ]
+        groups = []
+        for name, size in page:
+            alerts = self._select(f"{where} AND watched = ?", [*values, name], _STRONGEST, *inner)
+            groups.append(Group(name, size, alerts))
         return Queue(groups, sum(size for _, size in authors), len(authors))
 
     @transaction
@@ -91,12 +88,12 @@ class AlertReader(Tables):
             raise NotFound("There is no such alert. Its account may have been erased.")
         if len(found) > 1:
             raise UserError("Several alerts start with that: give more of the id.")
-        return self._leads([found[0][0]])[0]
+        return next(self._leads([found[0][0]]))
 
     @transaction
     def leads(self, ids: list[str]) -> list[Lead]:
         """Return these alerts, with their evidence and verdicts."""
-        return self._leads(ids)
+        return list(self._leads(ids))
 
     @transaction
     def summaries(self, ids: list[str]) -> list[tuple[Summary, Verdict | None]]:
@@ -133,23 +130,19 @@ class AlertReader(Tables):
         query = f"SELECT {_COLUMNS} FROM alerts WHERE number IN ({page}) ORDER BY {order}, number"
         return [_summary(row) for row in self.sql.execute(query, [*values, limit, offset])]
 
-    def _leads(self, ids: list[str]) -> list[Lead]:
-        rows = self.sql.execute(
-            "SELECT body, handle, state, assignee, removed FROM json_each(?) AS wanted"
-            " JOIN alerts ON alerts.id = value JOIN evidence ON alert = number ORDER BY wanted.key",
-            (msgspec.json.encode(ids).decode(),),
-        )
-        return [self._lead(*row) for row in rows.fetchall()]
-
-    def _lead(self, body: bytes, handle: str, state: Any, assignee: str, removed: int) -> Lead:
-        alert = msgspec.structs.replace(msgspec.json.decode(body, type=Alert), handle=handle)
-        rows = self.sql.execute(
-            "SELECT body FROM verdicts WHERE alert = ? ORDER BY time", [alert.id]
-        )
-        verdicts = [_decode_verdict(verdict) for (verdict,) in rows]
-        return Lead(
-            alert=alert, state=state, assignee=assignee, verdicts=verdicts, removed_posts=removed
-        )
+    def _leads(self, ids: list[str]) -> Iterator[Lead]:
+        query = """SELECT body, handle, state, assignee, removed
+            FROM alerts JOIN evidence ON alert = number WHERE id = ?"""
+        verdicts = "SELECT body FROM verdicts WHERE alert = ? ORDER BY time"
+        for id in ids:
+            for body, handle, state, assignee, removed in self.sql.execute(query, [id]).fetchall():
+                yield Lead(
+                    alert=replace(msgspec.json.decode(body, type=Alert), handle=handle),
+                    state=state,
+                    assignee=assignee,
+                    verdicts=[_decode_verdict(one) for (one,) in self.sql.execute(verdicts, [id])],
+                    removed_posts=removed,
+                )
 
 
 def _page(where: str, order: str) -> str:
@@ -158,7 +151,7 @@ def _page(where: str, order: str) -> str:
 
 
 def _where(search: Search) -> tuple[str, list[Any]]:
-    """A + keeps SQLite off a column's index: what has changed lately is far less to read."""
+    """The search as SQL. A + keeps SQLite off an index: recent changes are far fewer to read."""
     state = None if search.state == "any" else search.state
     tests: dict[str, Any] = {
         "state = ?" if search.after is None else "+state = ?": state,
@@ -180,8 +173,5 @@ def _where(search: Search) -> tuple[str, list[Any]]:
 
 
 def _summary(row: tuple[Any, ...]) -> Summary:
-    summary = Summary(**dict(zip(Summary.__struct_fields__, row, strict=True)))
-    summary.time = when(typing.cast(float, summary.time or 0.0))
-    summary.first_seen = when(typing.cast(float, summary.first_seen or 0.0))
-    summary.extrapolated = bool(summary.extrapolated)
-    return summary
+    fields = dict(zip(Summary.__struct_fields__, row, strict=True))
+    return msgspec.convert(fields, Summary, strict=False)  # which reads a number as a time or flag

@@ -9,7 +9,7 @@ import msgspec
 from samehand.console.inputs import AuditSearch
 from samehand.console.responses import AuditPage, AuditRow, Subject
 from samehand.console.store import Projection
-from samehand.models.erasing import with_erased_hashed
+from samehand.models.erasing import is_named_after, with_erased_hashed
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.audit import AuditEvent
 from samehand.streams.sqlite import transaction
@@ -42,7 +42,7 @@ class AuditStore(Projection):
                     "UPDATE alerts SET assignee = ?, change = ? WHERE digest = ?",
                     (self._assignee(event.alert), self._next_change(), event.alert),
                 )
-        self._advance(position)
+        self._set_progress(self._log, position)
 
     @transaction
     def knows(self, name: str) -> bool:
@@ -55,12 +55,19 @@ class AuditStore(Projection):
         return self._spellings("names", "name", names)
 
     @transaction
+    def named_after(self, names: set[str]) -> set[str]:
+        """Return the known names that have one of these as a word."""
+        query = "SELECT name FROM names WHERE instr(lower(name), lower(?))"
+        found = {other for name in names for (other,) in self.sql.execute(query, (name,))}
+        return {other for other in found if is_named_after(other, names)}
+
+    @transaction
     def count(self, action: str) -> int:
         """Count the events of one action."""
         return int(self.db.value("SELECT count(*) FROM audit WHERE action = ?", action))
 
     @transaction
-    def unname(self, aliases: Mapping[str, str]) -> int:
+    def hash_erased(self, aliases: Mapping[str, str]) -> int:
         """Put hashes in place of erased names and these aliases in reasons; count the changes."""
         rows = self.sql.execute("SELECT number, reason FROM audit WHERE reason != ''").fetchall()
         hashed = {

@@ -14,7 +14,7 @@ from samehand.console.names import find_account, match_author
 from samehand.console.pages import page
 from samehand.console.routing import Context, Routes
 from samehand.models.comparing.opinions import Comparison
-from samehand.models.corpus import Accounts
+from samehand.models.corpus import Corpus
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Alert, Quote
 from samehand.reports.likeness import opinions_section, weight_of
@@ -80,6 +80,8 @@ async def _resolved(app: AppContext, typed: str) -> tuple[str, str]:
     if typed in app.ledger.entries:
         return typed, ""
     found, unseen = await find_account(app, typed)
+    if found.is_erased:  # and the audit log must not learn the name again
+        raise NotFound(f"The service holds no posts by {typed}.")
     author = match_author(app.ledger, typed)
     is_exact = found.is_seen and found.account == typed
     return (author.account, "") if author.is_held and not is_exact else (found.account, unseen)
@@ -92,9 +94,8 @@ async def _posts(app: AppContext, name: str) -> Sequence[Post]:
     if name in ledger.entries:
         return ledger.posts_of(name)
     sample = ledger.samples.get(name)
-    return (await app.backend.ask(PartitionQuery(posts_of=name))).posts or (
-        sample.posts if sample else ()
-    )
+    kept = (await app.backend.ask(PartitionQuery(posts_of=name))).posts
+    return kept or (sample.posts if sample else ())
 
 
 def _unquoted(quote: Quote) -> Post:
@@ -104,18 +105,14 @@ def _unquoted(quote: Quote) -> Post:
 async def _compared(
     app: AppContext, known: Sequence[Post], questioned: Sequence[Post]
 ) -> Comparison:
-    corpus = app.ledger.corpus()
-    background = {**corpus.cohort, **corpus.background}
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(_ONE_AT_A_TIME, _compare, known, questioned, background)
+    work = _ONE_AT_A_TIME.submit(_compare, known, questioned, app.ledger.corpus())
+    return await asyncio.wrap_future(work)
 
 
-def _compare(known: Sequence[Post], questioned: Sequence[Post], background: Accounts) -> Comparison:
-    from samehand.models.comparing.comparison import (
-        compare,  # seconds to import, so off the event loop
-    )
+def _compare(known: Sequence[Post], questioned: Sequence[Post], corpus: Corpus) -> Comparison:
+    from samehand.models.comparing.comparison import compare  # slow, so off the event loop
 
     # A verdict may have made the account one of the author's, and it must not vouch for itself.
     accounts = {post.account for post in questioned}
     others = [post for post in known if post.account not in accounts]
-    return compare(others or known, questioned, background)
+    return compare(others or known, questioned, {**corpus.cohort, **corpus.background})

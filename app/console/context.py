@@ -19,6 +19,7 @@ from samehand.console.tokens import Tokens
 from samehand.models.erasing import with_erased_hashed
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
+from samehand.models.names import NameIndex
 from samehand.models.redaction import words_in
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
@@ -79,12 +80,20 @@ class AppContext:
         Also return the accounts that the hashes stand for.
         """
         ledger, words = self.ledger, words_in(text)
-        tables = (ledger.entries, ledger.author_of, ledger.exemptions, ledger.samples)
-        accounts = {word: word for word in words if any(word in table for table in tables)}
+        known = NameIndex([*ledger.entries, *ledger.author_of, *ledger.exemptions, *ledger.samples])
+        accounts = {one: one for word in words for one in known.resolve(word).matches}
         accounts |= dict(await self.store.accounts_called(words))
         accounts |= {name: name for name in names}
         accounts |= {handle: name for name, handle in (await self.handles(names)).items()}
         return with_erased_hashed(text, ledger, accounts), list(accounts.values())
+
+
+@dataclass(frozen=True)
+class Action:
+    """An audit event whose reason is yet to be masked, with the names behind its hashes."""
+
+    event: AuditEvent
+    names: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,7 @@ class RequestContext:
 
     def action(
         self, action: str, *names: str, alert: str = "", reason: str | None = "", detail: str = ""
-    ) -> "Action":
+    ) -> Action:
         """Describe what the token's holder does, for `record`."""
         ledger = self.app.ledger
         event = AuditEvent(
@@ -109,7 +118,7 @@ class RequestContext:
         )
         return Action(event, names)
 
-    async def record(self, *actions: "Action", changes: Sequence[Change] = ()) -> None:
+    async def record(self, *actions: Action, changes: Sequence[Change] = ()) -> None:
         """Audit the actions, then make the changes. Nothing is done unaudited."""
         names = [name for action in actions for name in action.names]
         masked = {"": ""}
@@ -121,7 +130,7 @@ class RequestContext:
             await self.app.backend.write(changes, events)
         await self.app.audit.apply(events, None, set(names))
 
-    async def record_lookup(self, action: "Action") -> None:
+    async def record_lookup(self, action: Action) -> None:
         """Audit a lookup, unless the same one was audited lately."""
         event, lookups, now = action.event, self.app.lookups, time.monotonic()
         key = (event.actor, event.action, event.subjects, event.alert, event.reason)
@@ -130,14 +139,6 @@ class RequestContext:
             if len(lookups) > _MOST_LOOKUPS:
                 lookups.clear()
             lookups[key] = now + SAME_LOOKUP_SECONDS
-
-
-@dataclass(frozen=True)
-class Action:
-    """An audit event whose reason is yet to be masked, with the names behind its hashes."""
-
-    event: AuditEvent
-    names: Sequence[str]
 
 
 def sampled_handles(ledger: LedgerView, accounts: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -41,11 +41,11 @@ def _batches(ids: list[str]) -> Iterator[list[str]]:
 def _row(alert: Summary, verdict: Verdict | None) -> list[object]:
     cells = [getattr(alert, column) for column in _COLUMNS]
     cells += [verdict and verdict.by, verdict and verdict.note]
-    return [_inert(cell) if isinstance(cell, str) else msgspec.to_builtins(cell) for cell in cells]
+    return [_without_formulas(c) if isinstance(c, str) else msgspec.to_builtins(c) for c in cells]
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts as a formula does, and some split cells at a ;."""
+def _without_formulas(text: str) -> str:
+    """Quotes what a spreadsheet would run as a formula. Some also split cells at a ;."""
     parts = printable(text).split(";")
     return ";".join(f"'{p}" if p.lstrip(' "').startswith(_FORMULA_STARTS) else p for p in parts)
 

@@ -44,7 +44,7 @@ async def authenticate(request: Request, role: Role | None) -> RequestContext | 
 
 
 def _check_host(request: Request, app: AppContext) -> None:
-    """Another site can point its name at this address, but cannot have an address for a name."""
+    """Refuses unknown host names, against DNS rebinding. An IP address cannot be rebound."""
     try:
         host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
         if host not in ("localhost", app.settings.console.host, urlsplit(app.url).hostname):
@@ -56,7 +56,7 @@ def _check_host(request: Request, app: AppContext) -> None:
 
 
 def _check_site(request: Request, app: AppContext) -> None:
-    """SameSite cookies are not enough: another port or subdomain counts as the same site."""
+    """Refuses cross-site requests. SameSite cookies would let in another port or subdomain."""
     headers = request.headers
     if request.method in ("GET", "HEAD"):
         # Another site may link to a page, but must not start an export in someone's name.

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from samehand.connectors.files import ReadOptions, read_feed
 from samehand.connectors.formats.common import describe
@@ -75,11 +75,7 @@ def _read(reading: UploadOptions) -> Uploaded:
 
 def _size(record: Record) -> int:
     post = record.post if isinstance(record, Edit) else record
-    return sum(
-        len(value)
-        for name in post.__struct_fields__
-        if isinstance(value := getattr(post, name), str)
-    )
+    return sum(len(value) for value in astuple(post) if isinstance(value, str))
 
 
 async def _stable_ids(app: AppContext, uploaded: Uploaded) -> dict[str, Post]:

@@ -23,7 +23,7 @@ def _one_line(name: str) -> str:
 
 
 def _iso_date(value: object) -> object:
-    """Left to itself, pydantic would read 20240304 as seconds since 1970."""
+    """Parses an ISO date. pydantic would read 20240304 as seconds since 1970."""
     try:
         return datetime.fromisoformat(str(value).strip())
     except ValueError:
@@ -52,7 +52,7 @@ class Input(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, fields: Any) -> Any:
-        """As a form sends a field that was left empty."""
+        """Drops empty strings, which a form sends for fields that were left blank."""
         if not isinstance(fields, dict):
             return fields
         return {key: value for key, value in fields.items() if value != ""}

@@ -24,6 +24,7 @@ class Found(NamedTuple):
     profile: Profile
     is_on_platform: bool
     is_seen: bool  # the service holds its posts or alerts
+    is_erased: bool
     namesakes: set[str]  # other accounts that differ from it only in letter case or the like
 
     @property
@@ -80,14 +81,16 @@ class Names:
         matches = matches or set(NameIndex(former).resolve(typed).matches)
         account = replace(resolution, matches=matches).unambiguous().account
         seen = set(self._seen.resolve(account).matches)
+        ledger, is_seen = self._app.ledger, account in seen
         if isinstance(profile, Profile) and profile.account == account:
-            return Found(profile, True, account in seen, seen - {account})
-        return Found(Profile(account), False, account in seen, seen - {account})
+            return Found(profile, True, is_seen, ledger.is_erased(account), seen - {account})
+        # Another spelling of an erased name is that name, unless it is an account of its own.
+        is_erased = ledger.is_erased(account) if is_seen else bool(ledger.erased_as(account))
+        return Found(Profile(account), False, is_seen, is_erased, seen - {account})
 
     async def explain_unseen(self, found: Iterable[Found]) -> list[str]:
         """Return a sentence on each account that was never seen, with the nearest that were."""
-        is_erased = self._app.ledger.is_erased
-        unseen = [one.account for one in found if not (one.is_seen or is_erased(one.account))]
+        unseen = [one.account for one in found if not (one.is_seen or one.is_erased)]
         if first := unseen[:_MAX_EXPLAINED]:
             await self._ask(Query(names=first, suggest=True))
         if unseen and not self.is_complete:

@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from samehand.connectors.files.options import FORMATS
-from samehand.console.api import access, accountability, alerts, watchlist
+from samehand.console.api import access, alerts, operations, watchlist
 from samehand.console.context import RequestContext
 from samehand.console.errors import NotFound
 from samehand.console.inputs import AuditSearch, Count, Name, Search
@@ -48,10 +48,11 @@ async def _home_page() -> Response:
 async def _queue_page(
     ctx: Context, request: Request, search: Annotated[Search, Query()]
 ) -> Response:
-    """Show the queue. An open page polls, and gets a 204 if no alert has changed."""
-    app = ctx.app
-    change = await app.reader.change()
-    if change and request.headers.get("x-change") == str(change):
+    """Show the queue. An open page polls, and gets a 204 if nothing on it has changed."""
+    status = ctx.app.backend.status()
+    blind = [problem for problem in status.problems if problem.blind]
+    change = " ".join([str(await ctx.app.reader.change()), *(one.reason for one in blind)])
+    if request.headers.get("x-change") == change:
         return Response(status_code=204)
     search = search.model_copy(update={"limit": ROWS if search.watched else AUTHORS_IN_QUEUE})
     queue = await alerts.get_queue(ctx, search)
@@ -61,8 +62,9 @@ async def _queue_page(
         queue=queue,
         search=search,
         filters=search.model_dump(exclude_defaults=True, exclude={"limit", "offset"}),
-        change=change if queue.total else 0,
-        status=None if queue.total else await accountability.get_status(ctx),
+        change=change if queue.total else "",
+        status=status,
+        blind=blind,
     )
 
 
@@ -115,13 +117,13 @@ async def _add_page(ctx: Context, name: str = "") -> Response:
 
 @routes.route("GET", "/status", "viewer")
 async def _status_page(ctx: Context) -> Response:
-    status, sinks = await accountability.get_status(ctx), await accountability.get_sinks(ctx)
+    status, sinks = await operations.get_status(ctx), await operations.get_sinks(ctx)
     return await page(ctx, "status.html", status=status, sinks=sinks)
 
 
 @routes.route("GET", "/audit", "operator")
 async def _audit_page(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Response:
-    audit = await accountability.get_audit(ctx, search)
+    audit = await operations.get_audit(ctx, search)
     filters = search.model_dump(exclude_defaults=True, exclude={"before"})
     return await page(ctx, "audit.html", audit=audit, search=search, filters=filters)
 

@@ -76,7 +76,10 @@ async def _follow_ledger(app: AppContext) -> None:
             revision = ledger.revision
             if new := ledger.erasures.keys() - erasures:
                 erasures |= new
-                await _apply_erasures(app, new)
+                async with app.ledger_lock:  # a `forget` in progress counts what it removes
+                    await app.store.erase(new)
+                    await app.audit.hash_erased({})
+                    await app.store.compact(len(erasures))
             if ledger.verdicts != verdicts:
                 old, verdicts = verdicts, dict(ledger.verdicts)
                 await app.store.sync_verdicts(
@@ -86,14 +89,6 @@ async def _follow_ledger(app: AppContext) -> None:
                 await app.audit.apply((), None, listed - names)
                 names = listed
         await asyncio.sleep(_LEDGER_SECONDS)
-
-
-async def _apply_erasures(app: AppContext, digests: set[str]) -> None:
-    async with app.ledger_lock:  # a `forget` in progress counts what it removes
-        erased = await app.store.erase(digests)
-        changed = [*erased, await app.store.unname(()), await app.audit.unname({})]
-    if any(changed):
-        await app.store.compact()
 
 
 async def _apply_retention(app: AppContext) -> None:

@@ -91,6 +91,8 @@ def _link(path: str, query: dict[str, Any] | None = None, **changes: Any) -> str
     return f"{path}?{urlencode(fields)}" if fields else path
 
 
+_FILTERS: list[Any] = [counted, language, one_in, pieces, printable]
+_FILTERS += [_day, _minute, _percent, _relative, _rounded]
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("samehand.console"),
     autoescape=True,
@@ -101,14 +103,7 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {"link": _link, "charts": charts}
 _templates.tests["web_link"] = _is_web_link
-_templates.filters |= {
-    one.__name__.removeprefix("_"): one
-    for group in (
-        (counted, language, one_in, pieces, printable),
-        (_day, _minute, _percent, _relative, _rounded),
-    )
-    for one in group
-}
+_templates.filters |= {one.__name__.removeprefix("_"): one for one in _FILTERS}
 _templates.filters["number"] = "{:,.0f}".format
 
 

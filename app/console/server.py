@@ -42,32 +42,22 @@ async def serving(
     """Serve the console and the API until the block ends."""
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.console))
-        app = await stack.enter_async_context(_open_app(backend, settings, sources))
+        folder = folder_in(settings.folder)
+        alerts = stack.enter_context(closing(Database(folder / "alerts.db", store.SCHEMA)))
+        secrets = stack.enter_context(closing(Database(folder / "tokens.db", tokens.SCHEMA)))
+        app = AppContext(backend, settings, Directory(sources), alerts, secrets)
+        stack.push_async_callback(app.directory.close)
         app.local_url = _address(listener)
         app.url = settings.console.url.rstrip("/").lower() or app.local_url
         server = _Server(_configure(app))
         answering = asyncio.ensure_future(server.serve([listener]))
-        await stack.enter_async_context(background(*projections.jobs(app), _outlive(answering)))
+        failure = asyncio.wait_for(asyncio.shield(answering), None)  # `_stop` ends it gently
+        await stack.enter_async_context(background(*projections.jobs(app), failure))
         stack.push_async_callback(_stop, server, answering)
         await admit_local_commands(app)
         stack.callback(withdraw_local, settings.folder)
         await _announce(app)
         yield app
-
-
-@asynccontextmanager
-async def _open_app(
-    backend: Backend, settings: Settings, sources: Sequence[SourceSettings]
-) -> AsyncIterator[AppContext]:
-    folder, directory = folder_in(settings.folder), Directory(sources)
-    with (
-        closing(Database(folder / "alerts.db", store.SCHEMA)) as alerts,
-        closing(Database(folder / "tokens.db", tokens.SCHEMA)) as secrets,
-    ):
-        try:
-            yield AppContext(backend, settings, directory, alerts, secrets)
-        finally:
-            await directory.close()
 
 
 def _listen(settings: ConsoleSettings) -> socket.socket:
@@ -104,18 +94,13 @@ def _configure(app: AppContext) -> uvicorn.Config:
     )
 
 
-async def _outlive(task: asyncio.Task[None]) -> None:
-    """Passes on the task's failure, but leaves it to be stopped gently."""
-    await asyncio.shield(task)
-
-
 async def _stop(server: uvicorn.Server, task: asyncio.Task[None]) -> None:
     server.should_exit = True
     await asyncio.wait([task])
 
 
 async def _announce(app: AppContext) -> None:
-    """A link is as good as the admin's token, so none is written where a log could keep it."""
+    """Says how to sign in. A link is as good as the admin's token, so no log may get one."""
     if not sys.stderr.isatty() or any(token.signed_in for token in await app.tokens.all()):
         tell(f"The console is at {app.url} (`samehand token link` signs you in).")
     else:

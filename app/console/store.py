@@ -10,13 +10,7 @@ from msgspec.structs import replace
 from samehand.models.erasing import without_erased
 from samehand.models.ledger_view import LedgerView
 from samehand.models.names import as_typed, search
-from samehand.models.redaction import (
-    names_in,
-    quotes_in,
-    redact,
-    without_accounts,
-    without_posts,
-)
+from samehand.models.redaction import names_in, quotes_in, redact, without_accounts, without_posts
 from samehand.models.schema.alerts import Alert, Notice, Quote, Redaction, Verdict
 from samehand.models.schema.audit import SERVICE
 from samehand.streams.sqlite import Database, Schema, Tables, compact, transaction
@@ -25,8 +19,10 @@ LATE_QUOTE_SECONDS = 3600  # how long a worker might go on quoting a post that a
 _EXPIRED_AT_ONCE = 500
 _WHOLE_ACCOUNT = ""
 _decode = msgspec.json.Decoder(Alert).decode
-
-
+_COPIED = (
+    *("id", "revision", "kind", "account", "handle", "watched", "strength", "score"),
+    *("false_alert_rate", "extrapolated", "post_count", "likelihood_ratio"),
+)
 _PAST_RETENTION = """
 SELECT number FROM alerts WHERE received < ?1
 AND (state IN ('same', 'different') OR watched NOT IN (
@@ -66,11 +62,14 @@ class Projection(Tables):
     @transaction
     def position(self) -> int:
         """Return the position up to which the log has been applied."""
-        return self.db.value("SELECT value FROM progress WHERE key = ?", self._log) or 0
+        return self._progress(self._log)
 
-    def _advance(self, position: int | None) -> None:
-        if position is not None:
-            self.sql.execute("REPLACE INTO progress VALUES (?, ?)", (self._log, position))
+    def _progress(self, key: str) -> int:
+        return self.db.value("SELECT value FROM progress WHERE key = ?", key) or 0
+
+    def _set_progress(self, key: str, value: int | None) -> None:
+        if value is not None:
+            self.sql.execute("REPLACE INTO progress VALUES (?, ?)", (key, value))
 
     def _remember(self, names: Iterable[str]) -> None:
         known = ((self._ledger.digest(name), name) for name in names)
@@ -84,10 +83,7 @@ class Projection(Tables):
         return search(lambda start: self.db.value(query, start), names, suggest=False)
 
     def _next_change(self) -> int:
-        change: int = self.db.value(
-            "INSERT INTO progress VALUES ('change', 1)"
-            " ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value"
-        )
+        self._set_progress("change", change := self._progress("change") + 1)
         return change
 
     def _assignee(self, digest: str) -> str:
@@ -109,7 +105,7 @@ class AlertStore(Projection):
                     self._store_verdict(notice)
                 case Redaction():
                     self._redact(notice, now)
-        self._advance(position)
+        self._set_progress(self._log, position)
 
     @transaction
     def sync_verdicts(self, alerts: Iterable[str]) -> None:
@@ -164,25 +160,20 @@ class AlertStore(Projection):
         return len(old) == _EXPIRED_AT_ONCE
 
     @transaction
-    def erase(self, digests: Collection[str]) -> Erased:
-        """Remove every trace of the accounts that have these keyed hashes."""
-        return self._erase(digests)
-
-    @transaction
-    def unname(self, aliases: Collection[str]) -> int:
-        """Take erased names and these aliases out of all verdicts' notes, and count the changes."""
-        changed = 0
+    def erase(self, digests: Collection[str], aliases: Collection[str] = ()) -> Erased:
+        """Remove the accounts with these keyed hashes, and take their names out of all notes."""
         for (body,) in self.sql.execute("SELECT body FROM verdicts").fetchall():
             verdict = msgspec.json.decode(body, type=Verdict)
             if (note := without_erased(verdict.note, self._ledger, aliases)) != verdict.note:
                 self._store_verdict(replace(verdict, note=note), "REPLACE")
-                changed += 1
-        return changed
+        return self._erase(digests)
 
     @transaction
-    def compact(self) -> bool:
-        """Rewrite the file after an erasure, and say whether that worked."""
-        return compact(self.sql)
+    def compact(self, erasures: int, *, again: bool = False) -> bool:
+        """Rewrite the file once for this count of erasures, and say whether that has worked."""
+        if again or self._progress("compacted") != erasures:
+            self._set_progress("compacted", erasures if compact(self.sql) else 0)
+        return self._progress("compacted") == erasures
 
     def _store_alert(self, alert: Alert, now: float) -> None:
         ledger = self._ledger
@@ -193,7 +184,7 @@ class AlertStore(Projection):
         if kept is None:
             return
         kept = without_posts(kept, lambda quote: self._was_redacted(quote, alert))
-        number = self._list(alert, now)
+        number = self._store_summary(alert, now)
         self.sql.execute("REPLACE INTO evidence (alert) VALUES (?)", (number,))
         self._rewrite(number, alert, kept)
         self.sql.executemany(
@@ -204,7 +195,7 @@ class AlertStore(Projection):
         if verdict := ledger.verdicts.get(alert.id):
             self._store_verdict(verdict)
 
-    def _list(self, alert: Alert, now: float) -> int:
+    def _store_summary(self, alert: Alert, now: float) -> int:
         digest = self._ledger.digest(alert.id)
         row = {name: getattr(alert, name) for name in _COPIED} | {
             "digest": digest,
@@ -246,7 +237,7 @@ class AlertStore(Projection):
             self._rewrite(number, alert, redact(alert, redaction) or alert)
 
     def _was_redacted(self, quote: Quote, alert: Alert) -> bool:
-        """An account's own alerts keep step with its erasure, after which it may start anew."""
+        """Whether the quote was deleted lately. A deleted account may come back and alert anew."""
         whole = quote.id if quote.account == alert.account else _WHOLE_ACCOUNT
         query = "SELECT 1 FROM redactions WHERE digest = ? AND post IN (?, ?)"
         return bool(self.db.value(query, self._ledger.digest(quote.account), quote.id, whole))
@@ -271,7 +262,7 @@ class AlertStore(Projection):
         return Erased(removed, redacted)
 
     def _mentioning(self, digest: str, holding: str = "") -> list[int]:
-        """`holding` spares decoding all of a watched author's alerts for each deleted post."""
+        """The alerts that name an account. `holding`, a post's id, spares decoding most."""
         rows = self.sql.execute(
             "SELECT alert FROM mentions JOIN evidence USING (alert)"
             " WHERE digest = ? AND instr(body, ?)",
@@ -287,12 +278,6 @@ class AlertStore(Projection):
             "UPDATE evidence SET body = ?, removed = removed + ? WHERE alert = ?",
             (msgspec.json.encode(new), len(quotes_in(old)) - len(quotes_in(new)), number),
         )
-
-
-_COPIED = (
-    *("id", "revision", "kind", "account", "handle", "watched", "strength", "score"),
-    *("false_alert_rate", "extrapolated", "post_count", "likelihood_ratio"),
-)
 
 
 def _state(verdict: Verdict | None) -> str:

@@ -9,8 +9,9 @@ import time
 from datetime import UTC, datetime
 from typing import Literal
 
-from samehand.console.errors import Conflict, NotFound
+from samehand.console.errors import NotFound
 from samehand.console.responses import Role, Token
+from samehand.models.schema.alerts import when
 from samehand.streams.sqlite import Schema, Tables, transaction
 
 Use = Literal["token", "link", "session"]
@@ -32,12 +33,6 @@ class Tokens(Tables):
     """Issues, checks and revokes tokens, links and sessions."""
 
     @transaction
-    def check_free(self, name: str) -> None:
-        """Raise `Conflict` if a token has this name."""
-        if self._named(name):
-            raise Conflict(f"There is already a token called {name}. Revoke it first.")
-
-    @transaction
     def create(self, name: str, role: Role) -> str:
         """Make a token, replacing any of the same name, and return its secret."""
         self.sql.execute("DELETE FROM tokens WHERE name = ?", (name,))
@@ -47,7 +42,7 @@ class Tokens(Tables):
     @transaction
     def revoke(self, name: str) -> None:
         """Delete a token, with its links and sessions."""
-        self.sql.execute("DELETE FROM tokens WHERE name = ?", (self._existing(name).name,))
+        self.sql.execute("DELETE FROM tokens WHERE name = ?", (self._named(name).name,))
 
     @transaction
     def all(self) -> list[Token]:
@@ -57,7 +52,7 @@ class Tokens(Tables):
     @transaction
     def named(self, name: str) -> Token:
         """Return the token with this name, or raise `NotFound`."""
-        return self._existing(name)
+        return self._named(name)
 
     @transaction
     def holder(self, use: Use, secret: str) -> Token | None:
@@ -67,7 +62,7 @@ class Tokens(Tables):
     @transaction
     def link(self, name: str) -> str:
         """Return a new code for a sign-in link."""
-        return self._issue("link", self._existing(name).name)
+        return self._issue("link", self._named(name).name)
 
     @transaction
     def sign_in(self, secret: str) -> tuple[Token, str] | None:
@@ -105,13 +100,9 @@ class Tokens(Tables):
         )
         return self._named(name) if name else None
 
-    def _named(self, name: str) -> Token | None:
-        row = self.sql.execute("SELECT * FROM tokens WHERE name = ?", (name,)).fetchone()
-        return _token(*row) if row else None
-
-    def _existing(self, name: str) -> Token:
-        if token := self._named(name):
-            return token
+    def _named(self, name: str) -> Token:
+        if row := self.sql.execute("SELECT * FROM tokens WHERE name = ?", (name,)).fetchone():
+            return _token(*row)
         raise NotFound(f"There is no token called {name}.")
 
 
@@ -120,5 +111,4 @@ def _hash(secret: str) -> bytes:
 
 
 def _token(name: str, role: Role, created: float, signed_in: float | None) -> Token:
-    last = datetime.fromtimestamp(signed_in, UTC) if signed_in else None
-    return Token(name, role, datetime.fromtimestamp(created, UTC), last)
+    return Token(name, role, datetime.fromtimestamp(created, UTC), when(signed_in or 0))

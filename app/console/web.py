@@ -12,21 +12,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from samehand.console import comparing, pages
-from samehand.console.api import (
-    access,
-    accountability,
-    alerts,
-    backup,
-    erasure,
-    watching,
-    watchlist,
-)
+from samehand.console.api import access, alerts, erasure, operations, watching, watchlist
 from samehand.console.context import AppContext
 from samehand.console.errors import STATUSES
 from samehand.console.rendering import render
 from samehand.console.responses import Problem
 from samehand.console.routing import Routes, describe, json_response, mount
 from samehand.models.errors import UserError
+from samehand.streams.sqlite import Damaged
 
 MAX_BODY_BYTES = 256 << 10
 
@@ -42,7 +35,7 @@ HEADERS = {
     "Cache-Control": "no-store",  # a deleted post must not live on in a browser's cache
 }
 
-_MODULES = alerts, watchlist, watching, accountability, erasure, backup, access, comparing, pages
+_MODULES = alerts, watchlist, watching, operations, erasure, access, comparing, pages
 ROUTES = Routes(route for module in _MODULES for route in module.routes)
 
 
@@ -74,6 +67,8 @@ def create_app(app: AppContext) -> FastAPI:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     match error:
+        case Damaged():
+            status, detail = 500, str(error)
         case UserError():
             status, detail = STATUSES.get(type(error), 400), str(error)
         case RequestValidationError(body=bytes()):

@@ -40,7 +40,7 @@ class Intake:
         settings: Settings,
         outbox: Outbox,
     ) -> None:
-        self.news = asyncio.Event()
+        self.has_queued = asyncio.Event()
         self._name = name
         self._sink = sink
         self._ledger = backend.ledger
@@ -52,26 +52,22 @@ class Intake:
         )
         self._caught_up = {log: asyncio.Event() for log in self._logs}
 
-    async def run(self, progress: Progress) -> None:
-        """Queue all that the logs bring, but for what `progress` says has been delivered."""
-        await self._follow_all(progress)
+    async def run(self, progress: Progress | None) -> None:
+        """Queue all that the logs bring, but for what `progress` says has been delivered.
 
-    async def stand_by(self) -> None:
-        """Queue nothing, but track what another console sends, for receipts and retractions."""
-        await self._follow_all(None)
-
-    async def catch_up(self) -> None:
-        """Wait for the logs' ends, since a redaction there may apply to what is queued."""
-        for event in self._caught_up.values():
-            await event.wait()
-
-    async def _follow_all(self, progress: Progress | None) -> None:
+        With None, only track what another console sends, for receipts and retractions.
+        """
         try:
             async with background(*(self._follow(log, progress) for log in self._logs)):
                 await asyncio.Future()
         finally:
             for event in self._caught_up.values():
                 event.clear()
+
+    async def catch_up(self) -> None:
+        """Wait for the logs' ends, since a redaction there may apply to what is queued."""
+        for event in self._caught_up.values():
+            await event.wait()
 
     async def _follow(self, log: str, progress: Progress | None) -> None:
         position = await self._outbox.position(self._name, log)
@@ -87,7 +83,7 @@ class Intake:
             elif page.position != position:
                 position = page.position
                 await self._outbox.take_in(self._name, log, items, position, progress.get(log))
-                self.news.set()
+                self.has_queued.set()
             if page.caught_up:
                 self._caught_up[log].set()
         self._caught_up[log].set()  # Kafka has no topic of scores unless they are turned on

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction, alert_id_of
 from samehand.delivery.schema import SCHEMA
 from samehand.delivery.sent import Sent, names_in
 from samehand.models import redaction as redacting
+from samehand.models.erasing import without_erased
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
 from samehand.models.schema.scores import PostScore
@@ -70,9 +72,8 @@ class Outbox(Tables):
 
     def __init__(self, path: Path, ledger: LedgerView) -> None:
         super().__init__(Database(path, SCHEMA))
-        self._sent = Sent(self.db, ledger.digest)
-        self._digest = ledger.digest
-        self._is_erased = ledger.is_erased
+        self._sent = Sent(self.db, ledger)
+        self._ledger = ledger
         self._has_remnants = True  # a crash may have come between an erasure and its compaction
 
     @transaction
@@ -169,7 +170,7 @@ class Outbox(Tables):
         while row := self.sql.execute(_NEXT, (sink, time.time())).fetchone():
             number, queued, data = row
             # The ledger may know of an erasure before its redaction has come down the log.
-            if content := self._replace(number, _without_accounts(_decode(data), self._is_erased)):
+            if content := self._replace(number, _without_erased(_decode(data), self._ledger)):
                 return Outgoing(sink, [number], queued, content)
         return None
 
@@ -179,7 +180,7 @@ class Outbox(Tables):
         query = """SELECT number, time, content FROM queue
             WHERE sink = ? AND held = 1 AND due <= ? ORDER BY number LIMIT ?"""
         rows = self.sql.execute(query, (sink, time.time(), _MAX_HELD_AT_ONCE)).fetchall()
-        alerts = (_without_accounts(_decode(row[2]), self._is_erased) for row in rows)
+        alerts = (_without_erased(_decode(row[2]), self._ledger) for row in rows)
         held = tuple({Held(a.id, a.watched): None for a in alerts if isinstance(a, Alert)})
         return Outgoing(sink, [r[0] for r in rows], rows[-1][1], HeldBack(held)) if held else None
 
@@ -253,7 +254,7 @@ class Outbox(Tables):
         alert = alert_id_of(content) if isinstance(content, Alert | Verdict | Retraction) else None
         query = "INSERT INTO queue (sink, time, log, position, alert, content) VALUES (?,?,?,?,?,?)"
         number = self.sql.execute(query, (*place, alert, _encode(content))).lastrowid
-        named = ((number, self._digest(name)) for name in names_in(content))
+        named = ((number, subject) for subject in self._sent.subjects_in(content))
         self.sql.executemany("INSERT INTO named VALUES (?, ?)", named)
 
     def _replace(self, number: int, content: Queued | None) -> Queued | None:
@@ -280,11 +281,11 @@ class Outbox(Tables):
 
         Scores and alerts each heed only their own log, which has its redactions in their order.
         """
-        of_scores, account = log.endswith("scores"), self._digest(redaction.account)
+        of_scores, subjects = log.endswith("scores"), self._sent.subjects_of(redaction.account)
         self._has_remnants |= redaction.post_id is None
-        query = "SELECT number, content FROM named JOIN queue USING (number)"
-        rows = self.sql.execute(f"{query} WHERE subject = ? AND +sink = ?", (account, sink))
-        for number, data in rows.fetchall():
+        query = """SELECT number, content FROM named JOIN queue USING (number)
+            WHERE subject IN (?, ?) AND +sink = ?"""
+        for number, data in self.sql.execute(query, (*subjects, sink)).fetchall():
             if isinstance(content := _decode(data), PostScore) == of_scores:
                 self._replace(number, _redacted(content, redaction))
         if not of_scores:
@@ -292,10 +293,12 @@ class Outbox(Tables):
         return [redaction] if self._sent.has_scores(sink, redaction.account) else []
 
 
-def _without_accounts(content: Queued, is_gone: Callable[[str], bool]) -> Queued | None:
+def _without_erased(content: Queued, ledger: LedgerView) -> Queued | None:
+    if isinstance(content, Verdict):
+        content = replace(content, note=without_erased(content.note, ledger))
     if isinstance(content, Alert | Verdict | PostScore):
-        return redacting.without_accounts(content, is_gone)
-    return None if any(map(is_gone, names_in(content))) else content
+        return redacting.without_accounts(content, ledger.is_erased)
+    return None if any(map(ledger.is_erased, names_in(content))) else content
 
 
 def _redacted(content: Queued, redaction: Redaction) -> Queued | None:

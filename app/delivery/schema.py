@@ -9,7 +9,7 @@
 | told      | The names and posts that each sink has, and in which alert                  |
 | health    | Each sink's last delivery and failure                                       |
 
-A subject is the keyed hash of an account's name, or of its name and a post's id.
+A subject is the keyed hash of an account's name, of its name and a post's id, or of a note's word.
 """
 
 from samehand.streams.sqlite import Schema

@@ -1,10 +1,12 @@
 """What each sink has been sent, so that a verdict, a retraction and a receipt can follow it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import cast
 
-from samehand.connectors.sinks.base import Content, HeldBack, Reminder, Retraction
+from samehand.connectors.sinks.base import Content, Retraction, alert_id_of
+from samehand.delivery.wording import shown_in
 from samehand.models import redaction as redacting
+from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
 from samehand.models.schema.scores import PostScore
 from samehand.streams.sqlite import Database, Tables
@@ -15,9 +17,9 @@ _SCORES = "scores"  # what `told` has in place of an alert, for an account's sco
 class Sent(Tables):
     """The tables `sent` and `told`. Its methods run inside the outbox's transactions."""
 
-    def __init__(self, database: Database, digest: Callable[[str], str]) -> None:
+    def __init__(self, database: Database, ledger: LedgerView) -> None:
         super().__init__(database)
-        self._digest = digest
+        self._digest, self._spelling_digest = ledger.digest, ledger.spelling_digest
 
     def revision(self, sink: str, alert: str) -> int | None:
         """Return the revision that the sink has: 0 if it only may have one, None if it has none."""
@@ -37,16 +39,16 @@ class Sent(Tables):
     def note(self, sink: str, content: Content, when: float) -> None:
         """Record what the sink may hold. `when` counts towards its hourly limit."""
         alert = _SCORES if isinstance(content, PostScore) else ""
-        subjects = set(map(self._digest, names_in(content)))
+        alert = alert_id_of(content) if isinstance(content, Alert | Verdict) else alert
+        subjects = self.subjects_in(content)
         if isinstance(content, Alert):
-            alert, quotes = content.id, redacting.quotes_in(content)
-            subjects.update(self._subject(Redaction(quote.account, quote.id)) for quote in quotes)
+            subjects.update(self._post(one.account, one.id) for one in redacting.quotes_in(content))
             query = """INSERT INTO sent VALUES (?, ?, 0, ?, ?, ?, ?)
                 ON CONFLICT DO UPDATE SET time = max(time, excluded.time) WHERE revision = 0"""
             row = (sink, alert, when, content.kind, self._digest(content.account), content.watched)
             self.sql.execute(query, row)
-        told = ((subject, sink, alert) for subject in subjects)
-        self.sql.executemany("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", told)
+        rows = ((subject, sink, alert) for subject in subjects)
+        self.sql.executemany("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", rows)
 
     def confirm(self, sink: str, content: Content) -> None:
         """Record that the sink surely has it."""
@@ -56,18 +58,20 @@ class Sent(Tables):
 
     def retract(self, sink: str, redaction: Redaction) -> Iterator[Retraction]:
         """Yield a retraction for each of the sink's alerts that shows what was removed, once."""
-        subject = self._subject(redaction)
-        query = """SELECT alert, kind, account, watched
-            FROM told JOIN sent USING (sink, alert) WHERE subject = ? AND sink = ?"""
-        for alert, kind, account, watched in self.sql.execute(query, (subject, sink)).fetchall():
-            whole = subject in (account, self._digest(watched))
+        subjects = self.subjects_of(redaction.account)
+        if redaction.post_id is not None:
+            subjects = (self._post(redaction.account, redaction.post_id),) * 2
+        query = """SELECT DISTINCT alert, kind, account, watched
+            FROM told JOIN sent USING (sink, alert) WHERE subject IN (?, ?) AND sink = ?"""
+        for alert, kind, account, watched in self.sql.execute(query, (*subjects, sink)).fetchall():
+            whole = subjects[0] in (account, self._digest(watched))
             # The receipt still needs the sink, but a repeat must find no alert to retract.
             unlink = "UPDATE OR REPLACE told SET alert = '' WHERE sink = ? AND alert = ?"
             if whole:  # its id would also confirm a guess at the erased name
                 self.sql.execute(unlink, (sink, alert))
                 self.sql.execute("DELETE FROM sent WHERE sink = ? AND alert = ?", (sink, alert))
             else:
-                self.sql.execute(f"{unlink} AND subject = ?", (sink, alert, subject))
+                self.sql.execute(f"{unlink} AND subject IN (?, ?)", (sink, alert, *subjects))
             yield Retraction(
                 alert_id=alert,
                 kind=kind,
@@ -77,17 +81,21 @@ class Sent(Tables):
                 post_id=redaction.post_id,
             )
 
-    def _subject(self, of: Redaction) -> str:
-        return self._digest(of.account if of.post_id is None else f"{of.account}\0{of.post_id}")
+    def subjects_in(self, content: Content) -> set[str]:
+        """Return the keyed hashes of the names in a message, and of the words in its note."""
+        words = redacting.words_in(content.note) if isinstance(content, Verdict) else ()
+        return {*map(self._digest, names_in(content)), *map(self._spelling_digest, words)}
+
+    def subjects_of(self, account: str) -> tuple[str, str]:
+        """Return the account's keyed hashes as a name, and as a word in a note."""
+        return self._digest(account), self._spelling_digest(account)
+
+    def _post(self, account: str, post_id: str) -> str:
+        return self._digest(f"{account}\0{post_id}")
 
 
 def names_in(content: Content) -> set[str]:
     """Return the names whose erasure changes it. A retraction must go out even so."""
-    match content:
-        case Alert() | Verdict() | PostScore():
-            return redacting.names_in(content)
-        case Reminder():
-            return {content.watched}
-        case HeldBack():
-            return {held.watched for held in content.alerts}
-    return set()
+    if isinstance(content, redacting.Redactable):
+        return redacting.names_in(content)
+    return shown_in(content)

@@ -68,12 +68,12 @@ class SinkWorker:
                     await self._handle(sink, outgoing, checkpoint)
                 else:
                     await checkpoint()
-                    await nap(self._intake.news, IDLE_SECONDS)
+                    await nap(self._intake.has_queued, IDLE_SECONDS)
 
     async def stand_by(self) -> None:
         """Leave the sink to another console, and with it the reporting of any failure."""
         UP.labels(self._name).set(1)
-        await self._intake.stand_by()
+        await self._intake.run(None)
 
     async def _next(self) -> Outgoing | None:
         outgoing = await self._outbox.next(self._name)

@@ -9,7 +9,7 @@ from samehand.console.responses import SinkState
 from samehand.delivery.schema import SCHEMA
 from samehand.models.schema.alerts import when
 from samehand.settings import Settings
-from samehand.streams.sqlite import connect
+from samehand.streams.sqlite import Database
 
 _STATE = """
 SELECT (SELECT count(*) FROM queue WHERE sink = ?1), max(delivered), max(failure), max(standby)
@@ -22,10 +22,11 @@ def outbox_path(settings: Settings) -> Path:
     return settings.folder / "sinks" / "outbox.sqlite"
 
 
-async def sinks_told(settings: Settings, digest: str) -> list[str]:
-    """List the sinks that may have been sent an account's name or posts, by its keyed hash."""
-    query = "SELECT DISTINCT sink FROM told WHERE subject = ? ORDER BY sink"
-    return [sink for (sink,) in await _read(settings, query, digest)]
+async def sinks_holding(settings: Settings, *digests: str) -> list[str]:
+    """List the sinks that may have been sent any of these names or their posts, by keyed hash."""
+    places = ", ".join("?" * len(digests))
+    query = f"SELECT DISTINCT sink FROM told WHERE subject IN ({places}) ORDER BY sink"
+    return [sink for (sink,) in await _read(settings, query, *digests)]
 
 
 async def read_up_to(settings: Settings) -> int:
@@ -52,7 +53,7 @@ async def sink_states(settings: Settings) -> list[SinkState]:
 
 async def _read(settings: Settings, query: str, *parameters: str) -> list[Any]:
     def read() -> list[Any]:
-        with closing(connect(outbox_path(settings), SCHEMA)) as sql:
+        with closing(Database(outbox_path(settings), SCHEMA)) as db, db.atomically() as sql:
             return sql.execute(query, parameters).fetchall()
 
     return await asyncio.to_thread(read) if outbox_path(settings).exists() else []

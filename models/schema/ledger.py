@@ -41,10 +41,11 @@ class Exemption(Struct, frozen=True, kw_only=True, tag="exempt"):
 
 
 class Erasure(Struct, frozen=True, tag="erased"):
-    """A forgotten account, known only by a keyed hash of its name."""
+    """A forgotten account, known only by keyed hashes."""
 
     digest: str
     time: datetime
+    spellings: tuple[str, ...] = ()  # keyed hashes that match its name and handles in any case
 
 
 class Sample(Struct, frozen=True, kw_only=True, tag="sample"):

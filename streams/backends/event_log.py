@@ -1,6 +1,7 @@
 """The embedded service's notices, scores and audit log, in a SQLite file beside its state."""
 
 import asyncio
+import functools
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
@@ -57,7 +58,8 @@ class EventLog:
     """Append-only logs that any number of readers follow, each from a position of its own."""
 
     def __init__(self, folder: Path) -> None:
-        self._db = sqlite.connect(folder / "logs.sqlite", _SCHEMA)
+        self._db = sqlite.Database(folder / "logs.sqlite", _SCHEMA)
+        self._sql = self._db.sql
         self._grown = asyncio.Event()
 
     def close(self) -> None:
@@ -67,17 +69,17 @@ class EventLog:
     @property
     def has_audit(self) -> bool:
         """Whether any audit event was ever written."""
-        return bool(sqlite.value(self._db, "SELECT 1 FROM audit"))
+        return self._has("SELECT 1 FROM audit")
 
     @property
     def names_forgotten(self) -> bool:
         """Whether a redaction that names a forgotten account is still here."""
-        return bool(sqlite.value(self._db, "SELECT 1 FROM notices WHERE transient"))
+        return self._has("SELECT 1 FROM notices WHERE transient")
 
     def add_events(self, events: Sequence[AuditEvent]) -> None:
         """Append to the audit log."""
-        with self._db:
-            self._db.executemany("INSERT INTO audit (body) VALUES (?)", zip(map(_encode, events)))
+        with self._db.atomically():
+            self._sql.executemany("INSERT INTO audit (body) VALUES (?)", zip(map(_encode, events)))
         self._wake_followers()
 
     def add_notices(
@@ -86,7 +88,7 @@ class EventLog:
         is_erased: Callable[[str], bool] = lambda name: False,
     ) -> None:
         """Append notices and scores, less what is erased. A redaction applies to earlier ones."""
-        with self._db:
+        with self._db.atomically():
             for notice in notices:
                 if isinstance(notice, Redaction):
                     self._redact(notice)
@@ -96,12 +98,16 @@ class EventLog:
         self._wake_followers()
 
     def forget(self, ledger: LedgerView, aliases: Mapping[str, str]) -> None:
-        """Take erased accounts' names and aliases out of notes and audit reasons.
+        """Take erased accounts' names and aliases out of notices, notes and audit reasons.
 
         Redactions that bear them stay until `drop_forgotten`.
         """
-        run = self._db.execute
-        with self._db:
+        run = self._sql.execute
+        hashed = functools.cache(lambda reason: with_erased_hashed(reason, ledger, aliases))
+        with self._db.atomically():
+            # A crash may have come between an erasure and its redaction.
+            named = [name for (name,) in run("SELECT DISTINCT account FROM mentions")]
+            self.add_notices([Redaction(name) for name in filter(ledger.is_erased, named)])
             query = f"SELECT position, body FROM notices WHERE {_is('verdict', 'redaction')}"
             for position, body in run(query).fetchall():
                 notice = _decode(body)
@@ -113,49 +119,54 @@ class EventLog:
             query = """SELECT position, body FROM audit WHERE NOT instr(body, '"reason":""')"""
             for position, body in run(query).fetchall():
                 event = _decode_event(body)
-                reason = with_erased_hashed(event.reason, ledger, aliases)
-                self._update("audit", position, event, replace(event, reason=reason))
+                self._update("audit", position, event, replace(event, reason=hashed(event.reason)))
 
     def drop_forgotten(self, read_up_to: int) -> None:
         """Delete the redactions of forgotten accounts that every follower has read."""
         query = "DELETE FROM notices WHERE transient AND position <= ?"
-        with self._db:
-            dropped = self._db.execute(query, (read_up_to,)).rowcount
+        with self._db.atomically():
+            dropped = self._sql.execute(query, (read_up_to,)).rowcount
         if dropped:
-            sqlite.compact(self._db)
+            sqlite.compact(self._sql)
 
     def drop_notices_before(self, cutoff: float) -> None:
         """Delete the notices and scores that are past retention."""
-        with self._db:
-            self._db.execute("DELETE FROM notices WHERE written < ?", (cutoff,))
+        with self._db.atomically():
+            self._sql.execute("DELETE FROM notices WHERE written < ?", (cutoff,))
 
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
         """Follow alerts, verdicts and redactions for ever."""
-        return self._follow("notices", _is("alert", "verdict", "redaction"), _decode, position)
+        return self._follow("notices", _is("score"), _decode, position)
 
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
         """Follow posts' scores and redactions for ever."""
-        return self._follow("notices", _is("score", "redaction"), _decode, position)
+        return self._follow("notices", _is("alert", "verdict"), _decode, position)
 
     def events(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
         """Follow the audit log for ever."""
-        return self._follow("audit", "1", _decode_event, position)
+        return self._follow("audit", "FALSE", _decode_event, position)
 
     async def _follow(
-        self, table: str, wanted: str, decode: Callable[[bytes], Any], position: int
+        self, table: str, skipped: str, decode: Callable[[bytes], Any], position: int
     ) -> AsyncIterator[Page[Any]]:
-        query = f"SELECT position, iif({wanted}, body, NULL) FROM {table} WHERE position > ?"
+        query = f"""SELECT position, iif({skipped}, NULL, body) FROM {table}
+            WHERE position > ? ORDER BY position LIMIT ?"""
         was_caught_up = False
         while True:
             grown = self._grown
-            rows = self._db.execute(f"{query} ORDER BY 1 LIMIT {_PAGE + 1}", (position,)).fetchall()
-            page, caught_up = rows[:_PAGE], len(rows) <= _PAGE
+            with self._db.atomically():
+                rows = self._sql.execute(query, (position, _PAGE + 1)).fetchall()
+                page, caught_up = rows[:_PAGE], len(rows) <= _PAGE
+                items = [decode(body) for _, body in page if body]
             position = page[-1][0] if page else position
-            items = [decode(body) for _, body in page if body]
             if items or (caught_up and not was_caught_up):
                 was_caught_up = caught_up
                 yield Page(items, position, caught_up)
             await (grown.wait() if caught_up else asyncio.sleep(0))
+
+    def _has(self, query: str) -> bool:
+        with self._db.atomically():
+            return bool(self._db.value(query))
 
     def _wake_followers(self) -> None:
         self._grown.set()
@@ -163,30 +174,28 @@ class EventLog:
 
     def _insert(self, notice: Notice | PostScore, transient: bool = False) -> None:
         query = "INSERT INTO notices (written, body, transient) VALUES (?, ?, ?)"
-        position = self._db.execute(query, (time.time(), _encode(notice), transient)).lastrowid
+        position = self._sql.execute(query, (time.time(), _encode(notice), transient)).lastrowid
         if not isinstance(notice, Redaction):
-            # A note's words stay out of the index, where `forget` could not find them.
-            names = names_in(replace(notice, note="") if isinstance(notice, Verdict) else notice)
-            rows = [(position, name) for name in names]
-            self._db.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
+            rows = [(position, name) for name in names_in(notice)]
+            self._sql.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
 
     def _redact(self, redaction: Redaction) -> None:
         # `instr` spares decoding all that mentions a watched author for each post that they delete.
         query = """SELECT position, body FROM mentions JOIN notices USING (position)
             WHERE account = ? AND instr(body, ?)"""
         holding = b"" if redaction.post_id is None else _encode(redaction.post_id)
-        for position, body in self._db.execute(query, (redaction.account, holding)).fetchall():
+        for position, body in self._sql.execute(query, (redaction.account, holding)).fetchall():
             old = _decode(body)
             self._update("notices", position, old, redact(old, redaction))
         if redaction.post_id is None:
-            self._db.execute("DELETE FROM mentions WHERE account = ?", (redaction.account,))
+            self._sql.execute("DELETE FROM mentions WHERE account = ?", (redaction.account,))
 
     def _update(self, table: str, position: int, old: object, new: object) -> None:
         if new is None:
-            self._db.execute(f"DELETE FROM {table} WHERE position = ?", (position,))
+            self._sql.execute(f"DELETE FROM {table} WHERE position = ?", (position,))
         elif new != old:
             query = f"UPDATE {table} SET body = ? WHERE position = ?"
-            self._db.execute(query, (_encode(new), position))
+            self._sql.execute(query, (_encode(new), position))
 
 
 def _is(*tags: str) -> str:

@@ -22,14 +22,14 @@ _log = structlog.get_logger()
 
 async def keep_respelling(backend: Backend, worker: Worker) -> None:
     """Look among this worker's accounts for listed names that have no posts under that spelling."""
-    ledger, settled = backend.ledger, set[str]()
+    ledger, checked = backend.ledger, set[str]()
     while True:
         await asyncio.sleep(_ROUND_SECONDS)
         listed = (ledger.author_of.keys() | ledger.exemptions.keys()) - ledger.samples.keys()
-        settled &= listed
-        waiting = sorted(listed - settled)
+        checked &= listed
+        waiting = sorted(listed - checked)
         for start in range(0, len(waiting), NAMES_PER_QUERY):
-            settled |= await _check(backend, worker, waiting[start : start + NAMES_PER_QUERY])
+            checked |= await _check(backend, worker, waiting[start : start + NAMES_PER_QUERY])
             await asyncio.sleep(_REST_SECONDS)
 
 
@@ -37,9 +37,9 @@ async def _check(backend: Backend, worker: Worker, names: Sequence[str]) -> set[
     """Respells what it can, and returns the names that need no further look."""
     found = await worker.query(lambda one: search(one.state.first_account_from, names, False))
     here = set[str]().union(*found.values())
-    settled, index = here.intersection(names), NameIndex(here)
+    checked, index = here.intersection(names), NameIndex(here)
     if not (alike := [name for name in names if name not in here and index.resolve(name).matches]):
-        return settled
+        return checked
     answers = await backend.ask(Query(names=alike))  # another worker may hold the exact spelling
     for one in map(NameIndex(answers.accounts).resolve, alike if answers.is_complete else ()):
         subjects = backend.ledger.digest(one.typed), backend.ledger.digest(one.account)
@@ -47,10 +47,10 @@ async def _check(backend: Backend, worker: Worker, names: Sequence[str]) -> set[
             event = AuditEvent(actor=SERVICE, action="respell", subjects=subjects)
             await backend.record(changes, [event])
             continue
-        settled.add(one.typed)
+        checked.add(one.typed)
         if not one.is_held:
             _log.warning("a listed name matches several accounts: give one", name=subjects[0])
-    return settled
+    return checked
 
 
 def _respelled(ledger: LedgerView, old: str, new: str) -> list[Change]:

@@ -1,11 +1,13 @@
 import gzip
 import json
 import re
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 from samehand.models.records import Delete
 from samehand.models.schema.alerts import Quote, Redaction, RunnerUp, alert_id
 from samehand.models.schema.ledger import Erasure, put
+from samehand.streams.service import respelling
 from tests import invented
 from tests.console.running import NOW, alert, running
 from tests.disk import on_disk
@@ -197,3 +199,89 @@ def test_a_forgotten_name_that_comes_up_again_is_not_stored(console):
         alert("zebra-9", revision=2), alert("crane", runners_up=(RunnerUp("zebra-9", 1),))
     )
     until(lambda: not files_holding(console.folder, "zebra-9"))
+
+
+def test_a_forgotten_name_or_handle_is_not_stored_again_in_another_spelling(console):
+    console.publish(alert("Small_Fry", handle="fry.example"), alert("egret"))
+    forget(console, "Small_Fry")
+    for _ in range(2):  # a repeat no longer knows the handle
+        console.run("watch", "exempt", "stoat", "--reason", "not small_fry, or FRY.example")
+        console.run("alerts", "verdict", alert("egret").id, "unsure", "--note", "@SMALL_FRY?")
+        for command in ("add", "exempt"):
+            said = console.run("watch", command, "small_fry", "--reason", "x", code=1).stderr
+            assert "was erased" in said
+        pair = {"known": "small_fry", "questioned": "egret"}
+        assert console.request("GET", "/api/comparison", params=pair).status_code == 404
+        until(lambda: not files_holding(console.folder, "small_fry", "fry.example"), seconds=30)
+        forget(console, "Small_Fry")
+    assert "already erased" in console.run("forget", "small_fry", "--table").stdout
+
+
+def test_a_reason_is_logged_without_a_watched_name_in_any_letter_case(console):
+    console.watch("Quiet_Heron")
+    console.watch("stoat", reason="knows quiet_heron")
+    assert "heron" not in repr(console.service.audit()).lower()
+
+
+def test_a_group_loses_a_name_that_contains_the_account_and_other_such_names_are_listed(console):
+    console.watch("zebra-9", "heron", name="The Zebra-9 crew")
+    console.watch("stoat", name="friends of zebra-9")
+    console.publish(alert("egret", "The Zebra-9 crew"))
+    assert (
+        "Other names that contain it: friends of zebra-9." in forget(console, "zebra-9")["remains"]
+    )
+    assert list(console.authors()) == ["friends of zebra-9", "heron"]
+    until(lambda: not files_holding(console.folder, "zebra-9 crew"), seconds=30)
+
+
+def test_an_account_is_forgotten_while_it_is_still_listed_in_another_spelling(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(respelling, "_ROUND_SECONDS", 3600)
+    with running(tmp_path) as console:
+        console.watch("small_fry")
+        console.run("watch", "exempt", "small_fry", "--reason", "a test")
+        console.service.submit(invented.Writer(1).posts("Small_Fry", 3))
+        assert forget(console, "small_fry")["entries_removed"] == 1
+        until(lambda: not files_holding(tmp_path, "small_fry"), seconds=30)
+
+
+def test_the_receipt_names_a_sink_that_had_only_a_handle_and_a_note_is_retracted(tmp_path):
+    terse, full = tmp_path / "terse.jsonl", tmp_path / "full.jsonl"
+    sinks = [
+        {"type": "file", "name": "terse", "path": str(terse), "quotes": False},
+        {"type": "file", "name": "full", "path": str(full)},
+    ]
+    with running(tmp_path / "state", sinks=sinks) as console:
+        console.watch("id:9", name="zebra.example")
+        console.publish(one := alert("egret", "zebra.example"))
+        console.run("alerts", "verdict", one.id, "unsure", "--note", "or small_FRY?")
+        until(lambda: all(s.exists() and '"verdict"' in s.read_text() for s in (terse, full)))
+        assert forget(console, "Small_Fry")["sinks"] == ["full"]
+        until(lambda: b'"account":"Small_Fry"' in full.read_bytes(), seconds=30)
+        assert forget(console, "id:9")["sinks"] == ["full", "terse"]
+
+
+def test_a_forget_that_a_crash_cut_short_is_finished_at_the_next_start(tmp_path):
+    told, folder = tmp_path / "told.jsonl", tmp_path / "state"
+    sinks = [{"type": "file", "path": str(told)}]
+    told.touch()
+    with running(folder, sinks=sinks) as console:
+        console.publish(alert("zebra-9"))
+        until(lambda: "zebra-9" in told.read_text())
+        console.service.write(put(Erasure(console.service.ledger.digest("zebra-9"), NOW)))
+    with running(folder, sinks=sinks):
+        until(lambda: "retraction" in told.read_text(), seconds=30)
+        until(lambda: not files_holding(folder, "zebra-9"), seconds=30)
+
+
+def test_a_console_rewrites_its_file_even_if_the_redaction_came_before_the_erasure(console):
+    def free_pages():
+        with closing(sqlite3.connect(console.folder / "console/alerts.db", timeout=60)) as db:
+            return db.execute("PRAGMA freelist_count").fetchone()[0]
+
+    console.publish(alert("zebra-9", text="long " * 5000))
+    console.publish(Redaction("zebra-9"))
+    assert free_pages()
+    console.service.write(put(Erasure(console.service.ledger.digest("zebra-9"), NOW)))
+    until(lambda: not free_pages(), seconds=30)

@@ -1,6 +1,9 @@
+import re
 import time
 
 from samehand.models.schema.status import SourceStatus
+from tests.console.running import alert
+from tests.servers.service import until
 
 
 def test_the_status_page_and_api_say_why_nothing_can_alert(console):
@@ -23,3 +26,24 @@ def test_the_status_page_and_api_say_why_nothing_can_alert(console):
     top = console.request("GET", "/status").text.partition('class="tiles"')[0]
     assert top.count("Not detecting:") == 3
     assert "&lt;b&gt;it was deleted" in top
+
+
+def test_a_queue_that_has_alerts_says_too_when_nothing_more_can_alert(console):
+    def poll(change):
+        headers = {"Authorization": f"Bearer {console.secret}", "X-Change": change}
+        return console.http.get("/alerts", headers=headers)
+
+    console.publish(alert())
+    page = poll("0").text
+    assert "Not detecting:" in page
+    change = re.search('data-change="(.*?)"', page)[1]
+    assert poll(change).status_code == 204
+    console.watch("heron")  # so that the cause is no longer that nobody is watched
+    assert poll(change).status_code == 200
+
+
+def test_an_expired_author_is_not_counted_among_those_who_should_be_ready(console):
+    console.watch("heron")
+    console.watch("egret", days=1e-9)
+    until(lambda: console.authors()["egret"]["readiness"] == "expired")
+    assert "<dd>0 of 1</dd>" in console.request("GET", "/status").text

@@ -63,7 +63,8 @@ async def create_token(ctx: Context, new: NewToken) -> Issued:
     if new.name.lower() == SERVICE:
         raise Conflict(f"The audit log uses the name {SERVICE} for the service itself.")
     async with ctx.app.ledger_lock:
-        await ctx.app.tokens.check_free(new.name)
+        if new.name.lower() in [token.name.lower() for token in await ctx.app.tokens.all()]:
+            raise Conflict(f"There is already a token called {new.name}. Revoke it first.")
         await ctx.record(ctx.action("create token", detail=f"{new.name}, {new.role}"))
         secret = await ctx.app.tokens.create(new.name, new.role)
     return Issued(new.name, new.role, secret, await sign_in_link(ctx.app, new.name))

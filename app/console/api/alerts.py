@@ -147,7 +147,7 @@ def _about(
 
 
 async def _audit_search(ctx: RequestContext, search: Search) -> None:
-    """What was typed may be most of a name, so the log holds whom it found, and not the text."""
+    """Audits whom a search found. Its text may be most of a name, so that is left out."""
     if search.q:
         found = await ctx.app.reader.ids(search.model_copy(update={"limit": 10}))
         await ctx.record_lookup(ctx.action("search", *(account for _, account in found)))

@@ -1,8 +1,9 @@
 """Forgetting an account, and the receipt for it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 
 from samehand.console.context import AppContext, RequestContext, outage
 from samehand.console.errors import Unavailable
@@ -11,9 +12,10 @@ from samehand.console.names import UNCHECKED, Found, Names
 from samehand.console.projections import drop_forgotten
 from samehand.console.responses import Receipt
 from samehand.console.routing import Context, Routes
-from samehand.delivery import sinks_told
+from samehand.delivery import sinks_holding
 from samehand.display import counted
-from samehand.models.erasing import entries_without, erase, spare_names
+from samehand.models.erasing import entries_without, erase, unused_names
+from samehand.models.ledger_view import LedgerView
 from samehand.models.names import as_typed
 from samehand.models.redaction import substitute
 from samehand.models.schema.alerts import Redaction
@@ -33,9 +35,7 @@ async def forget_account(ctx: Context, about: AboutAccount) -> Receipt:
     account, is_repeat = found.account, app.ledger.is_erased(found.account)
     was_known = found.is_seen or await app.audit.knows(account) or account in app.ledger.author_of
     if not (names.is_complete or found.is_seen or found.is_on_platform or is_repeat):
-        raise Unavailable(
-            f"{UNCHECKED} Nothing was erased: try again once the workers are running."
-        )
+        raise Unavailable(f"{UNCHECKED} Nothing was erased: try again once the workers are up.")
     unseen = await names.explain_unseen([] if was_known else [found])
     receipt = await _erase(ctx, found, await _aliases(app, typed, found), about.reason)
     receipt.was_known = was_known
@@ -55,30 +55,28 @@ async def forget_account(ctx: Context, about: AboutAccount) -> Receipt:
 
 async def _erase(ctx: RequestContext, found: Found, aliases: set[str], reason: str) -> Receipt:
     app, ledger, account = ctx.app, ctx.app.ledger, found.account
-    stand_ins = dict.fromkeys({account, *aliases}, account)
+    names = dict.fromkeys({account, *aliases}, account)
     async with app.ledger_lock:
-        action = ctx.action(
-            "forget", account, reason=substitute(reason, aliases, lambda _: account)
-        )
-        entries = entries_without(ledger, account, set(stand_ins))
+        action = ctx.action("forget", account, reason=substitute(reason, names, lambda _: account))
+        erasure = _erasure(ledger, account, names, action.event.time)
+        entries = entries_without(ledger, account, set(names))
         verdicts = sum(verdict.account == account for verdict in ledger.verdicts.values())
-        changes = erase(ledger, account, aliases)
-        gone = [account, *await _vacated(app, entries, found, aliases)]
-        erasure = Erasure(ledger.digest(account), action.event.time)
-        await ctx.record(action, changes=[*changes, put(erasure)])
-        erased = await app.store.erase(set(map(ledger.digest, gone)))
-        await app.store.unname(stand_ins)
-        reasons = await app.audit.unname(stand_ins)
-    app.fetcher.progress.pop(account, None)
-    with outage():
-        await app.backend.publish([Redaction(name) for name in gone])
-    if event_log := app.backend.event_log:
-        event_log.forget(ledger, dict.fromkeys(gone, account) | stand_ins)
-    is_compact = await app.store.compact()
+        changes = [*erase(ledger, account, aliases), put(erasure)]
+        gone = [account, *await _former_authors(app, entries, found, aliases)]
+        await ctx.record(action, changes=changes)
+        erased = await app.store.erase(set(map(ledger.digest, gone)), names)
+        reasons = await app.audit.hash_erased(names)
+        app.fetcher.progress.pop(account, None)
+        with outage():
+            await app.backend.publish([Redaction(name) for name in gone])
+        if event_log := app.backend.event_log:
+            event_log.forget(ledger, dict.fromkeys(gone, account) | names)
+        is_compact = await app.store.compact(len(ledger.erasures), again=True)
     with suppress(TimeoutError):
         async with asyncio.timeout(_WAIT_SECONDS):
             await drop_forgotten(app)
-    sinks = await sinks_told(app.settings, erasure.digest)
+    sinks = await sinks_holding(app.settings, *map(ledger.digest, gone), *erasure.spellings)
+    others = await app.audit.named_after(set(names)) - found.namesakes
     return Receipt(
         digest=erasure.digest,
         time=erasure.time,
@@ -89,8 +87,16 @@ async def _erase(ctx: RequestContext, found: Found, aliases: set[str], reason: s
         alerts_redacted=erased.redacted,
         verdicts_removed=verdicts,
         sinks=sinks,
-        remains=[line async for line in _remains(app, sinks, reasons, is_compact)],
+        remains=[line async for line in _remains(app, sinks, others, reasons, is_compact)],
     )
+
+
+def _erasure(ledger: LedgerView, account: str, names: Iterable[str], time: datetime) -> Erasure:
+    """A repeat keeps the earlier spellings, since the handles are no longer known."""
+    digest, spellings = ledger.digest(account), set(map(ledger.spelling_digest, names))
+    if earlier := ledger.erasures.get(digest):
+        spellings.update(earlier.spellings)
+    return Erasure(digest, time, tuple(sorted(spellings)))
 
 
 async def _aliases(app: AppContext, typed: str, found: Found) -> set[str]:
@@ -101,12 +107,12 @@ async def _aliases(app: AppContext, typed: str, found: Found) -> set[str]:
     return (aliases | await app.audit.names_like([found.account, *aliases])) - found.namesakes
 
 
-async def _vacated(
+async def _former_authors(
     app: AppContext, entries: dict[str, WatchEntry | None], found: Found, aliases: set[str]
 ) -> set[str]:
-    """The names of authors that are no more, unless some other account is spelled the same."""
+    """The watched authors' names that go with the account, unless another account has one."""
     names = {name for name, entry in entries.items() if entry is None or entry.name != name}
-    names |= {name for name in spare_names(app.ledger, aliases) if await app.audit.knows(name)}
+    names |= {name for name in unused_names(app.ledger, aliases) if await app.audit.knows(name)}
     alerted = {account for _, account in await app.store.accounts_called(names)}
     return names - alerted - {found.account}
 
@@ -124,13 +130,15 @@ def _removals(receipt: Receipt, account: str) -> Iterator[str]:
 
 
 async def _remains(
-    app: AppContext, sinks: list[str], reasons: int, is_compact: bool
+    app: AppContext, sinks: list[str], others: set[str], reasons: int, is_compact: bool
 ) -> AsyncIterator[str]:
     if sinks:
         yield (
-            f"Copies in the sinks that were told of it: {', '.join(sinks)}. Each gets a retraction,"
-            " which names it and waits in the outbox until it is taken."
+            f"Copies in the sinks that were told of it: {', '.join(sinks)}. Each gets a retraction"
+            " of its alerts, which names it and waits in the outbox until it is taken."
         )
+    if others:
+        yield f"Other names that contain it: {', '.join(sorted(others))}."
     if app.backend.event_log is None:
         yield "Older records in Kafka's topics, until their retention or compaction passes."
         yield "The folder of any worker or console that is stopped, until it starts or is deleted."

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import Form
+from msgspec.structs import replace
 
 from samehand.connectors.files import read_watchlist
 from samehand.connectors.sources.platform import prefixed
@@ -26,6 +27,7 @@ from samehand.models.schema.ledger import WatchEntry, put
 routes = Routes()
 
 MAX_IMPORTED = 20_000
+_OPTIONAL_TERMS = {"owner", "false_alert_rate", "banned", "only_since_ban"}
 
 
 @routes.route("POST", "/api/watchlist", "operator")
@@ -39,10 +41,8 @@ async def import_authors(
     ctx: Context, form: Annotated[Import, Form(media_type="multipart/form-data")]
 ) -> Outcome:
     """Watch one author, or each account of a watchlist file, and take in their history."""
-    is_one = bool(form.accounts) or bool(
-        form.name and match_author(ctx.app.ledger, form.name).is_held
-    )
-    if is_one == bool(form.watchlist) or (form.watchlist and form.name):
+    is_listed = form.name and match_author(ctx.app.ledger, form.name).is_held
+    if bool(form.accounts or is_listed) == bool(form.watchlist) or (form.watchlist and form.name):
         raise UserError("Give either one author's accounts, or a watchlist file.")
     names = form.accounts
     if file := form.watchlist:
@@ -63,10 +63,9 @@ async def upload_history(
 ) -> Outcome:
     """Learn from past posts: watched accounts' teach their authors, and the rest are background."""
     history = await read_history(ctx.app, form)
-    outcome = Outcome()
     if not _watched_in(history, ctx.app.ledger):
-        outcome.notices.append("No watched account has posts in it, so it serves as background.")
-    return await _submit(ctx, history, form.reason, outcome)
+        history.notices.insert(0, "No watched account has posts in it, so it serves as background.")
+    return await _submit(ctx, history, form.reason, Outcome())
 
 
 async def _add(
@@ -81,17 +80,17 @@ async def _add(
             name = existing.account
         elif not found:
             raise Conflict(f"{name} is no longer watched.")
-        entry = _entry(ctx, terms, name, [one.account for one in found])
+        entry = _entry(ctx, terms, name, found)
         (outcome.updated if name in ledger.active else outcome.added).append(name)
-        await ctx.record(_watching(ctx, entry, terms), changes=[put(entry)])
-    await _fetch(ctx, terms, names, found, history, outcome)
+        await ctx.record(_watch_action(ctx, entry, terms), changes=[put(entry)])
+    outcome.notices += await _fetch(ctx, terms, names, found, history)
     return await _submit(ctx, history, terms.reason, outcome)
 
 
 async def _add_each(
     ctx: RequestContext, terms: Terms, typed: Sequence[str], history: Uploaded
 ) -> Outcome:
-    """One account that cannot be watched does not hold up the others."""
+    """Watches each account as an author. One that cannot be watched holds up no other."""
     ledger, names = ctx.app.ledger, await Names.look_up(ctx.app, typed, history.accounts)
     found, entries, outcome = {}, {}, Outcome()
     async with ctx.app.ledger_lock:
@@ -100,13 +99,13 @@ async def _add_each(
                 name = _name_for(ledger, one := names.resolve(line))
                 if name in ledger.active:
                     raise Conflict(f"{name} is already watched.")
-                entries[name], found[one.account] = _entry(ctx, terms, name, [one.account]), one
+                entries[name], found[one.account] = _entry(ctx, terms, name, [one]), one
             except UserError as error:
                 outcome.notices.append(f"Left out: {error}")
-        actions = [_watching(ctx, entry, terms) for entry in entries.values()]
+        actions = [_watch_action(ctx, entry, terms) for entry in entries.values()]
         await ctx.record(*actions, changes=list(map(put, entries.values())))
     outcome.added = list(entries)
-    await _fetch(ctx, terms, names, found.values(), history, outcome)
+    outcome.notices += await _fetch(ctx, terms, names, found.values(), history)
     return await _submit(ctx, history, terms.reason, outcome)
 
 
@@ -118,11 +117,12 @@ def _name_for(ledger: LedgerView, first: Found) -> str:
     return first.profile.handle or first.account
 
 
-def _entry(ctx: RequestContext, terms: Terms, name: str, accounts: Sequence[str]) -> WatchEntry:
-    """Terms that are not given stay as they were."""
+def _entry(ctx: RequestContext, terms: Terms, name: str, found: Sequence[Found]) -> WatchEntry:
+    """The new or updated entry. Terms that are not given stay as they were."""
     ledger, now = ctx.app.ledger, datetime.now(UTC)
+    accounts = [one.account for one in found]
     for account in (name, *accounts):
-        if ledger.is_erased(account):
+        if ledger.is_erased(account) or any(f.is_erased for f in found if f.account == account):
             raise Conflict(f"{account} was erased with `forget`, and cannot be watched.")
         if (author := ledger.author_of.get(account, name)) != name:
             cure = "" if author in ledger.active else " That entry has expired: renew or remove it."
@@ -130,24 +130,21 @@ def _entry(ctx: RequestContext, terms: Terms, name: str, accounts: Sequence[str]
     old = ledger.entries.get(name) or WatchEntry(
         name=name, accounts=(), owner=ctx.token.name, reason="", added=now
     )
-    only_since_ban = old.only_since_ban if terms.only_since_ban is None else terms.only_since_ban
-    if only_since_ban and not (terms.banned or old.banned):
-        raise UserError("To alert only on accounts first seen since the ban, give its date.")
     expires = now + timedelta(terms.days or ctx.app.settings.entry_days)
-    return WatchEntry(
-        name=name,
+    entry = replace(
+        old,
+        **terms.model_dump(include=_OPTIONAL_TERMS, exclude_none=True),
         accounts=tuple(dict.fromkeys((*old.accounts, *accounts))),
-        owner=terms.owner or old.owner,
         reason=without_erased(terms.reason, ledger),
-        added=old.added,
         expires=expires if terms.days or old.dormant else old.expires or expires,
-        false_alert_rate=terms.false_alert_rate or old.false_alert_rate,
-        banned=terms.banned or old.banned,
-        only_since_ban=only_since_ban,
+        dormant_since=None,
     )
+    if entry.only_since_ban and not entry.banned:
+        raise UserError("To alert only on accounts first seen since the ban, give its date.")
+    return entry
 
 
-def _watching(ctx: RequestContext, entry: WatchEntry, terms: Terms) -> Action:
+def _watch_action(ctx: RequestContext, entry: WatchEntry, terms: Terms) -> Action:
     detail = f"owner {entry.owner}, until {entry.expires:%Y-%m-%d}"
     if entry.false_alert_rate:
         detail += f", false-alert rate {entry.false_alert_rate:g}"
@@ -157,29 +154,22 @@ def _watching(ctx: RequestContext, entry: WatchEntry, terms: Terms) -> Action:
 
 
 async def _fetch(
-    ctx: RequestContext,
-    terms: Terms,
-    names: Names,
-    found: Iterable[Found],
-    history: Uploaded,
-    outcome: Outcome,
-) -> None:
-    """Starts fetching histories from platforms, and notes the accounts that have none."""
-    in_files, unfetched = history.accounts, []
+    ctx: RequestContext, terms: Terms, names: Names, found: Iterable[Found], history: Uploaded
+) -> list[str]:
+    """Starts fetching histories from platforms, and returns notices on accounts that have none."""
+    in_files, unfetched, notices = history.accounts, [], []
     for one in found:
         if one.profile.notice:
-            outcome.notices.append(f"{one.profile.handle or one.account}: {one.profile.notice}")
+            notices.append(f"{one.profile.handle or one.account}: {one.profile.notice}")
         if in_files and one.account not in in_files:
-            outcome.notices.append(f"The history has no posts by {one.account}.")
+            notices.append(f"The history has no posts by {one.account}.")
         if one.is_on_platform and terms.fetch_history:
             ctx.app.fetcher.ask(one.profile)
         else:
             unfetched.append(one)
     if unseen := await names.explain_unseen(unfetched):
-        outcome.notices += [
-            *unseen,
-            "An account is learned once its posts come, in any letter case.",
-        ]
+        notices += [*unseen, "An account is learned once its posts come, in any letter case."]
+    return notices
 
 
 async def _submit(

@@ -48,9 +48,8 @@ async def renew_author(ctx: Context, renewal: Renewal) -> datetime:
     async with ctx.app.ledger_lock:
         entry = ctx.app.ledger.entries[find_author(ctx.app.ledger, renewal.name)]
         expires = datetime.now(UTC) + timedelta(renewal.days or ctx.app.settings.entry_days)
-        action = ctx.action(
-            "renew", entry.name, reason=renewal.reason, detail=f"until {expires:%F}"
-        )
+        detail = f"until {expires:%F}"
+        action = ctx.action("renew", entry.name, reason=renewal.reason, detail=detail)
         await ctx.record(action, changes=[put(replace(entry, expires=expires))])
     return expires
 
@@ -69,7 +68,7 @@ async def exempt_account(ctx: Context, about: AboutAccount) -> Exempt:
     """Keep the account from alerting, against any watched author."""
     found, unseen = await find_account(ctx.app, about.account)
     account = found.account
-    if ctx.app.ledger.is_erased(account):
+    if found.is_erased:
         raise Conflict(f"{account} was erased with `forget`, and already never alerts.")
     action = ctx.action("exempt", account, reason=about.reason)
     reason = without_erased(about.reason, ctx.app.ledger)
@@ -103,7 +102,8 @@ def _author(
     handles: dict[str, str],
 ) -> Author:
     known = status.authors[entry.name]
-    terms: dict[str, Any] = asdict(entry) | {"accounts": _members(app, entry, handles)}
+    members = [_member(app, entry, one, handles) for one in app.ledger.accounts_of[entry.name]]
+    terms: dict[str, Any] = asdict(entry) | {"accounts": members}
     ended = terms.pop("dormant_since")
     return Author(
         **terms,
@@ -120,18 +120,13 @@ def _author(
     )
 
 
-def _members(app: AppContext, entry: WatchEntry, handles: dict[str, str]) -> list[Member]:
-    members = []
-    for account in app.ledger.accounts_of[entry.name]:
-        sample = app.ledger.samples.get(account)
-        members.append(
-            Member(
-                account=account,
-                handle=handles.get(account, ""),
-                posts=len(sample.posts) if sample else 0,
-                confirmed=account not in entry.accounts,
-                emptied=sample.emptied if sample else "",
-                fetch=app.fetcher.progress.get(account),
-            )
-        )
-    return members
+def _member(app: AppContext, entry: WatchEntry, account: str, handles: dict[str, str]) -> Member:
+    sample = app.ledger.samples.get(account)
+    return Member(
+        account=account,
+        handle=handles.get(account, ""),
+        posts=len(sample.posts) if sample else 0,
+        confirmed=account not in entry.accounts,
+        emptied=sample.emptied if sample else "",
+        fetch=app.fetcher.progress.get(account),
+    )

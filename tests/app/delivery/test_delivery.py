@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from samehand.delivery import delivering, read_up_to, running, sink_worker, sinks_told
+from samehand.delivery import delivering, read_up_to, running, sink_worker, sinks_holding
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Redaction
@@ -84,7 +84,7 @@ class Rig:
         return all(position >= ends.get(log, 0) for log, position in rows)
 
     def told(self, account):
-        return asyncio.run(sinks_told(self.settings, self.logs.ledger.digest(account)))
+        return asyncio.run(sinks_holding(self.settings, self.logs.ledger.digest(account)))
 
     def on_disk(self):
         return on_disk(self.folder / "sinks")
@@ -198,7 +198,7 @@ def test_a_note_goes_only_with_quotes_and_never_with_an_erased_name(rig):
     full, brief = rig.sink("full"), rig.sink("brief", quotes=False)
     rig.logs.ledger.apply([put(Erasure(rig.logs.ledger.digest("zebra-8"), NOW))])
     notes = ["both write well,,", "like Zebra-8", "like Zebra-9"]
-    notices = [alert(), *(verdict(alert(), note=note) for note in notes), Redaction("zebra-9")]
+    notices = [alert(), *(verdict(alert(), note=note) for note in notes), Redaction("ZEBRA-9")]
     rig.run(*notices, until=lambda: len(full.taken + brief.taken) == 8)
     assert [body["note"] for body in full.taken[1:]] == [notes[0], *["like [erased]"] * 2]
     assert [body["note"] for body in brief.taken[1:]] == ["", "", ""]

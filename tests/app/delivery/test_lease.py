@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from samehand.delivery import delivering, sink_states, sink_worker, sinks_told
+from samehand.delivery import delivering, sink_states, sink_worker, sinks_holding
 from samehand.models.schema.alerts import Redaction
 from samehand.settings import load
 from tests.disk import on_disk
@@ -78,7 +78,7 @@ def test_a_second_console_repeats_nothing_and_either_goes_on_alone(cluster):
         cluster.taken(4)
         cluster.await_record(pending=0)
         digest = cluster.service.ledger.digest("heron-4")
-        until(lambda: asyncio.run(sinks_told(cluster.settings(standby), digest)) == ["webhook"])
+        until(lambda: asyncio.run(sinks_holding(cluster.settings(standby), digest)) == ["webhook"])
         until(lambda: not any(b"heron-3" in on_disk(cluster.folder / name) for name in stacks))
 
         stacks["first" if standby == "second" else "second"].close()

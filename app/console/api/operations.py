@@ -1,11 +1,12 @@
-"""The audit log, and how the service is doing."""
+"""What operators check and keep: the status, the sinks, the audit log and backups."""
 
 import re
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 
-from samehand.console.context import AppContext
+from samehand.console.context import AppContext, outage
 from samehand.console.inputs import AuditSearch
 from samehand.console.names import find_account
 from samehand.console.responses import AuditPage, SinkState
@@ -14,6 +15,7 @@ from samehand.delivery import sink_states
 from samehand.models.names import NameIndex
 from samehand.models.redaction import substitute, words_in
 from samehand.models.schema.status import Status
+from samehand.operations import archive
 
 routes = Routes()
 
@@ -45,6 +47,15 @@ async def get_audit(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Au
     for subject in subjects:
         subject.handle = handles.get(subject.name or "", "")
     return page
+
+
+@routes.route("POST", "/api/backup", "operator")
+async def take_backup(ctx: Context) -> Response:
+    """The file that `samehand restore` reads. It holds every post that the models learn from."""
+    await ctx.record(ctx.action("backup"))
+    with outage():
+        backup = await archive.take(ctx.app.backend, ctx.app.settings)
+    return StreamingResponse(archive.pack(backup), media_type="application/gzip")
 
 
 async def _subject(app: AppContext, typed: str) -> tuple[str, str]:
