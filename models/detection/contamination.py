@@ -15,10 +15,11 @@ _ROUNDS = 3  # of refitting the null distribution without the accounts under `_D
 _DOUBTFUL_FDR = 0.3
 _UNLEARNED_FDR = 0.05
 _CERTAIN_FDR = 0.003  # to leave an account of the history out of the thresholds
-_FITTED_QUANTILES = np.array([0.5, 0.9])  # (0.3, 0.7) caught 0.04 fewer at the default rate
+_FITTED_QUANTILES = np.array([0.5, 0.95])  # (0.5, 0.9) caught 0.03 fewer at the default rate
 _BANDWIDTH = 0.4  # 0.7 caught 0.02 fewer
 _LEAST_DENSITY = 1e-3  # of aliases above the median, so that no lone outlier sets the tail
 _VAGUE_ALIASES = np.linspace(0.5, 4, 20)  # above the median stranger: the cases' aliases' range
+_FIRST_GUESS = 0.1  # of the share of aliases; from below, EM can stop short of it
 _EM_STEPS = 20
 
 
@@ -53,7 +54,8 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     gaps = (live[:, None] - aliases) / _BANDWIDTH
     kernels = np.exp(-gaps * gaps / 2) / (_BANDWIDTH * np.sqrt(2 * np.pi))
     alias_density = kernels.mean(1) + _LEAST_DENSITY * (live > middle)
-    probabilities, standard = np.full(len(live), 0.9), -np.log(-np.log(_FITTED_QUANTILES))
+    probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), 0.1, 0.99)
+    standard = -np.log(-np.log(_FITTED_QUANTILES))
     for _ in range(_EM_STEPS):
         low, high = weighted_quantiles(
             everyone, np.append(weights, probabilities), _FITTED_QUANTILES
