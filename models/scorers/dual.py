@@ -91,9 +91,11 @@ class DualSolution(Solution):
         for y, one, place, block in zip(writers, tracked, places, blocks, strict=True):
             part, size = columns[place.start : place.stop], len(place)
             pull = one.kernel @ part.T
-            if at_ := shared.rows.get(y):
-                block[:size, :size] = shared.inverse[at_, at_] - part @ own.projections[:, at_]
-                pull += one.cross @ shared.inverse[at_].T
+            if theirs := shared.rows.get(y):
+                block[:size, :size] = (
+                    shared.inverse[theirs, theirs] - part @ own.projections[:, theirs]
+                )
+                pull += one.cross @ shared.inverse[theirs].T
             elif size:
                 block[:size, :size] = part[:, own.rows[y]]
             leverage[done : (done := done + len(pull)), :size] = pull

@@ -130,6 +130,11 @@ class FrozenEpoch:
             return "the background has turned over"
         if not {one.script for one in snapshot.authors} <= {*self.scripts}:
             return "a watched author writes a script that the vocabulary lacks"
+        if (
+            len(snapshot.authors)
+            > (1 + params.WATCHLIST_TURNOVER) * params.SHARD_AUTHORS * self.shards
+        ):
+            return "the watchlist has outgrown its shards"
         chosen, kept = _chosen(snapshot.authors), 0
         for one in chosen:
             size, last = self.authors.get(writer_id(one.name), (0, 0.0))

@@ -1,9 +1,9 @@
 """Keeps the scorers in step with the writers' posts, and publishes them as shards."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from samehand.models.detection.contamination import find_aliases
 from samehand.models.detection.held_out import HeldOutScores, writer_id
 from samehand.models.detection.score_norm import Layout
 from samehand.models.detection.shard import Shard
-from samehand.models.scorers.base import Scorer, Solution
+from samehand.models.scorers.base import Scorer
 from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
@@ -178,87 +178,101 @@ class ShardLearner:
         old = self._columns if background.weights is self._background.weights else {}
         self._columns = {key: old.get(key) or background.scores(known[key]) for key in known}
         self._background = background
-        if authors := [one for one in authors if one.digest in known]:
-            return self._publish(digest, authors, [one for one in negatives if one.digest in known])
-        return None
+        if not (authors := [one for one in authors if one.digest in known]):
+            return None
+        negatives = [one for one in negatives if one.digest in known]
+        return _ShardFit(learner, background, authors, negatives, self._columns).shard(digest)
 
-    def _publish(
-        self, digest: int, authors: list[ClassPosts], negatives: list[ClassPosts]
-    ) -> Shard:
-        background, watched = self._background, len(authors)
-        writers = [*authors, *background.members, *negatives]
-        keys = [one.digest for one in writers]
-        columns = [
-            *(self._columns[one.digest] for one in authors),
-            background.held_out,
-            *(self._columns[one.digest] for one in negatives),
-        ]
-        solved = {
-            name: one.solve(keys[:watched], keys) for name, one in self._learner.scorers.items()
-        }
+
+class _ShardFit:
+    """Solves a shard's scorers, without the strangers who seem to be one of its authors."""
+
+    def __init__(
+        self,
+        learner: _Scorers,
+        background: Background,
+        authors: list[ClassPosts],
+        negatives: list[ClassPosts],
+        columns: dict[int, _Columns],
+    ) -> None:
+        self._counts, self._shared = learner.views.counts, background.weights
+        self._watched = watched = len(authors)
+        self._writers = [*authors, *background.members, *negatives]
+        keys, learned = (
+            [one.digest for one in self._writers],
+            background.learner.classes | learner.classes,
+        )
+        self._classes = {key: learned[key] for key in keys}
+        ours, others = ([columns[one.digest] for one in part] for part in (authors, negatives))
+        self._columns = [*ours, background.held_out, *others]
+        solved = {name: one.solve(keys[:watched], keys) for name, one in learner.scorers.items()}
         means = solved[next(iter(FUSED))].without(background.gone).sample_scores()
-        means = np.hstack([means, np.vstack([one.windows for one in columns])])
-        unlearned, suspected = find_aliases(means, [one.role for one in writers])
+        means = np.hstack([means, np.vstack([one.windows for one in self._columns])])
+        unlearned, self._suspected = find_aliases(means, [one.role for one in self._writers])
         excluded = {*background.gone, *compress(keys, unlearned)}
-        solutions = {name: one.without(excluded) for name, one in solved.items()}
+        self._solutions = {name: one.without(excluded) for name, one in solved.items()}
         kept = np.flatnonzero(~unlearned[watched:][: len(background.members)])
-        references = {name: kept[kept < one.classes] for name, one in background.weights.items()}
+        self._with_class = np.append(np.arange(watched), watched + kept)
+        self._references = {name: kept[kept < one.classes] for name, one in self._shared.items()}
         # The prefilter's rows are whole cache lines.
-        lines = max(-(-watched // CACHE_LINE) * CACHE_LINE, params.PREFILTER_CLASSES)
-        references[_PREFILTER] = references[_PREFILTER][: lines - watched]
-        theirs = {
-            name: np.vstack([one.stretches[name] for one in columns])[:, chosen]
-            for name, chosen in references.items()
-        }
-        prefilter, scales = self._prefilter(solutions[_PREFILTER], references[_PREFILTER], watched)
-        prefiltered = np.hstack([solutions[_PREFILTER].held_out({}), theirs[_PREFILTER]]) * scales
-        learned = background.learner.classes | self._learner.classes
-        classes = [learned[key] for key in keys]
-        labels = np.vstack([one.labels for one in classes])
-        owners = np.arange(len(writers)).repeat([len(one.labels) for one in classes])
+        width = max(watched + -watched % CACHE_LINE, params.PREFILTER_CLASSES)
+        self._references[_PREFILTER] = self._references[_PREFILTER][: width - watched]
 
-        def held_out(seen: dict[Hashable, int]) -> HeldOutScores:
-            parts = [
-                part for name in FUSED for part in (solutions[name].held_out(seen), theirs[name])
-            ]
-            return HeldOutScores.of(labels, np.hstack(parts), prefiltered)
-
+    def shard(self, digest: int) -> Shard:
+        watched, references = self._watched, self._references
         widths = {name: watched + len(references[name]) for name in FUSED}
         layout = Layout(watched, widths, {name: one.weight for name, one in FUSED.items()})
-        with_class = np.append(np.arange(watched), watched + kept)
-        class_of = np.full(len(writers), -1)
-        class_of[with_class] = np.arange(len(with_class))
-        strangers = held_out({})
-        layout.hide(strangers.scores, class_of[owners])
-        aliases = held_out(
-            {key: learned[key].seen for key in keys[:watched] if learned[key].seen > 0}
-        )
-        latest = np.concatenate([one.latest for one in classes]) & (owners < watched)
-        live = np.array([one.role == "cohort" for one in writers])
         weights = {
-            name: background.weights[name].after(solutions[name].weights(), references[name])
+            name: self._shared[name].after(self._solutions[name].weights(), references[name])
             for name in FUSED
         }
+        prefilter, scales = self._prefilter()
+        strangers, borrowed, aliases = self._held_out(
+            layout, self._scores([_PREFILTER], {}) * scales
+        )
         return Shard(
             digest,
-            tuple(one.name for one in authors),
-            tuple(one.language for one in classes[:watched]),
-            np.array([writer_id(writers[at].name) for at in with_class]),
+            tuple(one.name for one in self._writers[:watched]),
+            tuple(one.language for one in self._classes.values())[:watched],
+            np.array([writer_id(self._writers[at].name) for at in self._with_class]),
             layout,
             weights,
             prefilter,
-            strangers[(~suspected & ~live)[owners]],
-            strangers[(~suspected & live)[owners]],
-            aliases[latest & ~suspected[owners]],
-            strangers[owners < 0],
+            strangers,
+            borrowed,
+            aliases,
+            strangers[np.empty(0, np.intp)],
         )
 
-    def _prefilter(
-        self, solution: Solution, references: Indices, watched: int
-    ) -> tuple[Prefilter, Floats]:
+    def _held_out(self, layout: Layout, prefiltered: Floats) -> tuple[HeldOutScores, ...]:
+        """Each writer's stretches as a known or live stranger's, and authors' last as aliases'."""
+        classes = self._classes.values()
+        labels = np.vstack([one.labels for one in classes])
+        owners = np.arange(len(classes)).repeat([len(one.labels) for one in classes])
+        class_of = np.full(len(classes), -1)
+        class_of[self._with_class] = np.arange(len(self._with_class))
+        unseen = HeldOutScores.of(labels, self._scores(FUSED, {}), prefiltered)
+        layout.hide(unseen.scores, class_of[owners])
+        authors = islice(self._classes.items(), self._watched)
+        seen: dict[Hashable, int] = {key: one.seen for key, one in authors if one.seen > 0}
+        aliases = HeldOutScores.of(labels, self._scores(FUSED, seen), prefiltered)
+        latest = np.concatenate([one.latest for one in classes]) & (owners < self._watched)
+        live = np.array([one.role == "cohort" for one in self._writers])[owners]
+        trusted = ~self._suspected[owners]
+        return unseen[trusted & ~live], unseen[trusted & live], aliases[trusted & latest]
+
+    def _scores(self, scorers: Iterable[str], seen: dict[Hashable, int]) -> Floats:
+        """The held-out stretches' scores for the authors and the background, scorer by scorer."""
+        parts: list[Floats] = []
+        for name in scorers:
+            theirs = np.vstack([one.stretches[name] for one in self._columns])
+            parts += self._solutions[name].held_out(seen), theirs[:, self._references[name]]
+        return np.hstack(parts)
+
+    def _prefilter(self) -> tuple[Prefilter, Floats]:
         """The prefilter, without thresholds, and the factor by which each class's scores grew."""
-        shared = self._background.weights[_PREFILTER]
-        theirs = shared.rows[:, references] * shared.scales[:, None]
-        rows, scales = self._learner.views.counts.quantised(np.hstack([solution.weights(), theirs]))
+        shared, ours = self._shared[_PREFILTER], self._solutions[_PREFILTER].weights()
+        theirs = shared.rows[:, self._references[_PREFILTER]] * shared.scales[:, None]
+        rows, scales = self._counts.quantised(np.hstack([ours, theirs]))
         blank = np.zeros((WINDOW, 2, rows.shape[1]), np.float32)
-        return Prefilter(watched, rows, blank, blank[:, 0]), scales
+        return Prefilter(self._watched, rows, blank, blank[:, 0]), scales

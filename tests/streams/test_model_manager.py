@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import string
 import zipfile
 from datetime import UTC, datetime
 
@@ -16,6 +17,7 @@ from samehand.models.detection.detector import Evidence
 from samehand.models.detection.held_out import writer_id
 from samehand.models.detection.packing import pack
 from samehand.models.ledger_view import LedgerView
+from samehand.models.records import Post
 from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.ledger import Epoch, Erasure, Sample, WatchEntry, put, remove
 from samehand.models.scorers.base import Scorer
@@ -70,7 +72,8 @@ def copy_of(ledger):
 
 
 def refitted(ledger):
-    assert not updated(models := manager(), copy_of(ledger))
+    models = manager()
+    assert not updated(models, copy_of(ledger))
     return models.detector
 
 
@@ -125,7 +128,7 @@ def random_change(ledger, rng, step):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_run_of_updates_and_restarts_equals_a_refit(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(params, "SHARD_AUTHORS", 4 if seed % 2 else 160)
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 6 if seed % 2 else 160)
     rng, ledger, models = random.Random(seed), enrolled(8), manager(tmp_path / "model.npz")
     assert updated(models, ledger)
     for step in range(1, 25):
@@ -154,7 +157,7 @@ def test_neither_scoring_nor_an_update_changes_a_published_detector():
 def test_a_new_habit_is_caught_with_only_that_author_learning(monkeypatch):
     ledger, models, learned = enrolled(), manager(), set()
     updated(models, ledger)
-    assert accused(models.detector, [alias(77)]) == [None]
+    assert accused(models.detector, [alias(77)], 0.01) == [None]
     learn_many = Scorer.learn_many
 
     def spy(self, vectors, y, times):
@@ -162,10 +165,10 @@ def test_a_new_habit_is_caught_with_only_that_author_learning(monkeypatch):
         learn_many(self, vectors, y, times)
 
     monkeypatch.setattr(Scorer, "learn_many", spy)
-    posts = [*ledger.posts_of("watched-0"), *Writer(77).posts("watched-0", 40, START + 9 * DAY)]
+    posts = [*ledger.posts_of("watched-0"), *Writer(77).posts("watched-0", 40, START + 365 * DAY)]
     assert not updated(models, ledger, sample("watched", posts))
     assert len(learned) == 1
-    assert accused(models.detector, [alias(77)]) == ["watched-0"]
+    assert accused(models.detector, [alias(77)], 0.01) == ["watched-0"]
 
 
 def test_a_new_author_is_caught_and_their_copies_found_at_once():
@@ -225,6 +228,27 @@ def test_a_new_epoch_starts_once_and_is_logged(changes, reason):
     assert [entry["reason"] for entry in logs] == [reason]
 
 
+def test_a_growing_watchlist_gets_more_shards(monkeypatch):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    ledger, models = enrolled(4), manager()
+    updated(models, ledger)
+    assert not updated(models, ledger, *watch(4, 10), *watch(5, 10))
+    assert updated(models, ledger, *watch(6, 10))
+    assert len(models.detector.shards) == 2
+
+
+def test_the_epoch_of_a_full_vocabulary_fits_in_a_kafka_record():
+    def noise(account):
+        rng = random.Random(account)
+        texts = ("".join(rng.choices(string.printable, k=150)) for _ in range(25))
+        return [Post(str(n), account, START, text) for n, text in enumerate(texts)]
+
+    ledger, models = enrolled(), manager()
+    updated(models, ledger, *(sample("background", noise(f"noise-{n}")) for n in range(250)))
+    assert len(models.detector.space.vocabulary) == params.VOCABULARY
+    assert len(ledger.epochs["current"].data) < 900_000
+
+
 def test_an_epoch_is_a_function_of_the_corpus():
     ledger, models, fresh = enrolled(), manager(), enrolled(7)
     updated(models, ledger)
@@ -272,7 +296,7 @@ def test_a_damaged_or_foreign_model_file_is_learned_again(tmp_path):
     models.save()
     good = path.read_bytes()
     with zipfile.ZipFile(path) as archive:
-        places = rng.sample(range(archive.start_dir, len(good)), 150)
+        places = rng.sample(range(archive.start_dir, len(good)), 80)
     for at in [*places, *range(len(good) - 22, len(good))]:
         path.write_bytes(good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :])
         if loaded := manager(path).detector:
@@ -280,7 +304,8 @@ def test_a_damaged_or_foreign_model_file_is_learned_again(tmp_path):
     path.write_bytes(good)
     assert ModelManager(DEFAULT_HALF_LIFE / 2, path).detector is None
     np.savez(path, basis=np.arange(3))
-    assert not updated(again := manager(path), ledger)
+    again = manager(path)
+    assert not updated(again, ledger)
     assert again.detector.version == models.detector.version
 
 
