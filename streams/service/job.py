@@ -39,7 +39,7 @@ class Job(Generic[_Value]):
     def split(self, batches: Sequence[MicroBatch]) -> Iterator["Job[MicroBatch]"]:
         """Yields a job for each batch. The last one moves the input's offsets."""
         *earlier, last = batches or [MicroBatch()]
-        self.partition.pending += len(earlier)
+        self.partition.note_input(jobs=len(earlier))
         yield from (Job(self.partition, batch, self.arrived) for batch in earlier)
         yield self.next(last)
 
@@ -63,10 +63,7 @@ class Job(Generic[_Value]):
         partition = self.partition
         with metrics.STAGE.labels("publish").time():
             await partition.publish(output, self.arrived)
-        partition.count(ingested, self.arrived)
-        for key, value in self.offsets.items():
-            partition.set(key, value)
+        partition.note_done(ingested, self.arrived, self.offsets)
         metrics.LATENCY.observe(max(time.time() - self.arrived, 0))
         self.on_published()
-        partition.pending -= 1
         partition.lock.release()

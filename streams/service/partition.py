@@ -86,13 +86,16 @@ class Partition:
         self._counts, self.skipped = Counter(), Counter()
         return counts
 
-    def note_input(self, records: int) -> None:
-        """Notes that so many records have been handed to the agents."""
-        self.pending += 1
+    def note_input(self, records: int = 0, jobs: int = 1) -> None:
+        """Notes that the agents have more to do."""
+        self.pending += jobs
         self._last_size = records or self._last_size
 
-    def count(self, ingested: Ingested, arrived: float) -> None:
-        """Adds a batch to the counts, and to the daily cap's."""
+    def note_done(self, ingested: Ingested, arrived: float, offsets: Mapping[str, Any]) -> None:
+        """Counts a batch that has been published, and moves the input's offsets past it."""
+        self.pending -= 1
+        for key, value in offsets.items():
+            self.set(key, value)
         self._counts.update(ingested.counts)
         self.skipped.update(ingested.skipped)
         if ingested.counts:

@@ -120,7 +120,7 @@ def _of_watchlist(status: Status) -> Iterator[Problem]:
     elif states.total() >= ready:
         why = ", ".join(f"{state}: {count:,}" for state, count in states.most_common())
         text = (
-            f"{ready:,} of {ready + states.total():,} watched authors can be sought ({why}):"
+            f"{ready:,} of {ready + states.total():,} watched authors are ready ({why}):"
             " see `samehand watch list`"
         )
         yield Problem("authors_not_ready", not ready, text)

@@ -99,9 +99,12 @@ def test_a_change_that_the_engine_cannot_apply_stops_the_service(settings, monke
             monkeypatch.setattr(Engine, "_model_inputs", lambda self: 1 / 0)
             await backend.write([put(entry("new"))], [])
             await asyncio.sleep(10)
+            outlasted.append(True)
 
+    outlasted = []
     with pytest.raises(ZeroDivisionError):
         asyncio.run(serve())
+    assert not outlasted
 
 
 def test_a_change_whose_request_is_cancelled_is_stored_as_it_is_shown(settings):

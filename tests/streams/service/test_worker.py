@@ -115,14 +115,14 @@ def test_the_daily_cap_counts_every_workers_new_accounts_across_a_restart(start)
 
 
 def test_a_tightened_rate_is_the_one_that_alerts_must_meet(tmp_path):
-    with client(load(None, {"state": str(tmp_path), "false_alerts_per_day": 0.002})) as service:
+    with client(load(None, {"state": str(tmp_path), "false_alerts_per_day": 0.008})) as service:
         taught(service)
         service.submit(feed(aliases=0))
-        until(lambda: service.status().false_alert_rate < 6e-5, "a tighter rate")
+        until(lambda: service.status().false_alert_rate < 2.1e-4, "a tighter rate")
         service.submit(feed(strangers=0))
         rates = [alert.false_alert_rate for alert in service.notices()]
         assert rates
-        assert max(rates) < 6e-5  # uncapped, the first alerts come above 1e-4
+        assert max(rates) < 2.1e-4  # uncapped, the first alerts come above 6e-4
 
 
 def test_posts_expire_unless_their_account_is_watched(tmp_path):
