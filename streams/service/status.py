@@ -68,7 +68,7 @@ class StatusRegistry:
         return sorted(live, key=attrgetter("name"))
 
     def outdated(self, ledger: LedgerView) -> Iterator[str]:
-        """Yields the keys of reports by processes long gone, and about authors no longer watched."""
+        """Yields the keys of reports by processes long gone, and on authors no longer watched."""
         since = time.time() - _GONE_SECONDS
         workers = {one.name for one in self.all(WorkerStatus) if one.time > since}
         for key, report in list(self.reports.items()):
