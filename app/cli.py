@@ -56,7 +56,10 @@ class _LazyGroup(click.Group):
                 raise
             raise click.ClickException(f"Cannot write: {error.strerror}.") from error
         except sqlite3.DatabaseError as error:
-            message = f"Cannot use the state: {error}. What was committed is unchanged."
+            message = (
+                f"Cannot use the state: {error}. If state.sqlite is damaged, put back a copy of it,"
+                " or `samehand restore` a backup into a new state folder."
+            )
             raise click.ClickException(message) from error
 
 

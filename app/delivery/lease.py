@@ -66,7 +66,7 @@ class Lease(ConsumerRebalanceListener):  # type: ignore[misc]
                             await nap(self._changed, None)
                         backoff.reset()
             except (KafkaError, OSError) as error:
-                if not clients.is_passing(error):
+                if not clients.is_transient(error):
                     raise UserError(f"Kafka refused the group for {self._key}: {error}") from error
                 _log.warning("lost a sink's lease", sink=self._sink, cause=repr(error))
             finally:

@@ -53,7 +53,7 @@ class Retry(Backoff):
 
     async def after(self, error: Exception) -> None:
         """Waits until it is time to try again."""
-        if not is_passing(error):
+        if not is_transient(error):
             raise UserError(f"Kafka refused {self._action}: {error}") from error
         if self.failures % _FAILURES_PER_WARNING == 0:
             _log.warning("Kafka failed; trying again", action=self._action, cause=str(error))
@@ -98,7 +98,7 @@ def _refusal(error: Exception) -> str:
     return ""
 
 
-def is_passing(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     """Says whether trying again with a new client may succeed."""
     if not isinstance(error, KafkaError):
         return isinstance(error, OSError)

@@ -64,6 +64,11 @@ class Detector:
     shards: tuple[Shard, ...]
 
     @cached_property
+    def revision(self) -> str:
+        """A digest of the models and their calibration, which `version` leaves out."""
+        return f"{self.version}-{hash(tuple(one.cohort_keys or () for one in self.shards)):x}"
+
+    @cached_property
     def authors(self) -> tuple[str, ...]:
         """The watched authors who can be matched."""
         return tuple(sorted(self.shard_of))

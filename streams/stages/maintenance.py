@@ -69,7 +69,7 @@ class Maintenance:
 
     def finalise(self, silent_since: float = math.inf) -> Steps:
         """Tests the accounts that fell silent between two tests, and older models' candidates."""
-        version = self._engine.detector.version if self._engine.detector else None
+        version = self._engine.detector.revision if self._engine.detector else None
         names = self._accounts.to_finalise(version, _FINALISED_AT_ONCE) if version else ()
         for accounts in self._may_alert(names):
             silent = accounts.select(accounts.where(lambda one: one.last_arrival < silent_since))

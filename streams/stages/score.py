@@ -71,7 +71,7 @@ class Cascade:
         runs = Runs(starts, ends, slots[owners[added]], sizes[added] == 1, tests[added])
         passed = detector.prefilter(features.grams, runs, counts[tests], cache.tables, rate)
         tested = accounts.select(owners[tests])
-        tested.note_tests(counts[tests], passed, detector.version)
+        tested.note_tests(counts[tests], passed, detector.revision)
 
         is_evidence = np.zeros(len(posts.columns.owners), np.bool_)
         is_evidence[rows] = True
@@ -100,7 +100,7 @@ class Cascade:
         runs, tables = whole_windows(features.grams, windows), detector.accumulators(len(windows))
         sizes = np.fromiter(map(len, windows), np.intp).clip(1)
         chosen = accounts.select(detector.prefilter(features.grams, runs, sizes, tables, rate))
-        chosen.note_candidates(detector.version)
+        chosen.note_candidates(detector.revision)
         posts = [post for window in windows for post in window]
         copies = [(-1, posts[copy.index], copy) for copy in features.copies]
         return self.verify(detector, chosen, chosen.counts())._replace(copies=copies)

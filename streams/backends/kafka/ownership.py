@@ -47,7 +47,7 @@ class PartitionOwnership:
             try:
                 await self._hold()
             except (KafkaError, TimeoutError) as error:
-                if not clients.is_passing(error):
+                if not clients.is_transient(error):
                     raise UserError(f"Kafka refused this worker's state: {error!r}") from error
                 _log.warning("lost a partition", partition=self._number, cause=repr(error))
             await asyncio.sleep(_RETAKE_SECONDS)

@@ -46,7 +46,7 @@ def test_a_worker_that_lost_its_partition_can_change_nothing(run, tmp_path):
                 stale = put(Sample(account="ann", role="cohort", posts=(), joined=0))
                 with pytest.raises(KafkaError) as failure:
                     await commit(old, 9, [stale], ann=b"stale", bob=b"stale")
-                assert clients.is_passing(failure.value)
+                assert clients.is_transient(failure.value)
                 fresh = put(Sample(account="cat", role="cohort", posts=(), joined=0))
                 await commit(new, 2, [fresh], cat=b"2")
         assert list(backend.ledger.samples) == ["cat"]
