@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 import numpy as np
-from benchoutcomes.quality.running import header, row
 from numpy.typing import NDArray
 from sklearn.isotonic import IsotonicRegression
 
+from benchmarks.quality.running import header, row
 from samehand.models.detection.matches import Match
 from samehand.models.evaluation.trial import Trial
 from samehand.models.schema.alerts import Strength
