@@ -50,8 +50,7 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     """
     everyone, weights = np.append(known, live), np.full(len(known), weight)
     middle, order = np.median(everyone), live.argsort()
-    aliases = aliases if len(aliases) else middle + _VAGUE_ALIASES
-    gaps = (live[:, None] - aliases) / _BANDWIDTH
+    gaps = (live[:, None] - (aliases if len(aliases) else middle + _VAGUE_ALIASES)) / _BANDWIDTH
     kernels = np.exp(-gaps * gaps / 2) / (_BANDWIDTH * np.sqrt(2 * np.pi))
     alias_density = kernels.mean(1) + _LEAST_DENSITY * (live > middle)
     probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), 0.1, 0.99)
@@ -74,7 +73,7 @@ def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) ->
     order = values.argsort()
     ordered = np.asarray(weights)[order]
     below = (ordered.cumsum() - ordered / 2) / ordered.sum()
-    return np.interp(np.asarray(shares), below, values[order]).astype(np.float32)
+    return np.asarray(np.interp(np.asarray(shares), below, values[order]), np.float32)
 
 
 def false_discovery_rates(linear: Floats, watched: int) -> Floats:
