@@ -1,5 +1,6 @@
 """Keeps the detector a function of the ledger: starts epochs, updates in place, and saves."""
 
+import ctypes
 from concurrent.futures import Executor
 from contextlib import suppress
 from importlib.metadata import version
@@ -20,6 +21,9 @@ from samehand.models.training.trainer import Trainer
 from samehand.streams.model_file import ModelFile
 
 _log = structlog.get_logger()
+
+# glibc keeps freed memory that lies between live arrays, and learning frees hundreds of MB.
+_release_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 _CURRENT = "current"  # the ledger has one epoch, so the last worker to write one wins
 _MADE_BY = "made by"
@@ -54,7 +58,10 @@ class ModelManager:
         if (recorded := ledger.epochs.get(_CURRENT)) != self._recorded:
             self._recorded, self._unrecorded = recorded, []
             self._epoch = FrozenEpoch.decode(recorded.data) if recorded else None
+        before = self.detector and self.detector.version
         self._learn(corpus, digest(sorted(ledger.erasures)), new_epoch)
+        if before != (self.detector and self.detector.version):
+            _release_memory(0)
         self._applied = ledger, revision
         return self._unrecorded
 

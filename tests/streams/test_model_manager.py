@@ -175,7 +175,7 @@ def test_a_new_author_is_caught_and_their_copies_found_at_once():
     ledger, models = enrolled(), manager()
     updated(models, ledger)
     assert not updated(models, ledger, *watch(9))
-    assert accused(models.detector, [alias(9)]) == ["watched-9"]
+    assert accused(models.detector, [alias(9)], 0.01) == ["watched-9"]
     post = max(ledger.posts_of("watched-9"), key=lambda post: len(post.text))
     copies = models.detector.features(prepare([post.text])).copies
     assert copies == [(0, "watched-9", "watched-9", post.id)]
@@ -188,7 +188,7 @@ def test_an_alias_in_the_background_does_not_hide_an_author_added_later():
     updated(models, ledger, sample("background", Writer(9).posts("hidden", 40)))
     assert not updated(models, ledger, *watch(9, 60))
     assert writer_id("hidden") not in models.detector.shard_of["watched-9"].classes
-    assert accused(models.detector, [alias(9)]) == ["watched-9"]
+    assert accused(models.detector, [alias(9)], 0.01) == ["watched-9"]
 
 
 def test_a_restart_learns_only_the_shard_that_changed(tmp_path, monkeypatch):
@@ -318,6 +318,6 @@ def test_writers_with_no_words_of_their_own_are_passed_over():
     updated(models, ledger, emptied("watched-0"), emptied("other-0"))
     assert models.detector.authors == ()
     updated(models, ledger, *watch(1))
-    assert accused(models.detector, [alias(1)]) == ["watched-1"]
+    assert accused(models.detector, [alias(1)], 0.01) == ["watched-1"]
     updated(models, ledger, *(emptied(f"other-{n}") for n in range(70)))
     assert models.detector is None
