@@ -18,7 +18,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 faults: install
-	FAULTS=50 $(BIN)/pytest -s tests/streams/kafka/test_faults.py
+	FAULTS=50 $(BIN)/pytest -s -o faulthandler_timeout=0 tests/streams/kafka/test_faults.py
 
 bench: install
 	$(if $(CORPUS),,$(error name a file of posts, as in: make bench CORPUS=posts.jsonl))

@@ -26,9 +26,10 @@ def read_ahead(task: Task, detector: Callable[[], Detector | None]) -> Generator
     """Yields what `read_parts` would, from another process. Close it to end that process."""
     ours, theirs = socket.socketpair()
     process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs, task))
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the reader inherits this
+    # The reader inherits the mask, and so leaves an interrupt to the scan.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     with theirs, ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGINT, handler)
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         process.start()
     with ours, ThreadPoolExecutor(1) as thread:
         try:

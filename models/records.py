@@ -33,6 +33,7 @@ class Edit(_Record, tag=1):
 
     @property
     def account(self) -> str:
+        """The edited post's account."""
         return self.post.account
 
 
