@@ -14,7 +14,8 @@ BURSTINESS_POWER = 4  # how hard an n-gram is discounted for coming in bursts, a
 RARE_WINDOWS = 3  # an n-gram in this many windows has half of its weight
 # A family that holds much less than this share of a window's weight gets less than its length,
 # or one chance n-gram would be a large part of the vector, as in scripts without spaces. From 0.01
-# to 0.05 the cases are level and forum-zh rises from 0.31 to about 0.5; by 0.12 the cases fall.
+# to 0.05 the cases are level, and by 0.12 they fall. With history as the background and no
+# prefilter, it takes forum-zh from 0.31 to about 0.5, so that case is not held out for this one.
 FAMILY_FLOOR = 0.04
 
 # Samples. The first is tuned on the cases; the others bound time and memory.
