@@ -14,6 +14,8 @@ from samehand.tuning import tune
 COMMANDS = {
     "scan": "Find watched authors under new names in files of posts.",
     "demo": "See it work on real people's chat.",
+    "similar": "Ask who writes like an account, or like some pasted posts.",
+    "crews": "Find groups of accounts that one hand may run, with no watchlist.",
     "compare": "Weigh whether one author wrote two accounts, with second opinions.",
     "pairs": "Find accounts that write alike and keep meeting in threads.",
     "evaluate": "Measure what to expect on your own posts.",

@@ -1,0 +1,128 @@
+"""`samehand similar`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from samehand.commands._client import json_option, write_json
+from samehand.commands._output import check_output
+from samehand.commands._posts import POSTS_FILE, read_accounts, steps
+from samehand.commands._reading import read_options
+from samehand.commands._saving import save_privately
+from samehand.connectors.files import ReadOptions, read_watchlist
+from samehand.connectors.files.pasted import read_pasted
+from samehand.connectors.formats.common import Unreadable
+from samehand.connectors.formats.dates import Dates
+from samehand.display import counted, tell
+from samehand.models.corpus import Accounts
+from samehand.models.errors import UserError
+from samehand.models.names import NameIndex
+from samehand.reports import leads
+from samehand.reports.sections import show
+
+_PASTED = "the pasted text"
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=POSTS_FILE)
+@click.option("--to", multiple=True, metavar="ACCOUNT", help="An account to find the like of.")
+@click.option("--text", type=POSTS_FILE, help="Posts to find the like of, one a line.")
+@click.option(
+    "--top",
+    type=click.IntRange(1, 1000),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="How many accounts to list for each.",
+)
+@click.option("--since", metavar="DATE", help="Rank accounts by their posts from then on.")
+@click.option("--watched", is_flag=True, help="Rank the watched authors, by their full models.")
+@click.option("--watchlist", type=POSTS_FILE, help="The watched authors, one a line.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write an HTML page that shows the posts side by side.",
+)
+@json_option
+@read_options
+def similar(
+    files: Sequence[str],
+    to: Sequence[str],
+    text: str | None,
+    top: int,
+    since: str | None,
+    watched: bool,
+    watchlist: str | None,
+    report: Path | None,
+    as_json: bool,
+    reading: ReadOptions,
+) -> None:
+    """Rank the accounts in files of posts by how much they write like another, or like some text.
+
+    Each match says how many unrelated accounts would rank so high in a search of this size.
+    """
+    inputs = [*files, *filter(None, [text, watchlist])]
+    if not to and not text:
+        raise UserError("Say whose like to find: pass --to ACCOUNT, or --text FILE.")
+    if inputs.count("-") > 1:
+        raise UserError("Standard input can be read only once, but - is given more than once.")
+    if watched != bool(watchlist):
+        raise UserError("On files, --watched and --watchlist FILE go together.")
+    if watched and since:
+        raise UserError("--watched learns from all of an author's posts, so it takes no --since.")
+    if report:
+        check_output("--report", report, inputs)
+    start = _seconds(since, reading) if since else None
+    pasted = {_PASTED: read_pasted(text, reading.encoding)} if text else {}
+    authors = read_watchlist(watchlist, reading.encoding) if watchlist else []
+    accounts = read_accounts(files, reading)
+    index = _index(accounts)
+    queries = {name: accounts[name] for name in (_held(index, one) for one in to)} | pasted
+
+    import joblib
+
+    from samehand.models.likeness.similar import find_similar
+    from samehand.models.likeness.watched import find_watched
+
+    with steps("Searching") as progress, joblib.parallel_config("threading", n_jobs=-1):
+        if watched:
+            results = find_watched(accounts, _present(index, authors), queries, top=top)
+        else:
+            results = find_similar(accounts, queries, top=top, since=start, progress=progress)
+    if as_json:
+        write_json(match for result in results for match in result.matches)
+        for result in results:
+            tell(leads.similar_summary(result))
+    else:
+        show(section for result in results for section in leads.similar_sections(result))
+    if report:
+        save_privately([leads.similar_page(results, since).encode()], report)
+
+
+def _seconds(date: str, reading: ReadOptions) -> float:
+    try:
+        return Dates(reading.date_order).seconds(date)
+    except Unreadable:
+        raise UserError(f"--since {date!r} is not a date, such as 2026-05-01.") from None
+
+
+def _index(accounts: Accounts) -> NameIndex:
+    index = NameIndex(accounts)
+    for name, posts in accounts.items():
+        if posts[-1].handle:
+            index.add(posts[-1].handle, name)
+    return index
+
+
+def _held(index: NameIndex, name: str) -> str:
+    if problem := (found := index.resolve(name)).problem:
+        raise UserError(problem)
+    return found.account
+
+
+def _present(index: NameIndex, authors: Sequence[str]) -> list[str]:
+    found = [index.resolve(name).unambiguous() for name in authors]
+    if absent := [one.typed for one in found if not one.is_held]:
+        tell(f"The files lack {counted(len(absent), 'watched author')}, such as {absent[0]}.")
+    return [one.account for one in found]

@@ -1,0 +1,191 @@
+"""Finds groups of accounts with no watchlist, from their sketches and events."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.cluster.hierarchy import DisjointSet
+
+from samehand.models.compiled import Floats, Indices
+from samehand.models.corpus import Accounts
+from samehand.models.errors import UserError
+from samehand.models.likeness.chance import Candidates, Tail
+from samehand.models.likeness.coincidences import coincidence_grounds, coincidences
+from samehand.models.likeness.events import Events, events_of
+from samehand.models.likeness.scoring import Read, score_pairs, style_grounds
+from samehand.models.likeness.similar import Progress
+from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged, neighbours
+from samehand.models.likeness.space import Groups, StyleSpace
+from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Link, LinkKind
+
+DEFAULT_FALSE_LINKS = 1.0
+_NEIGHBOURS = 10
+_LEAST_RESCORED = 20_000  # pairs; or one for every five accounts, if that is more
+_STRONG = 1e-3  # by chance. Such a link joins two crews by itself.
+_EXPLAINED_OF_KIND, _EXPLAINED = 20, 2000  # links of one kind in a crew, and in all
+
+
+class Styles(NamedTuple):
+    """The accounts' sketches, and the space that they are in."""
+
+    space: StyleSpace
+    sketches: Sketches
+
+
+def find_crews(
+    accounts: Accounts,
+    *,
+    false_links: float = DEFAULT_FALSE_LINKS,
+    progress: Progress = lambda note: None,
+) -> Crews:
+    """Finds the crews among accounts, whose posts are in time order.
+
+    With too few accounts to compare styles, it raises `UserError` unless it finds other links.
+    """
+    names = sorted(accounts)
+    groups, styles, problem = [accounts[name] for name in names], None, ""
+    progress("learning what is usual")
+    try:
+        space = StyleSpace.fit(accounts)
+    except UserError as error:
+        problem = str(error)
+    else:
+        sketches = Sketcher(space).sketches(groups, _counting(progress, "reading", len(names)))
+        styles = Styles(space, sketches)
+    progress("noting texts, links and threads")
+    events = [own for part in in_parts(events_of, groups) for own in part]
+    found = link_accounts(
+        names, styles, events, lambda rows: [groups[n] for n in rows], false_links, progress
+    )
+    if problem and not found.crews:
+        raise UserError(problem)
+    return replace(found, no_style=problem)
+
+
+def link_accounts(
+    names: Sequence[str],
+    styles: Styles | None,
+    events: Sequence[Events],
+    read: Read,
+    false_links: float,
+    progress: Progress = lambda note: None,
+) -> Crews:
+    """Finds the crews from what is stored of each account. It reads only candidates' posts."""
+    candidates, ranking = [*coincidences(events)], []
+    if styles and (by_style := _by_style(names, styles, read, progress)):
+        candidates.insert(0, by_style[0])
+        ranking = by_style[1]
+    links = [
+        Link(
+            accounts=(names[pairs[at, 0]], names[pairs[at, 1]]),
+            kind=kind,
+            score=round(float(scores[at]), 3),
+            by_chance=float(f"{by_chance[at]:.3g}"),
+        )
+        for kind, pairs, scores, by_chance in candidates
+        for at in np.flatnonzero(by_chance <= false_links / len(candidates))
+    ]
+    progress("gathering evidence")
+    rows = {name: row for row, name in enumerate(names)}
+    crews = _explained(group(links), styles, lambda pair: read([rows[name] for name in pair]))
+    return Crews(
+        accounts=len(names),
+        judged=len(judged(styles.sketches)) if styles else 0,
+        kinds=tuple(one.kind for one in candidates),
+        false_links=false_links,
+        crews=tuple(crews),
+        ranking=tuple(ranking),
+    )
+
+
+def group(links: Sequence[Link]) -> list[Crew]:
+    """Joins linked accounts, strongest link first.
+
+    Two groups that each have several accounts join only by a strong link, or by two linked pairs.
+    """
+    links = sorted(links, key=attrgetter("by_chance", "accounts"))
+    joined = DisjointSet(name for link in links for name in link.accounts)
+    held: list[Link] = []
+    for link in links:
+        if link.by_chance <= _STRONG or 1 in map(joined.subset_size, link.accounts):
+            joined.merge(*link.accounts)
+        else:
+            held.append(link)
+    while True:
+        apart = {link.accounts: None for link in held if not joined.connected(*link.accounts)}
+        ends = Counter(tuple(sorted(joined[name] for name in pair)) for pair in apart)
+        if not (twice := [pair for pair, count in ends.items() if count > 1]):
+            break
+        for pair in twice:
+            joined.merge(*pair)
+    inside, between = defaultdict(list), defaultdict(list)
+    for link in links:
+        roots = {joined[name] for name in link.accounts}
+        for root in roots:
+            (inside if len(roots) == 1 else between)[root].append(link)
+    return [
+        Crew(
+            accounts=tuple(sorted(joined.subset(root))),
+            links=tuple(own),
+            bridges=tuple(between[root]),
+        )
+        for root, own in inside.items()
+    ]
+
+
+def _by_style(
+    names: Sequence[str], styles: Styles, read: Read, progress: Progress
+) -> tuple[Candidates, list[BestLink]] | None:
+    count = len(judged(styles.sketches))
+    pairs, scores = neighbours(styles.sketches, _NEIGHBOURS, _counting(progress, "pairing", count))
+    progress("scoring the best pairs")
+    estimated = scores[: max(_LEAST_RESCORED, count // 5)].copy()
+    scores[: len(estimated)] = score_pairs(styles.space, read, pairs[: len(estimated)]).scores
+    exact = np.flatnonzero(scores[: len(estimated)] > NO_SCORE)
+    if not len(exact):
+        return None
+    # The space's sample reaches less far into the tail, and the search misses some of it.
+    tails = styles.space.tail, Tail.fit(scores[scores > NO_SCORE], count)
+    shares = np.max([tail.share_above(scores[exact]) for tail in tails], axis=0)
+    found = Candidates("style", pairs[exact], scores[exact], shares * count * (count - 1) / 2)
+    # Estimates chosen for being high are too high, by as much as the last that were checked.
+    last = exact[-len(exact) // 10 :]
+    scores[len(estimated) :] -= np.median(estimated[last] - scores[last])
+    return found, _ranking(names, pairs[scores > NO_SCORE], scores[scores > NO_SCORE])
+
+
+def _ranking(names: Sequence[str], pairs: Indices, scores: Floats) -> list[BestLink]:
+    order = np.argsort(-scores, kind="stable")
+    ends, scores = pairs[order].ravel(), scores[order]
+    firsts = np.sort(np.unique(ends, return_index=True)[1]).tolist()
+    return [
+        BestLink(names[ends[at]], names[ends[at ^ 1]], round(scores.item(at // 2), 3))
+        for at in firsts
+    ]
+
+
+def _explained(
+    crews: Sequence[Crew], styles: Styles | None, read: Callable[[Sequence[str]], Groups]
+) -> Iterator[Crew]:
+    def explain(link: Link) -> Link:
+        posts, other = read(link.accounts)
+        if link.kind == "style" and styles:
+            return replace(link, evidence=style_grounds(styles.space, posts, other))
+        return replace(link, evidence=coincidence_grounds(link.kind, posts, other))
+
+    left = _EXPLAINED
+    for crew in crews:
+        places: Counter[LinkKind] = Counter()
+        links = list(crew.links)
+        for at, link in enumerate(links):
+            places[link.kind] += 1
+            if left and places[link.kind] <= _EXPLAINED_OF_KIND:
+                links[at], left = explain(link), left - 1
+        yield replace(crew, links=tuple(links))
+
+
+def _counting(progress: Progress, doing: str, total: int) -> Callable[[int], None]:
+    return lambda done: progress(f"{doing} {done:,} of {total:,} accounts")
