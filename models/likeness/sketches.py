@@ -189,14 +189,20 @@ def _nearest(
                 distance += _bit_count(columns[word, at] ^ words[word])
             distances[at] = distance
         for at in range(len(own)):
-            if distances[at] > limit or (a := own[at]) == b:
+            a = own[at]
+            if distances[at] > limit or a == b:
                 continue
             cosine = _cosine(sketches[a], sketches[b]) * norms[a, 0] * norms[b, 0]
             score = cosine * (norms[a, 1] + norms[b, 1]) - norms[a, 2] - norms[b, 2]
-            place = scores.shape[1]
-            while place and scores[at, place - 1] < score:
-                place -= 1
-                if place + 1 < scores.shape[1]:
-                    scores[at, place + 1] = scores[at, place]
-                    nearest[at, place + 1] = nearest[at, place]
-                scores[at, place], nearest[at, place] = score, b
+            if score > scores[at, -1]:
+                _insert(scores[at], nearest[at], score, b)
+
+
+@step
+def _insert(scores: Floats, rows: Indices, score: float, row: int) -> None:
+    """Puts a row in its place among the best, which pushes out the last."""
+    place = len(scores) - 1
+    while place > 0 and scores[place - 1] < score:
+        scores[place], rows[place] = scores[place - 1], rows[place - 1]
+        place -= 1
+    scores[place], rows[place] = score, row

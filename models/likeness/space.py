@@ -204,7 +204,7 @@ def _sample(accounts: Accounts) -> tuple[list[str], TextBatch]:
 
 
 def _vectors(features: FeatureSpace, present: Present, bounds: Indices) -> Vectors:
-    """Families are not scaled apart: in one that is nearly empty, one n-gram would decide."""
+    """Unlike a window's, an account's families are not each scaled to a length: it links more."""
     vocabulary = features.vocabulary
     vectors = vocabulary.count(present, bounds[:-1], bounds[1:])
     emphasis = vocabulary.emphasis * np.array(params.FAMILY_SHARES, np.float32)[vocabulary.families]
