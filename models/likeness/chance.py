@@ -13,7 +13,7 @@ Values = NDArray[np.float64]
 
 _KNOTS = 32
 # The fitted stretch, as ranks for each account. The pairs above it may be true links.
-_FITTED = (0.15, 1.5)
+_FITTED = (0.5, 4)
 _LEAST_SCALE = 0.05
 
 

@@ -26,7 +26,7 @@ from samehand.models.text.batch import TextBatch
 Read = Callable[[Sequence[int]], Groups]  # gives some rows' posts, each in time order
 
 LEAST_OWN_POSTS = 3
-_HELD = 2500  # profiles at once
+_HELD = 4000  # profiles at once
 _QUOTES = 6
 
 

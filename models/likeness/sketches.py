@@ -19,6 +19,7 @@ from samehand.models.compiled import Floats, Indices, kernel, step
 from samehand.models.likeness.space import (
     LEAST_POSTS,
     Groups,
+    Profiles,
     StyleSpace,
     standardised,
     whitened_lengths,
@@ -58,13 +59,13 @@ class Sketcher:
     ) -> Sketches:
         """Returns the sketch of each group of posts in time order. `row.tobytes()` stores one."""
         sketches, done = np.empty((len(groups), _WIDTH), np.uint64), 0
-        for part in in_parts(self._sketches, groups):
+        for part in in_parts(lambda some: self.of_profiles(self.space.profiles(some)), groups):
             sketches[done : (done := done + len(part))] = part
             progress(done)
         return sketches
 
-    def _sketches(self, groups: Groups) -> Sketches:
-        profiles = self.space.profiles(groups)
+    def of_profiles(self, profiles: Profiles) -> Sketches:
+        """Returns the sketches of a hundred or so profiles."""
         whitened = -profiles.projections @ self._usual
         _fold(profiles.vectors.arrays, self._signs, whitened)
         rotated = _ROTATION @ whitened.reshape(-1, _SIDE, _SIDE)

@@ -34,8 +34,8 @@ LEAST_ACCOUNTS = 30
 MOST_POSTS = 200  # of an account, the latest
 
 # Chosen on crews/tweets-en, forum-zh and chat-ja (docs/crews.md).
-_COUNT_POWER = 0.5
-_COHORT = 384
+_COUNT_POWER = 0.6
+_COHORT = 512
 _SKIPPED = 2  # an account's nearest in the cohort may be its own other accounts
 _NEAREST = 6  # one in so many of the cohort sets an account's mean and spread
 _SHARED_SPREAD = 0.3

@@ -1,0 +1,175 @@
+"""Measures `similar` and `crews`: their cost on many accounts, and the chances that they state.
+
+python -m benchmarks.likeness crews CORPUS/tweets-en.jsonl.gz --accounts 25000 --accounts 100000
+python -m benchmarks.likeness lookup CORPUS/chat-ja.jsonl.gz --accounts 1000000
+python -m benchmarks.likeness chance CORPUS/chat-ja.jsonl.gz
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import joblib
+import msgspec
+import numpy as np
+
+from samehand.commands._posts import read_accounts
+from samehand.connectors.files import ReadOptions
+from samehand.models.likeness.crews import find_crews
+from samehand.models.likeness.similar import explained, find_similar, merge, search
+from samehand.models.likeness.sketches import Sketcher, in_parts
+from samehand.models.likeness.space import StyleSpace, standardised
+from samehand.models.records import Post
+from samehand.models.scorers.vectors import Weights
+
+POSTS, TOP, QUERIES = 20, 10, 32
+TWIN_EVERY = 100
+CORPUS = click.argument("corpus", type=click.Path(exists=True, dir_okay=False))
+
+
+class Population:
+    """Any number of accounts. Each splices its posts from three real authors' phrases.
+
+    It also has a few pet phrases. Every hundredth account has the writer of the one before it.
+    """
+
+    def __init__(self, corpus):
+        authors = [p for p in read_accounts([corpus], ReadOptions()).values() if len(p) >= 100]
+        self._phrases = [[one for post in own for one in _phrases(post.text)] for own in authors]
+        self._length = round(sum(map(len, self._phrases)) / sum(map(len, authors)))
+
+    def __call__(self, numbers):
+        return [self.account(number) for number in numbers]
+
+    def account(self, number):
+        writer, rng = random.Random(number - (number % TWIN_EVERY == 1)), random.Random(~number)
+        pools = writer.sample(self._phrases, 3)
+        pets = [writer.choice(writer.choice(self._phrases))[-6:] for _ in range(8)]
+        size = POSTS * self._length
+        phrases = [one for pool in pools for one in rng.choices(pool, k=size // 3)]
+        phrases += rng.choices(pets, k=2 * POSTS)
+        rng.shuffle(phrases)
+        times = sorted(1.7e9 + rng.random() * 3e7 for _ in range(POSTS))
+        return [
+            Post(str(at), str(number), times[at], "".join(phrases[at::POSTS]))
+            for at in range(POSTS)
+        ]
+
+
+def _phrases(text):
+    if len(words := text.split(" ")) > 3:
+        return [" ".join(words[at : at + 2]) + " " for at in range(0, len(words), 2)]
+    return [text[at : at + 5] for at in range(0, len(text), 5)]
+
+
+@click.group()
+def main():
+    pass
+
+
+@main.command()
+@CORPUS
+@click.option("--accounts", "sizes", type=int, multiple=True, required=True)
+def crews(corpus, sizes):
+    """The whole command, from reading its file."""
+    population, encode = Population(corpus), msgspec.json.Encoder().encode_lines
+    print(
+        "| Accounts | Seconds | CPU seconds | GB | Twins linked | Other links |"
+        + "\n|---"
+        + "|---" * 5
+        + "|"
+    )
+    for size in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            with (path := Path(folder, "posts.jsonl")).open("wb") as file:
+                for posts in map(population.account, range(size)):
+                    fields = ("id", "account", "time", "text")
+                    file.write(encode({name: getattr(p, name) for name in fields} for p in posts))
+            started, command = (
+                time.perf_counter(),
+                [sys.executable, "-m", "samehand", "crews", path],
+            )
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+                found = [json.loads(line) for line in child.stdout]
+                used, seconds = os.wait4(child.pid, 0)[2], time.perf_counter() - started
+        pairs = {
+            tuple(sorted(map(int, one["accounts"]))) for crew in found for one in crew["links"]
+        }
+        twins = sum(a % TWIN_EVERY == 0 and b == a + 1 for a, b in pairs)
+        print(
+            f"| {size:,} | {seconds:.0f} | {used.ru_utime + used.ru_stime:.0f} | "
+            f"{used.ru_maxrss / 1e6:.1f} | {twins * TWIN_EVERY / size:.0%} | {len(pairs) - twins} |",
+            flush=True,
+        )
+
+
+@main.command()
+@CORPUS
+@click.option("--accounts", "size", type=int, required=True)
+def lookup(corpus, size):
+    """One search of sketches that are in memory, as the service's are, against an exact one."""
+    population, names = Population(corpus), [str(number) for number in range(size)]
+    space = StyleSpace.fit({posts[0].account: posts for posts in population(range(2000))})
+    sketcher, asked = Sketcher(space), population(range(size, size + 2 * QUERIES, 2))
+    queries = space.profiles(asked)
+    table = np.zeros((len(space.features.vocabulary), QUERIES), np.float32)
+    table[queries.vectors.columns, queries.vectors.row_numbers] = queries.vectors.values
+    weights = Weights.exact(table)
+
+    def both(numbers):
+        part = space.profiles(population(numbers))
+        products = part.vectors @ weights - part.projections @ queries.projections.T
+        scores = standardised(products, part.norms[:, None], queries.norms)
+        return sketcher.of_profiles(part), scores
+
+    with joblib.parallel_config("threading", n_jobs=-1):
+        sketches, exact = map(np.concatenate, zip(*in_parts(both, range(size)), strict=True))
+    seconds, found = [], []
+    for at, posts in enumerate(asked):
+        started = time.thread_time()
+        (hits,) = search(sketcher, {"query": posts}, names, sketches, population, TOP)
+        matches = merge(space, "query", posts, [hits], TOP).matches
+        for match in matches:
+            explained(space, match, population.account(int(match.account)), posts)
+        seconds.append(time.thread_time() - started)
+        best = np.argpartition(-exact[:, at], TOP)[:TOP]
+        found.append(np.isin(best, [int(match.account) for match in matches]).mean())
+    print(
+        f"{size:,} accounts in {sketches.nbytes / 1e9:.1f} GB: a lookup with evidence takes "
+        f"{np.median(seconds):.2f} s on one core, and finds {np.mean(found):.1%} of the exact {TOP}"
+    )
+
+
+@main.command()
+@CORPUS
+@click.option("--posts", "lengths", type=int, multiple=True, default=[20, 60, 200])
+def chance(corpus, lengths):
+    """What is reported where no crews are planted, against what is said to be expected."""
+    everyone = read_accounts([corpus], ReadOptions())
+    print(
+        "| Posts each | Style links at 1, 10, 30 | Matches in a search at 0.1, 1 |\n|---|---|---|"
+    )
+    for length in lengths:
+        accounts = {name: posts[-length:] for name, posts in everyone.items()}
+        found = find_crews(accounts, false_links=120)
+        links = {one for crew in found.crews for one in (*crew.links, *crew.bridges)}
+        style = np.array([one.by_chance for one in links if one.kind == "style"])
+        asked = {one.account: accounts[one.account] for one in found.ranking}
+        asked = dict(random.Random(0).sample(sorted(asked.items()), min(len(asked), 200)))
+        results = find_similar(accounts, asked, top=4)
+        stated = np.array([match.by_chance for result in results for match in result.matches])
+        print(
+            f"| {length} | {', '.join(str(np.sum(style <= x)) for x in (1, 10, 30))} | "
+            f"{', '.join(f'{np.sum(stated <= x) / len(results):.2f}' for x in (0.1, 1))} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
