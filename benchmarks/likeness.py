@@ -102,9 +102,10 @@ def crews(corpus, sizes):
             tuple(sorted(map(int, one["accounts"]))) for crew in found for one in crew["links"]
         }
         twins = sum(a % TWIN_EVERY == 0 and b == a + 1 for a, b in pairs)
+        others = len(pairs) - twins
         print(
             f"| {size:,} | {seconds:.0f} | {used.ru_utime + used.ru_stime:.0f} | "
-            f"{used.ru_maxrss / 1e6:.1f} | {twins * TWIN_EVERY / size:.0%} | {len(pairs) - twins} |",
+            f"{used.ru_maxrss / 1e6:.1f} | {twins * TWIN_EVERY / size:.0%} | {others} |",
             flush=True,
         )
 

@@ -107,12 +107,12 @@ def crews_page(found: Crews, handles: Mapping[str, str]) -> str:
 def _page(**values: Any) -> str:
     import jinja2
 
-    helpers = similar_summary, counted, percent, printable, graphs.drawing
-    helpers += _measures, _copying, _expected, _reason, _pieces
+    helpers: list[Any] = [similar_summary, counted, percent, printable, graphs.drawing]
+    helpers += [_measures, _copying, _expected, _reason, _pieces]
     source = (files("samehand.reports") / "leads.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     named = {helper.__name__.lstrip("_"): helper for helper in helpers}
-    return template.render(width=graphs.WIDTH, **named, **values)
+    return str(template.render(width=graphs.WIDTH, **named, **values))
 
 
 def _expected(count: float) -> str:

@@ -8,21 +8,20 @@ import numpy as np
 from msgspec import Struct
 from scipy.cluster.hierarchy import DisjointSet
 
-from samehand.models.comparing.chance import chances
-from samehand.models.comparing.likeness import Likeness
+from samehand.models.comparing.chance import Values, chances
 from samehand.models.comparing.meetings import Meeting, meetings
 from samehand.models.compiled import Indices
 from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
 from samehand.models.evaluation.trial import by_account
+from samehand.models.likeness.scoring import score_pairs
+from samehand.models.likeness.sketches import in_parts
+from samehand.models.likeness.space import LEAST_POSTS, MOST_POSTS, Groups, StyleSpace
 from samehand.models.methods import catalogue
 from samehand.models.methods.writing import excerpts, normalised
 from samehand.models.records import Post
-from samehand.models.text.batch import TextBatch
+from samehand.models.schema.likeness import NO_SCORE
 
-LEAST_POSTS = 5
-LEAST_ACCOUNTS = 30
-_MOST_POSTS = 200
 _LEAST_NULL = 2000
 _MOST_OTHERS = 20_000  # pairs that met too seldom, compared only as a yardstick
 _IDENTIFIED_PAIRS, _IDENTIFIED_POSTS, _RIVALS = 50, 50, 50
@@ -69,7 +68,8 @@ def find_pairs(
             "pass --field thread=NAME."
         )
     accounts = by_account(posts)
-    names, batch = _with_enough_posts(accounts)
+    space = StyleSpace.fit(accounts)
+    names = list(sizes := _with_enough_posts(space, accounts))
     progress("finding who meets")
     met = meetings(posts, set(names))
     candidates = [pair for pair, threads in met.items() if len(threads) >= least_threads]
@@ -78,9 +78,9 @@ def find_pairs(
     progress("comparing styles")
     others = [pair for pair, threads in met.items() if len(threads) < least_threads]
     compared = candidates + random.Random(0).sample(others, min(len(others), _MOST_OTHERS))
-    likeness, number = Likeness(batch), {name: at for at, name in enumerate(names)}
-    scores = likeness.of(np.array([(number[a], number[b]) for a, b in compared]))
-    apart = likeness.of(_random_pairs(len(names), max(_LEAST_NULL - len(compared), 0)))
+    number = {name: at for at, name in enumerate(names)}
+    rows = np.array([(number[a], number[b]) for a, b in compared])
+    scores, apart = _likeness(space, [accounts[name] for name in names], [*sizes.values()], rows)
     joined = {name: len({post.thread for post in accounts[name]}) for name in names}
     overlaps = np.array([len(met[a, b]) / (joined[a] * joined[b]) ** 0.5 for a, b in compared])
     # Each pair may spend a part of the error in proportion to its threads.
@@ -104,18 +104,33 @@ def find_pairs(
     )
 
 
-def _with_enough_posts(accounts: Accounts) -> tuple[list[str], TextBatch]:
+def _with_enough_posts(space: StyleSpace, accounts: Accounts) -> dict[str, int]:
+    """Each account that can be judged, with how many distinct n-grams it has."""
+
+    def sizes(groups: Groups) -> Indices:
+        profiles = space.profiles(groups)
+        return np.diff(profiles.vectors.bounds) * (profiles.posts >= LEAST_POSTS)
+
     names = sorted(name for name, posts in accounts.items() if len(posts) >= LEAST_POSTS)
-    batch = TextBatch.of([accounts[name][-_MOST_POSTS:] for name in names]).original()
-    enough = np.diff(batch.bounds) >= LEAST_POSTS
-    if enough.sum() < LEAST_ACCOUNTS:
-        raise UserError(
-            f"To say how unusual a likeness is, there must be {LEAST_ACCOUNTS} accounts with "
-            f"{LEAST_POSTS} distinct posts each. There are {enough.sum()}."
-        )
-    kept = np.flatnonzero(enough).tolist()
-    groups = [batch.posts[batch.bounds[at] : batch.bounds[at + 1]] for at in kept]
-    return [names[at] for at in kept], TextBatch.of(groups)
+    found = np.concatenate([*in_parts(sizes, [accounts[name] for name in names])]).tolist()
+    return {name: size for name, size in zip(names, found, strict=True) if size}
+
+
+def _likeness(
+    space: StyleSpace, groups: Groups, sizes: Sequence[int], pairs: Indices
+) -> tuple[Values, Values]:
+    """The scores of the pairs and of random ones, in the random ones' standard deviations.
+
+    What comes only of how much the two wrote is taken out.
+    """
+    both = np.vstack([pairs, _random_pairs(len(groups), _LEAST_NULL)])
+    scores = score_pairs(space, lambda rows: [groups[row] for row in rows], both).scores
+    a, b = np.log(sizes)[both.T]
+    terms, scored = np.column_stack([a**0, a + b, a * b, a * a + b * b]), scores > NO_SCORE
+    excess = (scores - terms @ np.linalg.lstsq(terms[scored], scores[scored])[0]) * scored
+    met, apart = np.split(excess - np.median(excess[len(pairs) :]), [len(pairs)])
+    spread = apart.std() + 1e-6
+    return met / spread, apart[: max(_LEAST_NULL - len(pairs), 0)] / spread
 
 
 def _random_pairs(accounts: int, count: int) -> Indices:
@@ -132,7 +147,7 @@ def _identified(
         return {}, {}
     suspects = list(dict.fromkeys(name for pair in pairs for name in pair))
     known = list(dict.fromkeys([*suspects, *names[:: len(names) // _RIVALS + 1]]))
-    latest = (normalised(accounts[name][-_MOST_POSTS:])[-_IDENTIFIED_POSTS:] for name in known)
+    latest = (normalised(accounts[name][-MOST_POSTS:])[-_IDENTIFIED_POSTS:] for name in known)
     authors = [excerpts(posts) for posts in latest]
     (result,) = catalogue.run(["max-entropy"], authors, [authors[: len(suspects)]])
     if result.missing:

@@ -105,7 +105,8 @@ def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> Cand
 def _first_of_each(chosen: Indices, pairs: Indices, keys: Indices) -> Indices:
     """One of the chosen for each pair and key. They are in the order of keys already."""
     chosen = chosen[np.argsort(pairs[chosen], kind="stable")]
-    return chosen[np.diff(pairs[chosen], prepend=-1) | np.diff(keys[chosen], prepend=-1) != 0]
+    changes = np.diff(pairs[chosen], prepend=-1) | np.diff(keys[chosen], prepend=-1)
+    return chosen[np.flatnonzero(changes)]
 
 
 def _shares_while_active(times: Values, owners: Indices) -> Values:

@@ -15,7 +15,7 @@ from samehand.models.errors import UserError
 from samehand.models.likeness.chance import Candidates, Tail
 from samehand.models.likeness.coincidences import coincidence_grounds, coincidences
 from samehand.models.likeness.events import Events, events_of
-from samehand.models.likeness.scoring import Read, score_pairs, style_grounds
+from samehand.models.likeness.scoring import HELD, Read, score_pairs, style_grounds
 from samehand.models.likeness.similar import Progress
 from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged, neighbours
 from samehand.models.likeness.space import Groups, StyleSpace
@@ -23,7 +23,6 @@ from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Lin
 
 DEFAULT_FALSE_LINKS = 1.0
 _NEIGHBOURS = 10
-_LEAST_RESCORED = 20_000  # pairs; or one for every five accounts, if that is more
 _STRONG = 1e-3  # by chance. Such a link joins two crews by itself.
 _EXPLAINED_OF_KIND, _EXPLAINED = 20, 2000  # links of one kind in a crew, and in all
 
@@ -121,7 +120,8 @@ def group(links: Sequence[Link]) -> list[Crew]:
             break
         for pair in twice:
             joined.merge(*pair)
-    inside, between = defaultdict(list), defaultdict(list)
+    inside: dict[str, list[Link]] = defaultdict(list)
+    between: dict[str, list[Link]] = defaultdict(list)
     for link in links:
         roots = {joined[name] for name in link.accounts}
         for root in roots:
@@ -142,7 +142,8 @@ def _by_style(
     count = len(judged(styles.sketches))
     pairs, scores = neighbours(styles.sketches, _NEIGHBOURS, _counting(progress, "pairing", count))
     progress("scoring the best pairs")
-    estimated = scores[: max(_LEAST_RESCORED, count // 5)].copy()
+    # Among many accounts, each pair that is scored exactly costs the reading of two.
+    estimated = scores[: None if count <= HELD else max(HELD, count // 10)].copy()
     scores[: len(estimated)] = score_pairs(styles.space, read, pairs[: len(estimated)]).scores
     exact = np.flatnonzero(scores[: len(estimated)] > NO_SCORE)
     if not len(exact):

@@ -26,7 +26,7 @@ from samehand.models.text.batch import TextBatch
 Read = Callable[[Sequence[int]], Groups]  # gives some rows' posts, each in time order
 
 LEAST_OWN_POSTS = 3
-_HELD = 4000  # profiles at once
+HELD = 4000  # profiles at once
 _QUOTES = 6
 
 
@@ -40,7 +40,7 @@ class Scored(NamedTuple):
 def score_pairs(space: StyleSpace, read: Read, pairs: Indices) -> Scored:
     """Scores each row of `pairs`. Text that both of a pair posted is not style, and is left out."""
     scored = Scored(np.empty(len(pairs), np.float32), np.zeros(len(pairs), np.intp))
-    size = _HELD // 2 if len(np.unique(pairs)) > _HELD else len(pairs) + 1
+    size = HELD // 2 if len(np.unique(pairs)) > HELD else len(pairs) + 1
     order = np.argsort(pairs[:, 0], kind="stable")
     for part in (order[at : at + size] for at in range(0, len(pairs), size)):
         rows, places = np.unique(pairs[part], return_inverse=True)

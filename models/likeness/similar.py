@@ -54,10 +54,9 @@ def find_similar(
     progress("learning what is usual")
     space = StyleSpace.fit(accounts)
     check_queries(space, queries)
+    recent = accounts
     if since is not None:
         recent = {n: [post for post in own if post.time >= since] for n, own in accounts.items()}
-    else:
-        recent = dict(accounts)
     names, groups, sketcher = list(recent), list(recent.values()), Sketcher(space)
     sketches = sketcher.sketches(groups, lambda n: progress(f"{n:,} of {len(names):,} accounts"))
     if not len(judged(sketches)):
@@ -108,7 +107,7 @@ def search(
     shortlists, searched = [], []
     for posts, query in zip(asked, sketcher.sketches(asked), strict=True):
         guesses, own = estimates(query, sketches), {post.account for post in posts}
-        best = np.argpartition(-guesses, min(size, len(names) - 1))[:size] if names else []
+        best = np.argpartition(-guesses, min(size, len(names)) - 1)[:size]
         able = [int(row) for row in best if np.isfinite(guesses[row])]
         shortlists.append(others := [row for row in able if names[row] not in own])
         searched.append(int(np.isfinite(guesses).sum()) - len(able) + len(others))

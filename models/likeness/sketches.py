@@ -35,8 +35,7 @@ _WORDS = _BITS // 64
 _WIDTH = _WORDS + 2  # then four floats: the three norms, and the count of posts
 _ROTATION = hadamard(_SIDE, np.float32)
 _FIRST_WORDS = 32  # all pairs are compared on these, and only the promising ones on the rest
-_FIRST_DEVIATIONS = 1.75  # about 4% of pairs are promising
-_ALL_PROMISING = 5000  # accounts
+_PROMISING = 2500  # about so many for each account
 _BLOCK = 256
 _AT_ONCE = 128
 
@@ -108,8 +107,10 @@ def neighbours(
     """
     rows, norms = judged(sketches), _norms(sketches)
     first = np.ascontiguousarray(sketches[rows, :_FIRST_WORDS])
-    furthest = _FIRST_WORDS * 32 - _FIRST_DEVIATIONS * (_FIRST_WORDS * 16) ** 0.5
-    limit = int(furthest) if len(rows) > _ALL_PROMISING else _BITS
+    limit = _BITS
+    if len(rows) > _PROMISING:
+        a, b = np.random.default_rng(0).choice(first, (2, 50_000))
+        limit = int(np.quantile(np.bitwise_count(a ^ b).sum(1), _PROMISING / len(rows)))
     nearest = np.full((len(rows), most), -1, np.intp)
     scores = np.full((len(rows), most), -1e9, np.float32)
 
@@ -130,7 +131,7 @@ def neighbours(
 
 
 def _threads(calls: Iterator[Any]) -> Iterator[Any]:
-    return iter(joblib.Parallel(require="sharedmem", return_as="generator")(calls))
+    yield from joblib.Parallel(require="sharedmem", return_as="generator")(calls)
 
 
 def _norms(sketches: Sketches) -> Floats:
@@ -185,13 +186,21 @@ def _nearest(
     for other in range(len(rows)):
         b, words = rows[other], first[other]
         for at in range(_BLOCK):
-            distance = 0
-            for word in range(_FIRST_WORDS):
-                distance += _bit_count(columns[word, at] ^ words[word])
-            distances[at] = distance
-        for at in range(len(own)):
+            distances[at] = 0
+        for word in range(0, _FIRST_WORDS, 4):  # four at once spare loads and stores of the sum
+            p, q, r, s = words[word], words[word + 1], words[word + 2], words[word + 3]
+            for at in range(_BLOCK):
+                half = _bit_count(columns[word, at] ^ p) + _bit_count(columns[word + 1, at] ^ q)
+                half += _bit_count(columns[word + 2, at] ^ r)
+                distances[at] += half + _bit_count(columns[word + 3, at] ^ s)
+        size = np.uintp(0)
+        for at in range(len(own)):  # the promising move to the front, with no branch to mispredict
+            promising = distances[at] <= limit
+            distances[size] = at
+            size += np.uintp(promising)
+        for at in distances[:size]:
             a = own[at]
-            if distances[at] > limit or a == b:
+            if a == b:
                 continue
             cosine = _cosine(sketches[a], sketches[b]) * norms[a, 0] * norms[b, 0]
             score = cosine * (norms[a, 1] + norms[b, 1]) - norms[a, 2] - norms[b, 2]

@@ -1,7 +1,7 @@
 """The frozen space in which accounts are compared.
 
 An account is one vector of the detector's n-grams. Vectors are whitened against a cohort, so that
-what many accounts share counts for little: k(a, b) = a·b − (Xa)ᵀ(XXᵀ + I)⁻¹(Xb). A pair's score is
+what many accounts share counts for little: k(a, b) = a·b − (Xa)ᵀ(XXᵀ + λI)⁻¹(Xb). A pair's score is
 its whitened cosine, standardised by how near each of the two comes to the cohort (adaptive S-norm).
 """
 
@@ -36,7 +36,8 @@ MOST_POSTS = 200  # of an account, the latest
 # Chosen on crews/tweets-en, forum-zh and chat-ja (docs/crews.md).
 _COUNT_POWER = 0.6
 _COHORT = 512
-_SKIPPED = 2  # an account's nearest in the cohort may be its own other accounts
+_PENALTY = 2.0
+_SKIPPED = 4  # an account's nearest in the cohort may be its own other accounts
 _NEAREST = 6  # one in so many of the cohort sets an account's mean and spread
 _SHARED_SPREAD = 0.3
 
@@ -76,22 +77,24 @@ def standardised(products: Floats, left: Floats, right: Floats) -> Floats:
 class _Whitener:
     """The cohort's arithmetic, in terms of products with its vectors."""
 
-    eigenvalues: Floats  # of XXᵀ + I
+    eigenvalues: Floats  # of XXᵀ + λI
     basis: Floats  # its eigenvectors, each over the root of its eigenvalue
     shared_spread: float = 0.0
 
     @staticmethod
     def fit(gram: Floats) -> "_Whitener":
-        values, vectors = np.linalg.eigh(gram.astype(float) + np.eye(len(gram)))
+        values, vectors = np.linalg.eigh(gram.astype(float) + _PENALTY * np.eye(len(gram)))
         plain = _Whitener(values.astype(np.float32), (vectors / np.sqrt(values)).astype(np.float32))
         spreads = 0.5 / plain.norms(gram @ plain.basis)[:, 1]
         return replace(plain, shared_spread=_SHARED_SPREAD * float(np.median(spreads)))
 
     def norms(self, projections: Floats) -> Floats:
         """Each account's factor from products to cosines, and its half of the slope and offset."""
-        kept = np.square(self.basis).sum(1)
+        kept = _PENALTY * np.square(self.basis).sum(1)
         # Each cohort account's cosine as if it had been left out of the whitening.
-        cosines = projections @ self.basis.T / np.sqrt(np.maximum(kept * (1 - kept), 1e-9))
+        cosines = (
+            projections @ self.basis.T / np.sqrt(np.maximum(kept * (1 - kept) / _PENALTY, 1e-9))
+        )
         factors = 1 / whitened_lengths(projections)
         ranked = np.sort(cosines * factors[:, None])[:, ::-1]
         # One that is in the cohort is shrunk by its own row, by just what it scores there above 1.
@@ -180,7 +183,7 @@ class StyleSpace:
     def directions(self) -> Floats:
         """Cohort by projections: a vector less this mix of the cohort's vectors is whitened."""
         roots = np.sqrt(self.whitener.eigenvalues)
-        return np.asarray(self.whitener.basis * roots / (roots + 1))
+        return np.asarray(self.whitener.basis * roots / (roots + _PENALTY**0.5))
 
 
 def own_words(groups: Groups) -> TextBatch:

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from samehand.models.likeness import scoring, sketches
+from samehand.models.likeness.chance import Tail
+from samehand.models.likeness.scoring import score_pairs
+from samehand.models.likeness.sketches import Sketcher, estimates, neighbours, stacked
+from samehand.models.likeness.space import _PENALTY, StyleSpace
+from tests.crowd import CREW, crowd
+from tests.invented import Writer
+
+ACCOUNTS = crowd()
+GROUPS = [*ACCOUNTS.values(), *(Writer(900 + n).posts(f"new-{n}", 20) for n in range(20))]
+PAIRS = np.column_stack(np.triu_indices(len(GROUPS), 1))
+
+
+def read(rows):
+    return [GROUPS[row] for row in rows]
+
+
+@pytest.fixture(scope="module")
+def space():
+    return StyleSpace.fit(ACCOUNTS)
+
+
+@pytest.fixture(scope="module")
+def table(space):
+    return Sketcher(space).sketches(GROUPS)
+
+
+def test_every_worker_derives_the_same_space(space, table):
+    again = StyleSpace.fit(dict(reversed(ACCOUNTS.items())))
+    assert again.version == space.version != StyleSpace.fit(crowd(79)).version
+    assert np.array_equal(Sketcher(again).sketches(GROUPS), table)
+
+
+def test_scores_follow_the_whitened_cosine(space):
+    profiles = space.profiles(GROUPS)
+    dense = np.zeros((len(GROUPS), len(space.features.vocabulary)))
+    dense[profiles.vectors.row_numbers, profiles.vectors.columns] = profiles.vectors.values
+    cohort, new = dense[: len(ACCOUNTS)], dense[len(ACCOUNTS) :]
+    inverse = np.linalg.inv(cohort @ cohort.T + _PENALTY * np.eye(len(cohort)))
+    expected = new @ new.T - new @ cohort.T @ inverse @ cohort @ new.T
+    projections = profiles.projections[len(ACCOUNTS) :]
+    assert new @ new.T - projections @ projections.T == pytest.approx(expected, abs=2e-3)
+
+
+def test_stored_sketches_estimate_exact_scores(space, table):
+    stored = stacked([row.tobytes() for row in table])
+    guesses = np.array([estimates(row, stored) for row in stored])[tuple(PAIRS.T)]
+    exact = score_pairs(space, read, PAIRS).scores
+    assert np.corrcoef(guesses, exact)[0, 1] > 0.9
+    assert abs(np.mean(guesses - exact)) < 0.1 * exact.std()
+
+
+def test_scores_do_not_depend_on_how_many_profiles_are_held(space, monkeypatch):
+    pairs = PAIRS[::97]
+    whole = score_pairs(space, read, pairs).scores
+    monkeypatch.setattr(scoring, "HELD", 20)
+    assert score_pairs(space, read, pairs).scores == pytest.approx(whole, abs=1e-2)
+
+
+@pytest.mark.parametrize("promising", [10, 5000])
+def test_a_crew_are_the_nearest_neighbours(table, promising, monkeypatch):
+    monkeypatch.setattr(sketches, "_PROMISING", promising)
+    pairs, scores = neighbours(np.vstack([np.zeros((300, table.shape[1]), np.uint64), table]), 3)
+    assert {GROUPS[row - 300][0].account for row in pairs[:3].ravel()} == {*CREW}
+    assert pairs.min() >= 300
+    assert scores[0] == pytest.approx(
+        estimates(table[pairs[0, 0] - 300], table)[pairs[0, 1] - 300], abs=0.5
+    )
+
+
+def test_the_tail_is_right_beyond_its_sample_despite_true_links():
+    null = np.random.default_rng(0).exponential(size=1000 * 999 // 2)
+    null[:50] = 40
+    scores = np.array([1.0, 5, 14])
+    assert np.log(Tail.fit(null, 1000).share_above(scores)) == pytest.approx(-scores, abs=0.69)
