@@ -39,7 +39,7 @@ _COHORT = 512
 _PENALTY = 2.0
 _SKIPPED = 4  # an account's nearest in the cohort may be its own other accounts
 _NEAREST = 6  # one in so many of the cohort sets an account's mean and spread
-_SHARED_SPREAD = 0.3
+_PRIOR = 24  # the usual spread is added to each, with the weight of so many of those
 
 _SAMPLE = 1024  # accounts whose pairs show what chance gives
 _LEAST_IN_LANGUAGE = 15
@@ -86,7 +86,11 @@ class _Whitener:
         values, vectors = np.linalg.eigh(gram.astype(float) + _PENALTY * np.eye(len(gram)))
         plain = _Whitener(values.astype(np.float32), (vectors / np.sqrt(values)).astype(np.float32))
         spreads = 0.5 / plain.norms(gram @ plain.basis)[:, 1]
-        return replace(plain, shared_spread=_SHARED_SPREAD * float(np.median(spreads)))
+        return replace(plain, shared_spread=_PRIOR / len(plain.ranks) * float(np.median(spreads)))
+
+    @property
+    def ranks(self) -> Indices:
+        return np.arange(_SKIPPED, len(self.basis) // _NEAREST + 8)
 
     def norms(self, projections: Floats) -> Floats:
         """Each account's factor from products to cosines, and its half of the slope and offset."""
@@ -99,7 +103,7 @@ class _Whitener:
         ranked = np.sort(cosines * factors[:, None])[:, ::-1]
         # One that is in the cohort is shrunk by its own row, by just what it scores there above 1.
         gains = np.maximum(ranked[:, 0], 1)
-        ranks = (gains > 1)[:, None] + np.arange(_SKIPPED, len(kept) // _NEAREST + 8)
+        ranks = (gains > 1)[:, None] + self.ranks
         nearest = np.take_along_axis(ranked, ranks, 1) * gains[:, None]
         slopes = 0.5 / (nearest.std(1) + self.shared_spread + 1e-6)
         return np.stack([factors * gains, slopes, nearest.mean(1) * slopes], 1, dtype=np.float32)
