@@ -1,7 +1,7 @@
 """Finds groups of accounts with no watchlist, from their sketches and events."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from samehand.models.likeness.scoring import HELD, Read, score_pairs, style_grou
 from samehand.models.likeness.similar import Progress
 from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged, neighbours
 from samehand.models.likeness.space import Groups, StyleSpace
-from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Link, LinkKind
+from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Link
 
 DEFAULT_FALSE_LINKS = 1.0
 _NEIGHBOURS = 10
@@ -89,7 +89,8 @@ def link_accounts(
     ]
     progress("gathering evidence")
     rows = {name: row for row, name in enumerate(names)}
-    crews = _explained(group(links), styles, lambda pair: read([rows[name] for name in pair]))
+    space = styles.space if styles else None
+    crews = explained(group(links), space, lambda some: read([rows[name] for name in some]))
     return Crews(
         accounts=len(names),
         judged=len(judged(styles.sketches)) if styles else 0,
@@ -136,6 +137,27 @@ def group(links: Sequence[Link]) -> list[Crew]:
     ]
 
 
+def explained(
+    crews: Sequence[Crew], space: StyleSpace | None, read: Callable[[Sequence[str]], Groups]
+) -> list[Crew]:
+    """Adds evidence to each crew's strongest links of each kind, reading their accounts at once."""
+    chosen = [
+        link
+        for crew in crews
+        for kind in dict.fromkeys(link.kind for link in crew.links)
+        for link in [link for link in crew.links if link.kind == kind][:_EXPLAINED_OF_KIND]
+    ][:_EXPLAINED]
+    names = sorted({name for link in chosen for name in link.accounts})
+    posts, done = dict(zip(names, read(names), strict=True)), {}
+    for link in chosen:
+        ours, theirs = (posts[name] for name in link.accounts)
+        if ours and theirs and link.kind != "style":
+            done[link] = replace(link, evidence=coincidence_grounds(link.kind, ours, theirs))
+        elif ours and theirs and space:
+            done[link] = replace(link, evidence=style_grounds(space, ours, theirs))
+    return [replace(crew, links=tuple(done.get(one, one) for one in crew.links)) for crew in crews]
+
+
 def _by_style(
     names: Sequence[str], styles: Styles, read: Read, progress: Progress
 ) -> tuple[Candidates, list[BestLink]] | None:
@@ -166,26 +188,6 @@ def _ranking(names: Sequence[str], pairs: Indices, scores: Floats) -> list[BestL
         BestLink(names[ends[at]], names[ends[at ^ 1]], round(scores.item(at // 2), 3))
         for at in firsts
     ]
-
-
-def _explained(
-    crews: Sequence[Crew], styles: Styles | None, read: Callable[[Sequence[str]], Groups]
-) -> Iterator[Crew]:
-    def explain(link: Link) -> Link:
-        posts, other = read(link.accounts)
-        if link.kind == "style" and styles:
-            return replace(link, evidence=style_grounds(styles.space, posts, other))
-        return replace(link, evidence=coincidence_grounds(link.kind, posts, other))
-
-    left = _EXPLAINED
-    for crew in crews:
-        places: Counter[LinkKind] = Counter()
-        links = list(crew.links)
-        for at, link in enumerate(links):
-            places[link.kind] += 1
-            if left and places[link.kind] <= _EXPLAINED_OF_KIND:
-                links[at], left = explain(link), left - 1
-        yield replace(crew, links=tuple(links))
 
 
 def _counting(progress: Progress, doing: str, total: int) -> Callable[[int], None]:

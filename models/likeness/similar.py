@@ -103,7 +103,7 @@ def search(
 
     A query's own accounts are left out.
     """
-    asked, size = list(queries.values()), 100 + 5 * top + len(names) // 2000
+    asked, size = list(queries.values()), 50 + 5 * top + int(2 * len(names) ** 0.5)
     shortlists, searched = [], []
     for posts, query in zip(asked, sketcher.sketches(asked), strict=True):
         guesses, own = estimates(query, sketches), {post.account for post in posts}
