@@ -59,7 +59,7 @@ def crews_summary(found: Crews) -> list[str]:
     """Say how many crews were found, and then what was and was not compared."""
     crews = counted(len(found.crews), "crew") if found.crews else "No crew stands out"
     expected = f"{found.false_links:g} false link{'s' * (found.false_links != 1)}"
-    lines = [f"{crews} among {counted(found.accounts, 'account')}.", f"Expect up to {expected}."]
+    lines = [f"{crews} among {counted(found.accounts, 'account')}.", f"Expect about {expected}."]
     if found.no_style:
         lines.append(f"Style was not compared. {found.no_style}")
     elif left := found.accounts - found.judged:

@@ -33,7 +33,7 @@ LEAST_POSTS = 5
 LEAST_ACCOUNTS = 30
 MOST_POSTS = 200  # of an account, the latest
 
-# Chosen on crews/tweets-en, forum-zh and chat-ja (docs/crews.md).
+# Chosen on tweets-en, forum-zh and chat-ja (docs/crews.md), where values near these do as well.
 _COUNT_POWER = 0.6
 _COHORT = 512
 _PENALTY = 2.0
@@ -177,11 +177,12 @@ class StyleSpace:
         return Profiles(vectors, projections, norms, texts, np.diff(batch.bounds) * judged)
 
     def weights(self, profile: Profiles, columns: Indices) -> Floats:
-        """Returns the weights by which the first profile's whitened product is linear."""
+        """Returns about what each column of another account adds to its score with this one."""
         own = profile.vectors.total(np.ones(1, np.float32), len(self.features.vocabulary))
         rows = self.cohort.rows[columns, : self.cohort.classes]
         usual = rows @ (self.whitener.basis @ profile.projections[0]) * self.cohort.scales[columns]
-        return np.asarray(own[columns] - usual)
+        factor, slope, _ = profile.norms[0]
+        return np.asarray((own[columns] - usual) * factor * factor * 2 * slope)
 
     @cached_property
     def directions(self) -> Floats:
