@@ -65,7 +65,7 @@ def find_pairs(
     if posts and not any(post.thread for post in posts):
         raise UserError(
             "No post names its thread, so no accounts meet. If a column holds it, "
-            "pass --field thread=NAME."
+            "pass --field thread=NAME. `samehand crews` needs no threads."
         )
     accounts = by_account(posts)
     space = StyleSpace.fit(accounts)
