@@ -2,15 +2,17 @@
 
 import re
 import shutil
+from collections.abc import Iterator
 
 import click
 
-from samehand.models.schema.alerts import Alert, Habit, Quote
+from samehand.models.schema.alerts import Alert, Explanation, Habit, Overlap, Quote
 
 VERBS = {"style": "writes like", "copy": "copies text from"}
 
 # Controls, and the characters that reorder text or hide it.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_OVERLAPS = {"host": "links to {}", "tag": "tags #{}", "addressee": "addresses the same person"}
 _HABITS_SHOWN = 4
 _POSTS_SHOWN = 2
 
@@ -46,8 +48,11 @@ def describe(alert: Alert) -> str:
     if alert.kind == "style":
         opinions = f"linear model {alert.linear:.1f}, naive Bayes {alert.naive_bayes:.1f}"
         lines.append(_dim(f"  score {alert.score:.1f}; {opinions}"))
-    lines += map(_habit, [habit for habit in alert.habits if habit.weight > 0][:_HABITS_SHOWN])
+    for habit in [habit for habit in alert.habits if habit.weight > 0][:_HABITS_SHOWN]:
+        lines.append(f"  + {printable(habit.text)}" + _dim(f": {how_often(habit, alert)}"))
     lines += _quotes("account", alert.posts) + _quotes("watched", alert.watched_posts)
+    if context := [*context_of(alert), *_first_sight(alert)]:
+        lines += [_dim("  not in the score:"), *(f"    {printable(line)}" for line in context)]
     return "\n".join(lines) + "\n"
 
 
@@ -55,18 +60,62 @@ def evidence_of(alert: Alert) -> str:
     """Say how many posts an alert rests on, and how often strangers would match as well."""
     posts = counted(alert.post_count, "post")
     if alert.false_alert_rate is None:
-        return f"{posts} copied; this says nothing of style"
+        copied = f"{posts} copied; this says nothing of style"
+        return f"{alert.strength} evidence, {copied}" if alert.strength else copied
     return (
         f"{alert.strength} evidence from {posts}: {one_in(alert.false_alert_rate)} strangers"
         f" would match this well{' (extrapolated)' if alert.extrapolated else ''}"
     )
 
 
-def _habit(habit: Habit) -> str:
-    return f"  + {printable(habit.text)} " + _dim(
-        f"in {habit.account_rate:.0%} of its posts, {habit.author_rate:.0%} of the author's, "
-        f"{habit.background_rate:.0%} of others'"
+def shares_of(shown: Habit | Overlap, why: Explanation) -> tuple[str, str]:
+    """Return how many of each side's quotes show it, as in "11 of 16". Older alerts have shares."""
+    if isinstance(shown, Habit) and shown.account_count is None:
+        return f"{shown.account_rate:.0%}", f"{shown.author_rate:.0%}"
+    return (
+        f"{shown.account_count} of {len(why.posts)}",
+        f"{shown.author_count} of {len(why.watched_posts)}",
     )
+
+
+def how_often(habit: Habit, why: Explanation) -> str:
+    """Say how often the account, the author and others show a habit."""
+    ours, theirs = shares_of(habit, why)
+    usual = f"{habit.background_rate:.0%}" if habit.background_rate >= 0.005 else "under 1%"
+    posts = "of posts" if habit.account_count is None else "posts"
+    return f"{ours} {posts}; the author {theirs}, others {usual}"
+
+
+def overlap_words(overlap: Overlap) -> str:
+    """Say what an overlap is, as in "links to example.org"."""
+    return _OVERLAPS[overlap.kind].format(overlap.text)
+
+
+def hours_words(why: Explanation) -> str:
+    """Say how far the sides' hours of activity agree, or nothing if that is unknown."""
+    if (hours := why.hours) is None:
+        return ""
+    return (
+        f"{hours.near} of {hours.of} posts came at the author's times of day, "
+        f"which cover {hours.share_of_day:.0%} of the day"
+    )
+
+
+def context_of(why: Explanation) -> Iterator[str]:
+    """Yield a line for each thing besides style that the sides have in common."""
+    for overlap in why.overlaps:
+        yield "{}: {} posts; the author {}".format(overlap_words(overlap), *shares_of(overlap, why))
+    if why.shared_threads:
+        yield f"both wrote in: {', '.join(why.shared_threads)}"
+    if why.hours:
+        yield hours_words(why)
+
+
+def _first_sight(alert: Alert) -> Iterator[str]:
+    """Yield when the account was first seen, and whether before the ban, if that is known."""
+    if alert.first_seen:
+        ban = {None: "", True: ", before the ban", False: ", after the ban"}[alert.seen_before_ban]
+        yield f"first seen {alert.first_seen:%F}{ban}"
 
 
 def _quotes(side: str, quotes: tuple[Quote, ...]) -> list[str]:

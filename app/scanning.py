@@ -102,7 +102,7 @@ class Scan(BatchBackend):
                 yield part
 
     def ranking(self) -> Iterator[tuple[str, Match]]:
-        """Yields the best match of each account that has been a candidate."""
+        """Yields the best match of every account that has evidence."""
         return self.runner.maintenance.ranking()
 
     @override

@@ -1,11 +1,12 @@
 """Takes deleted posts and erased accounts out of stored notices, for every store that has any."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from samehand.models.detection.counting import marking, recount
 from samehand.models.schema.alerts import Alert, Quote, Redaction, Verdict
 from samehand.models.schema.scores import PostScore
 
@@ -29,41 +30,36 @@ def redact(item: _Item, redaction: Redaction) -> _Item | None:
 
 
 def without_accounts(item: _Item, is_gone: Callable[[str], bool]) -> _Item | None:
-    """Return the item without these accounts' quotes and threads, or None if it is about one."""
+    """Return the item without these accounts' quotes and context, or None if it is about one."""
     if is_gone(item.account) or is_gone(item.watched):
         return None
     if not isinstance(item, Alert):
         return item
-    return replace(
-        without_posts(item, lambda quote: is_gone(quote.account)),
-        runners_up=tuple(other for other in item.runners_up if not is_gone(other.watched)),
-        shared_threads=tuple(t for t in item.shared_threads if not any(map(is_gone, _parts(t)))),
-    )
+    left = without_posts(item, lambda quote: is_gone(quote.account))
+    threads = tuple(t for t in left.shared_threads if not any(map(is_gone, _parts(t))))
+    overlaps = [at for at, one in enumerate(left.overlaps) if not (one.text and is_gone(one.text))]
+    if threads != left.shared_threads or len(overlaps) < len(left.overlaps):
+        left = _keeping(left, range(len(left.habits)), overlaps, threads)
+    return replace(left, runners_up=tuple(o for o in item.runners_up if not is_gone(o.watched)))
 
 
 def without_posts(alert: _Alert, is_gone: Callable[[Quote], bool]) -> _Alert:
-    """Return the alert without these quotes, and without the habits that only they show."""
+    """Return the alert without these quotes, with its habits and context counted again."""
     gone = [quote for quote in quotes_in(alert) if is_gone(quote)]
     if not gone:
         return alert
-    kept = [quote for quote in quotes_in(alert) if quote not in gone]
-    lost = _habits_in(gone) - _habits_in(kept)
-    places = [at for at in range(len(alert.habits)) if kept and at not in lost]
-    moved: dict[int | None, int] = {old: new for new, old in enumerate(places)}
-
-    def remaining(quotes: tuple[Quote, ...]) -> tuple[Quote, ...]:
-        return tuple(
-            replace(quote, spans=tuple(replace(s, habit=moved.get(s.habit)) for s in quote.spans))
-            for quote in quotes
-            if quote not in gone
-        )
-
-    return replace(
+    left = replace(
         alert,
-        habits=tuple(alert.habits[at] for at in places),
-        posts=remaining(alert.posts),
-        watched_posts=remaining(alert.watched_posts),
+        posts=tuple(quote for quote in alert.posts if quote not in gone),
+        watched_posts=tuple(quote for quote in alert.watched_posts if quote not in gone),
     )
+    if all(habit.account_count is not None for habit in alert.habits):
+        return recount(left)
+    # An older alert counted posts that it does not quote, so only what is unmarked can go.
+    kept = quotes_in(left)
+    lost = _habits_in(gone) - _habits_in(kept)
+    habits = [at for at in range(len(alert.habits)) if kept and at not in lost]
+    return _keeping(left, habits, [], alert.shared_threads if kept else ())
 
 
 def quotes_in(alert: Alert) -> tuple[Quote, ...]:
@@ -77,6 +73,7 @@ def names_in(item: Redactable) -> set[str]:
     if isinstance(item, Alert):
         names.update(quote.account for quote in quotes_in(item))
         names.update(other.watched for other in item.runners_up)
+        names.update(overlap.text for overlap in item.overlaps if overlap.text)
         names.update(part for thread in item.shared_threads for part in _parts(thread))
     return names
 
@@ -113,5 +110,18 @@ def _parts(thread: str) -> list[str]:
     return thread.split("/") if "/" in thread else []
 
 
-def _habits_in(quotes: list[Quote]) -> set[int | None]:
+def _keeping(
+    alert: _Alert, habits: Sequence[int], overlaps: Sequence[int], threads: tuple[str, ...]
+) -> _Alert:
+    return replace(
+        alert,
+        habits=tuple(alert.habits[at] for at in habits),
+        overlaps=tuple(alert.overlaps[at] for at in overlaps),
+        shared_threads=threads,
+        posts=marking(alert.posts, habits, overlaps, threads),
+        watched_posts=marking(alert.watched_posts, habits, overlaps, threads),
+    )
+
+
+def _habits_in(quotes: Iterable[Quote]) -> set[int | None]:
     return {span.habit for quote in quotes for span in quote.spans}

@@ -15,7 +15,7 @@ from samehand.commands._saving import save_privately
 from samehand.console.client import Client
 from samehand.console.errors import Unavailable
 from samehand.console.responses import AlertList, Judged, Lead, State, Summary
-from samehand.display import describe, one_in, printable, tell
+from samehand.display import describe, how_often, one_in, printable, tell
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Kind, Strength
 
@@ -202,17 +202,9 @@ def _counter_evidence(alert: Alert) -> Iterator[str]:
     """What a verdict should weigh, besides the case for the match."""
     for habit in alert.habits:
         if habit.weight < 0:
-            yield (
-                f"against: {habit.text} in {habit.account_rate:.0%} of its posts, "
-                f"{habit.author_rate:.0%} of the author's, {habit.background_rate:.0%} of others'"
-            )
+            yield f"against: {habit.text}: {how_often(habit, alert)}"
     if alert.runners_up:
         yield "runners-up: " + ", ".join(f"{o.watched} {o.score:.1f}" for o in alert.runners_up)
-    if alert.shared_threads:
-        yield f"both wrote in: {', '.join(alert.shared_threads)}"
-    if alert.first_seen:
-        ban = {None: "", True: ", before the ban", False: ", after the ban"}[alert.seen_before_ban]
-        yield f"first seen {alert.first_seen:%F}{ban}"
 
 
 def _review_history(lead: Lead) -> Iterator[str]:
@@ -227,12 +219,12 @@ def _confirm(given: Judged) -> None:
 
 
 def _row(alert: Summary) -> Sequence[object]:
-    rate = "" if alert.false_alert_rate is None else one_in(alert.false_alert_rate)
+    rate = "copied text" if alert.false_alert_rate is None else one_in(alert.false_alert_rate)
     return (
         alert.id[:10],
         alert.handle or alert.account,
         alert.watched,
-        alert.strength or "copied text",
+        alert.strength or "",
         rate + (" (extrapolated)" if alert.extrapolated else ""),
         alert.post_count,
         alert.state,

@@ -12,6 +12,7 @@ from samehand.commands._reading import read_options
 from samehand.commands._settings import settings_options
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import connect
+from samehand.models.comparing.headlines import after_search
 from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
@@ -30,6 +31,12 @@ from samehand.settings import Settings
     type=POSTS_FILE,
     help="Posts by other accounts of the same site, which show what is usual there.",
 )
+@click.option(
+    "--searched",
+    type=click.IntRange(1, 10**12),
+    metavar="N",
+    help="B was picked for its likeness from N accounts, as by `scan`. The result allows for that.",
+)
 @click.option("--reason", help="Why you ask, for the service's audit log.")
 @json_option
 @read_options
@@ -38,6 +45,7 @@ def compare(
     a: str,
     b: str,
     background: Sequence[str],
+    searched: int | None,
     reason: str | None,
     as_json: bool,
     reading: ReadOptions,
@@ -52,6 +60,7 @@ def compare(
         raise UserError(f"A and B are both {a!r}. Give two accounts, or two files.")
     if background:
         comparison = _from_files(a, b, read_accounts(background, reading), reading)
+        comparison = after_search(comparison, searched) if searched else comparison
     elif _is_file(a) or _is_file(b):
         raise UserError(
             "Any two people on one site write somewhat alike, so comparing files needs "
@@ -59,7 +68,7 @@ def compare(
         )
     else:
         with closing(connect(settings.folder)) as client, steps("Comparing"):
-            query = {"known": a, "questioned": b, "reason": reason}
+            query = {"known": a, "questioned": b, "reason": reason, "searched": searched}
             comparison = client.ask(Comparison, "GET", "/comparison", params=query)
     write(comparison, comparison_sections(comparison), as_json)
 

@@ -65,7 +65,7 @@ def _rate(context: click.Context, option: click.Parameter, text: str) -> float:
 @click.option(
     "--ranking",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write each candidate account's best watched author and score here, at the end.",
+    help="Write every account's best watched author and score here, at the end.",
 )
 @click.option(
     "--scores",

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -13,10 +14,11 @@ from samehand.console.inputs import Name, Reason
 from samehand.console.names import find_account, match_author
 from samehand.console.pages import page
 from samehand.console.routing import Context, Routes
+from samehand.models.comparing.headlines import after_alert, after_search
 from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Corpus
 from samehand.models.records import Post
-from samehand.models.schema.alerts import Alert, Quote
+from samehand.models.schema.alerts import Alert, Quote, alert_id
 from samehand.reports.likeness import opinions_section, weight_of
 from samehand.streams.lookup import Query as PartitionQuery
 
@@ -31,8 +33,13 @@ async def compare_accounts(
     known: Annotated[Name, Query()],
     questioned: Annotated[Name, Query()],
     reason: Reason | None = None,
+    searched: Annotated[int | None, Query(ge=1, le=10**12)] = None,
 ) -> Comparison:
-    """Whether one author wrote both. Each is a watched author or an account."""
+    """Whether one author wrote both. Each is a watched author or an account.
+
+    `searched` is how many accounts the questioned one was picked from. An alert on the pair
+    takes its place.
+    """
     app = ctx.app
     resolved = [await _resolved(app, typed) for typed in (known, questioned)]
     await ctx.record(ctx.action("compare", *(name for name, _ in resolved), reason=reason))
@@ -41,7 +48,13 @@ async def compare_accounts(
         sides.append(await _posts(app, name))
         if not sides[-1]:
             raise NotFound(f"The service holds no posts by {name}. {unseen}".strip())
-    return await _compared(app, *sides)
+    comparison = await _compared(app, *sides)
+    for (author, _), (account, _) in (resolved, resolved[::-1]):
+        watched = app.ledger.author_of.get(author, author)
+        with suppress(NotFound):
+            lead = await app.reader.lead(alert_id("style", account, watched))
+            return after_alert(comparison, lead.alert)
+    return after_search(comparison, searched) if searched else comparison
 
 
 @routes.route("GET", "/api/alerts/{id}/comparison", "analyst")
@@ -72,7 +85,7 @@ async def _about_alert(ctx: RequestContext, alert: Alert) -> Comparison:
         raise NotFound(f"The service no longer holds posts by {alert.watched}.")
     posts = {post.id: post for post in map(_unquoted, alert.posts)}
     posts |= {post.id: post for post in await _posts(app, alert.account)}
-    return await _compared(app, known, list(posts.values()))
+    return after_alert(await _compared(app, known, list(posts.values())), alert)
 
 
 async def _resolved(app: AppContext, typed: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse
 
 from samehand.console import charts
 from samehand.console.responses import Lead, Token
-from samehand.display import counted, one_in, printable
+from samehand.display import counted, hours_words, one_in, overlap_words, printable, shares_of
 from samehand.models.schema.alerts import Habit, Quote
 
 _LANGUAGES = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
@@ -28,6 +28,7 @@ class Piece(NamedTuple):
     text: str
     habits: dict[int, Habit]  # by their place in the alert
     is_marked: bool
+    overlaps: Sequence[int] = ()  # by their place in the alert
 
     @property
     def is_against(self) -> bool:
@@ -38,12 +39,14 @@ class Piece(NamedTuple):
 def pieces(quote: Quote, habits: Sequence[Habit]) -> list[Piece]:
     """Split a quote where its spans start and end. They may overlap, and count code points."""
     size = len(quote.text)
-    edges = {0, size, *(min(max(at, 0), size) for s in quote.spans for at in (s.start, s.end))}
+    ends = [(s.start, s.end) for s in quote.spans] + [(s.start, s.end) for s in quote.overlaps]
+    edges = {0, size, *(min(max(at, 0), size) for both in ends for at in both)}
     found = []
     for start, end in pairwise(sorted(edges)):
         over = [span.habit for span in quote.spans if span.start <= start and end <= span.end]
         shown = {at: habit for at, habit in enumerate(habits) if at in over}
-        found.append(Piece(quote.text[start:end], shown, bool(over)))
+        common = [span.overlap for span in quote.overlaps if span.start <= start < span.end]
+        found.append(Piece(quote.text[start:end], shown, bool(over), common))
     return found
 
 
@@ -91,7 +94,16 @@ def _link(path: str, query: dict[str, Any] | None = None, **changes: Any) -> str
     return f"{path}?{urlencode(fields)}" if fields else path
 
 
-_FILTERS: list[Any] = [counted, language, one_in, pieces, printable]
+_FILTERS: list[Any] = [
+    counted,
+    hours_words,
+    language,
+    one_in,
+    overlap_words,
+    pieces,
+    printable,
+    shares_of,
+]
 _FILTERS += [_day, _minute, _percent, _relative, _rounded]
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("samehand.console"),

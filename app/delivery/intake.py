@@ -5,12 +5,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, get_args
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from samehand.connectors.sinks.base import Reminder
 from samehand.connectors.sinks.settings import SinkSettings
 from samehand.delivery.outbox import Outbox, Progress, Queued
-from samehand.models.schema.alerts import Alert, Notice, Redaction, Strength, Verdict
+from samehand.models.schema.alerts import Alert, Explanation, Notice, Redaction, Strength, Verdict
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import PostScore
@@ -115,8 +115,8 @@ class Intake:
 
 
 def _is_strong_enough(alert: Alert, sink: SinkSettings) -> bool:
-    return alert.strength in (None, *_STRENGTHS[_STRENGTHS.index(sink.min_strength) :])
+    return (alert.strength or "weak") in _STRENGTHS[_STRENGTHS.index(sink.min_strength) :]
 
 
 def _without_quotes(alert: Alert) -> Alert:
-    return replace(alert, posts=(), watched_posts=(), habits=(), shared_threads=(), runners_up=())
+    return replace(alert, **asdict(Explanation(growth=alert.growth)))

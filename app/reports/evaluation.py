@@ -38,6 +38,8 @@ def _trial(forecast: Forecast | None) -> Iterator[str]:
         f"{counted(forecast.aliases, 'new name')}, among {counted(forecast.strangers, 'stranger')} "
         f"cut from {counted(forecast.people, 'other account')}. Each wrote up to 20 posts."
     )
+    if staying := forecast.authors - forecast.returning:
+        yield f"{staying:,} of them wrote too little to come back, and can draw only false alerts."
     if forecast.cut:
         yield f"History ends at {forecast.cut:%Y-%m-%d %H:%M} UTC, and the feed starts there."
     else:
@@ -67,7 +69,9 @@ def _rates(forecast: Forecast) -> Section:
     ]
     header = "Rate", "Aliases caught", "Strangers alerted", "Wrong author", "Median posts"
     note = "Ranges are 95% intervals, which allow for names cut from one account being alike."
-    return Section("Recall against false alerts", [note], header, rows)
+    copies = forecast.suggested.copy_alerts
+    copied = f"Besides, {copies.count:,} of {copies.of:,} strangers alerted for copied text."
+    return Section("Recall against false alerts", [note, copied], header, rows)
 
 
 def _curve(forecast: Forecast) -> Section:
@@ -119,15 +123,17 @@ def _daily(forecast: Forecast, volume: Volume) -> Section:
     return Section(
         f"At {volume.accounts_per_day:,.0f} new accounts a day",
         [
-            "The first figure follows the rate, or the trial where it broke the rate. True alerts "
-            "come on top: the recall, times however many watched authors return."
+            f"With watched authors returning at {volume.returning_per_day:,g} a day "
+            "(--returning-per-day). False alerts follow the rate, or the trial where it broke it.",
+            f"Strangers add {forecast.daily[0].copy_alerts:,.1f} alerts a day for copied text.",
         ],
-        ("Rate", "False alerts a day to plan for", "As in the trial", "Aliases caught"),
+        ("Rate", "False a day", "As in the trial", "True a day", "Share true", "With copy alerts"),
         [
             (
                 f"{one.rate:g}",
                 *(f"{alerts:,.1f}" for alerts in (one.false_alerts, one.false_alerts_as_seen)),
-                percent(one.recall),
+                f"{one.true_alerts:,.2f}",
+                *map(percent, (one.true_share, one.true_share_with_copies)),
             )
             for one in forecast.daily
         ],
@@ -138,8 +144,9 @@ def _suggestion(forecast: Forecast) -> Section:
     best, volume = forecast.suggested, forecast.volume
     notes = [f"--false-alert-rate {best.rate:g} caught {_interval(best.recall)} of aliases."]
     if volume:
-        daily = next(one.false_alerts for one in forecast.daily if one.rate == best.rate)
-        notes.append(f"Plan for {daily:,.1f} false alerts a day.")
+        daily = next(one for one in forecast.daily if one.rate == best.rate)
+        notes.append(f"Plan for {daily.false_alerts:,.1f} false alerts a day.")
+        notes.append(f"Of the alerts of style, {percent(daily.true_share)} would be true.")
     else:
         notes.append("Pass --accounts-per-day to fit the rate to how many alerts you can read.")
     if best.recall.value < _POOR_RECALL:

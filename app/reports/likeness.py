@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from samehand.display import counted, one_in
-from samehand.models.comparing.opinions import Comparison, StyleFinding
+from samehand.display import context_of, counted, one_in, shares_of
+from samehand.models.comparing.opinions import SUREST, Comparison, StyleFinding
 from samehand.models.schema.alerts import Quote
 from samehand.reports.sections import Section, missing_notes, percent
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from samehand.models.comparing.pairs import Pair, Pairs
 
 _QUOTES, _QUOTED_CHARS, _THREADS = 3, 200, 3
-_SUREST = 1000  # a few hundred other accounts cannot back longer odds
 
 
 def comparison_sections(comparison: Comparison) -> Iterator[Section]:
@@ -23,20 +22,30 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
             (
                 "for" if habit.weight > 0 else "against",
                 habit.text,
-                *map(percent, (habit.author_rate, habit.account_rate, habit.background_rate)),
+                *shares_of(habit, comparison)[::-1],
+                percent(habit.background_rate),
             )
             for habit in comparison.habits
         ]
         notes = [*_quotes("A", comparison.watched_posts), *_quotes("B", comparison.posts)]
-        yield Section("Habits, by share of posts", notes, ("", "Habit", "A", "B", "Others"), rows)
+        yield Section(
+            "Habits, by posts that show each", notes, ("", "Habit", "A", "B", "Others"), rows
+        )
+    if context := list(context_of(comparison)):
+        yield Section("What else B has in common with the author, A: not in the score", context)
     if comparison.opinions:
         yield opinions_section(comparison)
 
 
 def weight_of(comparison: Comparison) -> Iterator[str]:
     """Yield the sentences that say how strong a comparison's evidence is, and what it rests on."""
-    if comparison.finding:
-        yield _odds(comparison.finding, comparison.background_accounts)
+    if (finding := comparison.finding) and comparison.alert:
+        yield (
+            f"By the alert, {one_in(finding.stranger_share)} strangers would match the watchlist "
+            "this well, so among many accounts some will."
+        )
+    elif finding:
+        yield _odds(finding, comparison.background_accounts)
     yield (
         f"From {counted(comparison.known_posts, 'post')} by A and {comparison.questioned_posts} "
         f"by B, against {counted(comparison.background_accounts, 'other account')}."
@@ -45,11 +54,12 @@ def weight_of(comparison: Comparison) -> Iterator[str]:
         yield f"Left out {counted(comparison.copied_posts, 'post')} of B's as copies of A's."
     if comparison.shared_threads:
         yield "Both wrote in the same threads, where people pick up each other's words."
-    if comparison.finding:
+    if comparison.alert or (comparison.searched or 1) > 1:
+        yield "The methods tend to agree with a search, even a wrong one: take dissent seriously."
+    elif finding and not comparison.searched:
         yield (
-            "This holds for accounts of the background's site, chosen without regard to style. "
-            "Search a hundred, and one will match at 1 in 100 by chance, and the other methods "
-            "will tend to agree."
+            "Search a hundred accounts, and one will match at 1 in 100 by chance. If B was picked "
+            "for its likeness from N accounts, pass --searched N."
         )
 
 
@@ -72,7 +82,7 @@ def _odds(finding: StyleFinding, background_accounts: int) -> str:
     ratio, share = finding.likelihood_ratio, finding.stranger_share
     likelier = "one author than two" if ratio >= 1 else "two authors than one"
     times = max(ratio, 1 / ratio)
-    odds = f"over {_SUREST:,}" if times > _SUREST else f"{float(f'{times:.2g}'):,g}"
+    odds = f"over {SUREST:,}" if times > SUREST else f"{float(f'{times:.2g}'):,g}"
     strangers = percent(share) + " of" if share > 0.1 else one_in(share)
     if share <= 1 / background_accounts:
         strangers = f"up to about {strangers}"

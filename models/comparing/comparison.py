@@ -1,12 +1,12 @@
 """Did one author write both? The product's answer, and each published method's."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import mmh3
 from msgspec.structs import asdict
 
-from samehand.models.comparing.opinions import Comparison, Stance, StyleFinding
+from samehand.models.comparing.headlines import unsearched
+from samehand.models.comparing.opinions import MODERATE, Comparison, StyleFinding
 from samehand.models.comparing.second_opinions import doubt, opinions_of
 from samehand.models.corpus import (
     MAX_BACKGROUND_POSTS,
@@ -28,7 +28,6 @@ from samehand.models.training.trainer import Trainer
 
 MOST_POSTS = 200  # of each side, the latest
 _MOST_BACKGROUND = 200
-_MODERATE = 10  # the likelihood ratio from which the product says "same"
 _AUTHOR = "\0"  # no account has this name
 
 
@@ -81,19 +80,19 @@ class Examiner:
         # Among strangers who write another language, any account would stand out.
         asked = second_opinions and finding is not None
         opinions, missing = opinions_of(author, own, others, progress) if asked else ([], {})
-        stances = Counter(opinion.stance for opinion in opinions)
-        return Comparison(
-            summary=_summary(finding, stances),
+        comparison = Comparison(
+            summary="",
             known_posts=len(author),
             questioned_posts=len(account),
             copied_posts=len(account) - len(own),
             background_accounts=len(others),
             finding=finding,
             opinions=tuple(opinions),
-            disagreement={"same", "different"} <= {*stances, finding and finding.stance},
+            disagreement=False,
             missing=missing,
             **asdict(explanation),
         )
+        return unsearched(comparison)
 
     def _finding(self, account: Sequence[Post]) -> tuple[StyleFinding | None, Explanation]:
         evidence = Evidence(account, len(account))
@@ -104,7 +103,7 @@ class Examiner:
         # Beyond the sample, the fitted tail understates how often one author has a look-alike.
         share = max(10**-match.score, 1 / len(self._others))
         finding = StyleFinding(
-            stance="same" if match.likelihood_ratio >= _MODERATE else doubt(share),
+            stance="same" if match.likelihood_ratio >= MODERATE else doubt(share),
             posts=len(account),
             stranger_share=share,
             likelihood_ratio=match.likelihood_ratio,
@@ -143,18 +142,3 @@ def _without_copies(
     copied = {copy.index for copy in detector.originals.copies(shingles)}
     said = {one.text for one in author}
     return [one for at, one in enumerate(account) if at not in copied and one.text not in said]
-
-
-def _summary(finding: StyleFinding | None, stances: Counter[Stance]) -> str:
-    if finding is None:
-        return "Too few accounts in the background write this account's language to weigh it."
-    if finding.stance == "same":
-        own = f"{finding.strength.capitalize()} evidence that one author wrote both."
-    elif finding.stance == "unsure":
-        own = "Some likeness, but too little to say that one author wrote both."
-    else:
-        own = "No evidence that one author wrote both."
-    return (
-        f"{own} Of {stances.total()} published methods, same: {stances['same']}, "
-        f"different: {stances['different']}, unsure: {stances['unsure']}."
-    )

@@ -8,6 +8,9 @@ from samehand.models.schema.alerts import Explanation, Strength
 
 Stance = Literal["same", "unsure", "different"]
 
+MODERATE = 10  # the likelihood ratio from which the product says "same"
+SUREST = 1000  # a few hundred other accounts cannot back longer odds
+
 
 class StyleFinding(Struct, frozen=True, kw_only=True):
     """What the product's own model makes of the pair."""
@@ -43,3 +46,5 @@ class Comparison(Explanation, frozen=True, kw_only=True):
     opinions: tuple[Opinion, ...]
     disagreement: bool  # some say same, and some different
     missing: dict[str, str]  # why a method could not run
+    searched: int | None = None  # how many accounts the questioned one was picked from
+    alert: str | None = None  # the alert that picked it, whose measures the finding then repeats

@@ -28,7 +28,6 @@ __all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures"]
 
 _CHARS_AT_ONCE = 250_000
 _SHARDS_VERIFIED = 2
-_THREADS = 10
 _GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)
 
 
@@ -159,11 +158,9 @@ class Detector:
         account = np.zeros(len(sizes), np.intp)
         steps = verifier.matches(shard, account, np.array(sizes), sizes, match.watched)
         others = best_first([one for one in steps[-1] if one.watched != match.watched])
-        threads = {post.thread for post in evidence.posts} & {one.thread for one in watched_posts}
         return replace_fields(
             explain.style(self.space, shard, match.watched, verifier.batch, watched_posts),
             runners_up=tuple(RunnerUp(one.watched, round(one.score, 3)) for one in others[:3]),
-            shared_threads=tuple(sorted(threads - {""})[:_THREADS]),
             growth=tuple(
                 Step(posts, one.score)
                 for posts, step in zip(sizes, steps, strict=True)

@@ -2,13 +2,17 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 
-from samehand.models.compiled import Floats, Indices
-from samehand.models.detection.habits import describe
+from samehand.models.compiled import Flags, Floats, Indices
+from samehand.models.detection import habits
+from samehand.models.detection.context import QUOTED_CHARS, Common
+from samehand.models.detection.counting import LEAST_POSTS, recount
 from samehand.models.detection.shard import Shard
 from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
@@ -16,14 +20,21 @@ from samehand.models.schema.alerts import Explanation, Habit, Quote, Span, when
 from samehand.models.text import features as ft
 from samehand.models.text.batch import TextBatch
 
-WATCHED_POSTS = 50
+WATCHED_POSTS = 30
 _FOR, _AGAINST = 8, 4
-_CANDIDATES_EACH = 16
-_QUOTES, _SPANS, _QUOTED_CHARS = 20, 12, 2000
-_PLACES = 40  # of one habit, on one side
+_CANDIDATES_EACH = 8
+_CHARS_A_SIDE = 40_000  # so that an alert fits in a Kafka message
+_SPANS, _SPANS_OF_HABIT = 12, 3  # in one post
 _LEAST_SHARED = 3  # words in a row
+_NOTABLE = 1.5  # times the background's rate, or the other side's
+_USUAL = 0.2  # of the background's posts, for a habit's absence to be one
+_NEGLIGIBLE = 0.01  # of the heaviest habit's weight
+_START = attrgetter("start")
 _TOKENS = ft.orders({ft.TOKENS: (1, 1)})
-_SIGNS = re.compile(r"(?:[^\w ]|[\d_])(?:[\W\d_]*(?:[^\w ]|[\d_]))?")
+_VISIBLE = re.compile(r"(?:[^\w\x02]|[\d_])+|\w{1,20}(?=\x02)")  # signs, or else a last word
+_PATTERNS = np.array([*habits.PATTERNS], np.uint32)
+_STOPS = np.array([*habits.STOPS], np.uint32)
+_IS_QUOTABLE = np.isin(ft.FAMILIES, habits.FAMILIES)
 
 _Place = tuple[int, int, int]  # a post, and a start and end among all the codes
 
@@ -31,14 +42,15 @@ _Place = tuple[int, int, int]  # a post, and a start and end among all the codes
 class _Side:
     """The account's or the author's posts, with every n-gram's column and place."""
 
-    def __init__(self, batch: TextBatch, space: FeatureSpace) -> None:
+    def __init__(self, batch: TextBatch, space: FeatureSpace, orders: Indices) -> None:
         self.batch, self._vocabulary = batch, space.vocabulary
-        self.grams = ft.extract(batch.texts, space.lexicon.common, spans=True)
+        self.grams = ft.extract(batch.texts, space.lexicon.common, orders, spans=True)
         self._columns = space.vocabulary.columns(self.grams.keys)
-        present = space.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
-        self.counts = space.vocabulary.count(present, np.array([0]), np.array([len(present)]))
-        self.rates = present.shares(len(space.vocabulary))
-        self.claims = bytearray(len(batch.texts.codes))  # the habit that shows at each code
+        self.present = space.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
+        self.rates = self.present.shares(len(space.vocabulary))
+        self.least = (LEAST_POSTS - 0.5) / len(batch.posts)  # the rate of what repeats
+        self.text = batch.texts.codes.tobytes().decode("utf-32-le", "replace")  # gaps hold junk
+        self.claims = bytearray(len(self.text))  # the habit that shows at each code
         self._places = np.empty((0, 3), np.intp)
         self._rows: dict[int, tuple[int, int]] = {}
 
@@ -54,51 +66,47 @@ class _Side:
         starts, ends = (found.searchsorted(columns, side).tolist() for side in ("left", "right"))
         self._rows = dict(zip(columns.tolist(), zip(starts, ends, strict=True), strict=True))
 
-    def places(self, column: int, most: int = _PLACES) -> list[_Place]:
-        start, end = self._rows[column]
-        return self._places[start : min(end, start + most)].tolist()  # type: ignore[no-any-return]
-
-    def marks(self, column: int, most: int = _PLACES) -> list[_Place]:
-        """The places, less any words that the habit only passes over."""
-        places = self.places(column, most)
-        if self._vocabulary.families[column] != ft.PUNCTUATION:
+    def places(self, column: int, most: int = _CHARS_A_SIDE) -> list[_Place]:
+        """Where a column shows, less any words that it only passes over."""
+        first, last = self._rows[column]
+        places: list[_Place] = self._places[first : min(last, first + most)].tolist()
+        if self._vocabulary.families.item(column) != ft.PUNCTUATION:
             return places
-        return [
-            (post, start + signs.start(), start + signs.end())
-            for post, start, end in places
-            for signs in _SIGNS.finditer(self.batch.texts.text(start, end))
+        seen = ((post, _VISIBLE.search(self.text, start, end)) for post, start, end in places)
+        return [(post, *found.span()) for post, found in seen if found]
+
+    def last_characters(self, unless: str) -> list[_Place]:
+        """Where each post ends, or nothing if one is cut short or ends with these signs."""
+        texts = [post.text for post in self.batch.posts]
+        if any(len(one) > QUOTED_CHARS or one.rstrip().endswith((*unless,)) for one in texts):
+            return []
+        bounds = zip(self.batch.texts.starts.tolist(), self.batch.texts.ends.tolist(), strict=True)
+        places = [
+            (at, end - 2, end - 1) for at, (start, end) in enumerate(bounds) if end > start + 2
         ]
+        return places if len(places) == len(texts) else []
 
-    def quotes(self, columns: Sequence[int], most: int) -> tuple[Quote, ...]:
-        """Posts that show every habit between them, and then the most habits, in their order."""
+    def quotes(self, places: Iterable[list[_Place]], common: Common) -> tuple[Quote, ...]:
+        """Every post, marked at each habit's places."""
         texts, posts = self.batch.texts, self.batch.posts
-        marks: list[list[tuple[int, int, int]]] = [[] for _ in posts]
-        for habit, column in enumerate(columns):
-            for post, start, end in self.marks(column):
-                marks[post].append((start, end, habit))
-        shown = [{mark[2] for mark in own} for own in marks]
-        waiting = sorted(range(len(posts)), key=lambda post: -len(shown[post]))
-
-        def spans(post: int) -> Iterator[Span]:
-            last, origin = texts.ends.item(post) - 1, texts.origins.item
-            return (Span(origin(a), origin(min(b, last)), habit) for a, b, habit in marks[post])
-
-        quotes: dict[int, Quote] = {}
-        unseen: set[int | None] = {*range(len(columns))}
-        while waiting and len(quotes) < most:
-            post = next((one for one in waiting if shown[one] & unseen), waiting[0])
-            waiting.remove(post)
-            marks[post].sort(key=lambda mark: mark[2] not in unseen)
-            quotes[post] = _quote(posts[post], spans(post))
-            unseen -= {span.habit for span in quotes[post].spans}
-        return tuple(quotes[post] for post in sorted(quotes))
+        origin, lasts = texts.origins.item, (texts.ends - 1).tolist()
+        spans: list[list[Span]] = [[] for _ in posts]
+        for habit, its_places in enumerate(places):
+            room = [_SPANS_OF_HABIT] * len(posts)
+            for post, first, after in its_places:
+                start, end = origin(first), origin(min(after, lasts[post]))
+                if room[post] and start < end <= QUOTED_CHARS:
+                    room[post] -= 1
+                    spans[post].append(Span(start, end, habit))
+        return tuple(_quote(post, own, common) for post, own in zip(posts, spans, strict=True))
 
 
 @dataclass
 class _Found:
-    column: int
     text: str
     weight: float
+    usual_rate: float
+    places: list[list[_Place]]  # on each side
 
 
 def style(
@@ -124,30 +132,26 @@ def by_weights(
     watched_posts: Sequence[Post],
 ) -> Explanation:
     """Explains a linear score. `weights` gives those of some columns, for an account's language."""
-    if not batch.posts:
+    if not batch.posts or not watched_posts:
         return Explanation()
-    account = _Side(batch, space)
-    author = _Side(TextBatch.of([watched_posts[-WATCHED_POSTS:]]), space)
+    if (room := _room(batch.posts)) < len(batch.posts):
+        batch = batch.only(np.arange(len(batch.posts))[::-1] < room)
+    common = Common(batch.posts, watched_posts)
+    account = _Side(batch, space, ft.ALL_ORDERS)
+    author = _Side(TextBatch.of([_sample(watched_posts, common.witnesses)]), space, habits.ORDERS)
     language = space.lexicon.languages(batch, account.grams).item()
-    columns, parts = _parts(space, lambda columns: weights(columns, language), account, author)
-    order = parts.argsort()
-    pro, con = order[::-1][: _FOR * _CANDIDATES_EACH], order[: _AGAINST * _CANDIDATES_EACH]
-    pro, con = pro[parts[pro] > 0], con[parts[con] < 0]
-    for side in (account, author):
-        side.locate(columns[np.append(pro, con)])
-    found: list[_Found] = []
-    for chosen, most in ((pro, _FOR), (con, _AGAINST)):
-        candidates = zip(columns[chosen].tolist(), parts[chosen].tolist(), strict=True)
-        _add_distinct(found, candidates, most, space, (account, author))
-    found.sort(key=lambda one: (one.weight < 0, -abs(one.weight)))
-    rates = account.rates, author.rates, space.usual_rates
-    return Explanation(
-        habits=tuple(
-            Habit(one.text, round(one.weight, 4), *(round(r.item(one.column), 4) for r in rates))
-            for one in found
-        ),
-        posts=account.quotes([one.column for one in found], _QUOTES),
-        watched_posts=author.quotes([one.column for one in found], _QUOTES // 2),
+    found = _habits(space, lambda columns: weights(columns, language), account, author)
+    return recount(
+        Explanation(
+            habits=tuple(
+                Habit(one.text, round(one.weight, 4), 0, 0, round(one.usual_rate, 4))
+                for one in found
+            ),
+            posts=account.quotes((one.places[0] for one in found), common),
+            watched_posts=author.quotes((one.places[1] for one in found), common),
+            overlaps=common.overlaps,
+            shared_threads=tuple(common.threads),
+        )
     )
 
 
@@ -164,30 +168,77 @@ def copy(post: Post, original: Post) -> Explanation:
         for block in blocks:
             if block.size >= _LEAST_SHARED:
                 first, last = block[side], block[side] + block.size - 1
-                yield Span(origins.item(starts[first]), origins.item(ends[last]))
+                if (end := origins.item(ends[last])) <= QUOTED_CHARS:
+                    yield Span(origins.item(starts[first]), end)
 
-    return Explanation(
-        posts=(_quote(post, shared(0)),), watched_posts=(_quote(original, shared(1)),)
-    )
+    quotes = (_quote(one, [*shared(side)][:_SPANS]) for side, one in enumerate((post, original)))
+    return Explanation(posts=(next(quotes),), watched_posts=(next(quotes),))
 
 
-def _parts(
+def _room(posts: Sequence[Post]) -> int:
+    """How many of the last posts can be quoted."""
+    sizes = accumulate(min(len(post.text), QUOTED_CHARS) for post in reversed(posts))
+    return sum(size <= _CHARS_A_SIDE for size in sizes)
+
+
+def _sample(posts: Sequence[Post], witnesses: Sequence[Post]) -> list[Post]:
+    """The witnesses, and others spread evenly: no post is chosen for its habits."""
+    more = min(WATCHED_POSTS - len(witnesses), len(posts))
+    spread = {post.text: post for post in (posts[~(n * len(posts) // more)] for n in range(more))}
+    chosen = [*{id(post): post for post in (*witnesses, *spread.values())}.values()][::-1]
+    return sorted(chosen[-_room(chosen) :], key=lambda post: post.time)
+
+
+def _habits(
     space: FeatureSpace, weights: Callable[[Indices], Floats], account: _Side, author: _Side
-) -> tuple[Indices, Floats]:
-    """What columns add to the score, beyond what a stranger's would.
-
-    Only those are given whose rates bear their weight out: habits that both sides share, and
-    habits that one side has and the other lacks.
-    """
-    vector, values = space.vocabulary.weigh(account.counts), np.zeros_like(account.rates)
+) -> list[_Found]:
+    """The visible habits that add most to the score, and then those that take most from it."""
+    vocabulary, sides = space.vocabulary, (account, author)
+    stops = vocabulary.columns(_STOPS)
+    stops = stops[stops < len(vocabulary)]
+    columns: Indices = np.append(telling := _telling(space, account, author), stops)
+    vector = vocabulary.pool(account.present, np.array([0]), np.array([len(account.present)]))
+    values = np.zeros_like(account.rates)
     values[vector.columns] = vector.values
-    columns = np.flatnonzero((account.rates > space.usual_rates) | (author.rates > 0.15))
     parts = (values[columns] - space.usual_values[columns]) * weights(columns)
-    ours, theirs = (side.rates[columns] - space.usual_rates[columns] for side in (account, author))
-    rates = account.rates[columns], author.rates[columns]
-    apart = (ours * theirs < 0) & (np.maximum(*rates) >= 2 * np.minimum(*rates))
-    telling = np.where(parts > 0, (ours > 0) & (theirs > 0), apart)
-    return columns[telling], parts[telling]
+    columns, parts, stop_parts = telling, parts[: len(telling)], parts[len(telling) :]
+    shared = _is_shared(space, account, author, columns)
+    order = parts.argsort()
+    pro = order[(shared & (parts > 0))[order]][::-1][: _FOR * _CANDIDATES_EACH]
+    con = order[(~shared & (parts < 0))[order]][: _AGAINST * _CANDIDATES_EACH]
+    for side in sides:
+        side.locate(columns[np.append(pro, con)])
+    found: list[_Found] = []
+    for column, part in zip(stops.tolist(), stop_parts.tolist(), strict=True):
+        if not found and part > 0 and (usual := space.usual_rates.item(column)) >= _USUAL:
+            places = [side.last_characters("".join(habits.STOPS.values())) for side in sides]
+            found += [_Found(habits.NO_STOP, part, 1 - usual, places)] if all(places) else []
+    for chosen, most in ((pro, _FOR - len(found)), (con, _AGAINST)):
+        candidates = zip(columns[chosen].tolist(), parts[chosen].tolist(), strict=True)
+        _add_distinct(found, candidates, most, space, sides)
+    least = _NEGLIGIBLE * max((one.weight for one in found), default=0)
+    found = [one for one in found if abs(one.weight) >= least]
+    return sorted(found, key=lambda one: (one.weight < 0, -abs(one.weight)))
+
+
+def _telling(space: FeatureSpace, account: _Side, author: _Side) -> Indices:
+    """The columns that may have words, and that both sides repeat, or that one side lacks."""
+    vocabulary = space.vocabulary
+    columns = np.flatnonzero((account.rates > account.least) | (author.rates > author.least))
+    ours, theirs, usual = (r[columns] for r in (account.rates, author.rates, space.usual_rates))
+    more, fewer = np.maximum(ours, theirs), np.minimum(ours, theirs)
+    apart = (fewer < usual) & (usual < more) & (more >= 2 * fewer) & (more - fewer >= _USUAL)
+    columns = columns[apart | _is_shared(space, account, author, columns)]
+    is_pattern = np.zeros(len(vocabulary) + 1, np.bool_)
+    is_pattern[vocabulary.columns(_PATTERNS)] = True
+    return columns[is_pattern[columns] | _IS_QUOTABLE[vocabulary.families[columns]]]
+
+
+def _is_shared(space: FeatureSpace, account: _Side, author: _Side, columns: Indices) -> Flags:
+    usual = space.usual_rates[columns]
+    notable = np.minimum(_NOTABLE * usual, usual + _USUAL)
+    ours, theirs = (s.rates[columns] > np.maximum(notable, s.least) for s in (account, author))
+    return np.asarray(ours & theirs)
 
 
 def _add_distinct(
@@ -198,29 +249,32 @@ def _add_distinct(
     sides: tuple[_Side, _Side],
 ) -> None:
     """Takes the best readable candidates. One that overlaps a better adds its weight to that."""
-    first = len(found)
+    first, vocabulary = len(found), space.vocabulary
     for column, part in candidates:
-        side = sides[0] if sides[0].rates[column] else sides[1]
-        marks = side.marks(column, 3)
-        claims = sorted(max(side.claims[start:end], default=0) for _, start, end in marks)
-        if claims and (claim := claims[(len(claims) - 1) // 2]) > first:
+        side = sides[sides[0].rates.item(column) < sides[0].least]
+        if not (places := side.places(column, LEAST_POSTS)):
+            continue
+        (_, start, end), (_, later, its_end) = places[0], places[-1]
+        if (claim := min(max(side.claims[start:end]), max(side.claims[later:its_end]))) > first:
             found[claim - 1].weight += part
-        elif marks and len(found) < first + most:
-            sample = side.batch.texts.text(*side.places(column, 1)[0][1:])
-            text = describe(space.vocabulary.families.item(column), sample)
+        elif len(found) < first + most:
+            around = side.text[start - 1 : start], side.text[end : end + 1]
+            text = habits.PATTERNS.get(vocabulary.keys.item(column)) or habits.describe(
+                vocabulary.families.item(column), side.text[start:end], *around
+            )
             if text and all(text != other.text for other in found):
-                found.append(_Found(column, text, part))
-                for _, start, end in side.marks(column):
-                    side.claims[start:end] = [len(found)] * (end - start)
+                every = [one.places(column) for one in sides]
+                found.append(_Found(text, part, space.usual_rates.item(column), every))
+                mark = bytes([len(found)])
+                for one, its_places in zip(sides, every, strict=True):
+                    for _, start, end in its_places:
+                        one.claims[start:end] = mark * (end - start)
 
 
-def _quote(post: Post, spans: Iterator[Span]) -> Quote:
-    """Where spans overlap, the one given first is kept."""
-    kept: list[Span] = []
-    for span in spans:
-        clear = all(span.end <= other.start or other.end <= span.start for other in kept)
-        if clear and span.start < span.end <= _QUOTED_CHARS and len(kept) < _SPANS:
-            kept.append(span)
-    kept.sort(key=lambda span: span.start)
-    text = post.text[:_QUOTED_CHARS]
-    return Quote(post.id, post.account, when(post.time), text, post.url, post.cid, tuple(kept))
+def _quote(post: Post, spans: Iterable[Span], common: Common | None = None) -> Quote:
+    text, marks = post.text[:QUOTED_CHARS], tuple(sorted(spans, key=_START))
+    overlaps = common.spans(post) if common else ()
+    thread = post.thread if common and post.thread in common.threads else ""
+    return Quote(
+        post.id, post.account, when(post.time), text, post.url, post.cid, marks, overlaps, thread
+    )

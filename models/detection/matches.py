@@ -27,7 +27,11 @@ class Match(NamedTuple):
     @property
     def strength(self) -> Strength:
         """The likelihood ratio, in a word."""
-        ratio = self.likelihood_ratio
-        if ratio < 100:
-            return "weak" if ratio < 10 else "moderate"
-        return "strong" if ratio < 1000 else "very strong"
+        return strength_of(self.likelihood_ratio)
+
+
+def strength_of(ratio: float) -> Strength:
+    """Returns the word for a likelihood ratio."""
+    if ratio < 100:
+        return "weak" if ratio < 10 else "moderate"
+    return "strong" if ratio < 1000 else "very strong"

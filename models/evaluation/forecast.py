@@ -26,6 +26,7 @@ class Volume(Struct, frozen=True):
 
     accounts_per_day: float
     false_alerts_per_day: float  # that the analysts can bear
+    returning_per_day: float = 1  # watched authors who come back under a new name
 
     @property
     def tolerated(self) -> float:
@@ -47,12 +48,17 @@ class Daily(Struct, frozen=True):
     false_alerts: float  # to plan for
     false_alerts_as_seen: float  # if strangers alert as they did in the trial
     recall: float
+    true_alerts: float
+    copy_alerts: float  # by strangers
+    true_share: float  # of the alerts of style
+    true_share_with_copies: float
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
     """A trial's results at each rate, with the rate to use."""
 
     authors: int
+    returning: int  # the authors who have enough posts to come back
     aliases: int
     strangers: int
     people: int  # how many real accounts the strangers were cut from
@@ -85,18 +91,10 @@ def forecast(
     """Sum up a trial's outcomes, and suggest a rate."""
     strangers = len(trial.strangers)
     allowed = np.unique(np.geomspace(1, max(max(RATES) * strangers, 2), 24).astype(int))
-    daily = [
-        Daily(
-            one.rate,
-            volume.accounts_per_day * expected_false_share(one),
-            volume.accounts_per_day * one.false_alerts.value,
-            one.recall.value,
-        )
-        for one in outcomes
-        if volume
-    ]
+    daily = [_daily(one, volume) for one in outcomes if volume]
     return Forecast(
         authors=len(trial.watchlist),
+        returning=len(set(trial.aliases.values())),
         aliases=len(trial.aliases),
         strangers=strangers,
         people=len(set(trial.strangers.values())),
@@ -106,4 +104,22 @@ def forecast(
         suggested=suggested(outcomes, volume.tolerated if volume else TOLERATED),
         volume=volume,
         daily=tuple(daily),
+    )
+
+
+def _daily(outcome: RateOutcome, volume: Volume) -> Daily:
+    """An alert that ties a returning author to another is not true."""
+    false = volume.accounts_per_day * expected_false_share(outcome)
+    true = volume.returning_per_day * outcome.recall.value
+    style = true + false + volume.returning_per_day * outcome.misattributed / outcome.recall.of
+    copies = volume.accounts_per_day * outcome.copy_alerts.value
+    return Daily(
+        rate=outcome.rate,
+        false_alerts=false,
+        false_alerts_as_seen=volume.accounts_per_day * outcome.false_alerts.value,
+        recall=outcome.recall.value,
+        true_alerts=true,
+        copy_alerts=copies,
+        true_share=true / style,
+        true_share_with_copies=true / (style + copies),
     )

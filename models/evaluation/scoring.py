@@ -26,7 +26,7 @@ class Share(Struct, frozen=True):
 
 
 class RateOutcome(Struct, frozen=True):
-    """What one false-alert rate gave. Only alerts of style count."""
+    """What one false-alert rate gave. Alerts of copied text are counted apart."""
 
     rate: float
     recall: Share  # aliases tied to the right author
@@ -34,6 +34,7 @@ class RateOutcome(Struct, frozen=True):
     misattributed: int  # aliases tied only to a wrong author
     median_posts: float | None  # until the first right alert
     recall_by_posts: tuple[float, ...]  # after 1, 2, ... posts
+    copy_alerts: Share  # strangers that alerted for copied text
 
 
 def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
@@ -58,9 +59,12 @@ def share(hits: Container[str], writers: Mapping[str, str]) -> Share:
 def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> RateOutcome:
     """Count whom the alerts of one replay caught, missed and wrongly accused."""
     alerted: set[str] = set()
+    copied: set[str] = set()
     caught: dict[str, int] = {}
     for alert in alerts:
-        if alert.kind == "style":
+        if alert.kind == "copy":
+            copied.add(alert.account)
+        else:
             alerted.add(alert.account)
             if trial.aliases.get(alert.account) == alert.watched:
                 caught.setdefault(alert.account, alert.post_count)
@@ -74,6 +78,7 @@ def tally(trial: Trial, rate: float, alerts: Iterable[Alert]) -> RateOutcome:
             sum(needed <= posts for needed in caught.values()) / len(trial.aliases)
             for posts in range(1, WINDOW + 1)
         ),
+        copy_alerts=share(copied, trial.strangers),
     )
 
 

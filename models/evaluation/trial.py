@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -51,10 +51,14 @@ def by_account(posts: Iterable[Post]) -> dict[str, list[Post]]:
     return dict(accounts)
 
 
-def make_trial(accounts: Accounts, *, authors: int = 50, seed: int = 0) -> Trial:
+def make_trial(
+    accounts: Accounts, *, authors: int = 50, seed: int = 0, watchlist: Collection[str] = ()
+) -> Trial:
     """Make a history of earlier posts, and cut later ones into new accounts of a window each.
 
-    No stranger is in the history. Raises `UserError` if the posts are too few for that.
+    A `watchlist` is watched whole, in place of `authors` drawn at random, and those on it who have
+    enough posts come back. No stranger is in the history.
+    Raises `UserError` if the posts are too few.
     """
     rng = random.Random(seed)
     usable = {n: p for n, p in sorted(accounts.items()) if len(p) >= MIN_BACKGROUND_POSTS}
@@ -65,24 +69,47 @@ def make_trial(accounts: Accounts, *, authors: int = 50, seed: int = 0) -> Trial
             f"or more, one of them with {LEAST_HISTORY + WINDOW}. There are {len(usable)}, and the "
             f"longest has {max(map(len, accounts.values()), default=0)}."
         )
-    cut, halves = _split(usable)
+    if watchlist:
+        _check_watchlist(usable, watchlist)
+    cut, halves = _split(usable, watchlist)
     names = rng.sample(list(usable), len(usable))
-    watched = [name for name in names if _spans(halves[name])]
-    watched = watched[: min(authors, max(spare // 3, 1))]
+    returning = [name for name in names if _spans(halves[name])]
+    if watchlist:
+        watched = [name for name in names if name in watchlist]
+        returning = [name for name in returning if name in watchlist]
+    else:
+        watched = returning = returning[: min(authors, max(spare // 3, 1))]
     background, others = _share_out([n for n in names if n not in watched], halves)
     strangers = _stretches(others, halves, MIN_BACKGROUND_POSTS, _MOST_STRANGERS)
-    room = min(len(strangers) // _STRANGERS_TO_ALIAS, _ALIASES_OF_AUTHOR * len(watched))
-    aliases = _stretches(watched, halves, WINDOW, max(room, len(watched)))
-    history = [post for name in watched for post in halves[name][0][-_MOST_HISTORY:]]
+    room = min(len(strangers) // _STRANGERS_TO_ALIAS, _ALIASES_OF_AUTHOR * len(returning))
+    aliases = _stretches(returning, halves, WINDOW, max(room, len(returning)))
+    # An author who does not come back still draws false alerts, and so must be learned.
+    known = (halves[name][0] if name in returning else usable[name] for name in watched)
+    history = [post for posts in known for post in posts[-_MOST_HISTORY:]]
     history += [post for name in background for post in halves[name][0][-MAX_BACKGROUND_POSTS:]]
     return _renamed(history, watched, aliases, strangers, cut, rng)
+
+
+def _check_watchlist(accounts: Accounts, watchlist: Collection[str]) -> None:
+    longest = max(len(accounts.get(name, ())) for name in watchlist)
+    if longest < LEAST_HISTORY + WINDOW:
+        raise UserError(
+            f"A trial needs an account on the watchlist with {LEAST_HISTORY + WINDOW} posts, "
+            f"and the longest has {longest}."
+        )
+    others, needed = len(accounts.keys() - watchlist), MIN_BACKGROUND_ACCOUNTS + LEAST_STRANGERS
+    if others < needed:
+        raise UserError(
+            f"A trial needs {needed} accounts with {MIN_BACKGROUND_POSTS} posts or more that are "
+            f"not on the watchlist. There are {others}."
+        )
 
 
 def _spans(halves: tuple[Sequence[Post], Sequence[Post]]) -> bool:
     return len(halves[0]) >= LEAST_HISTORY and len(halves[1]) >= WINDOW
 
 
-def _split(accounts: Accounts) -> tuple[float | None, _Halves]:
+def _split(accounts: Accounts, watchlist: Collection[str]) -> tuple[float | None, _Halves]:
     """At the moment that most accounts span or, if too few span any, at each account's middle."""
     times = {name: [post.time for post in posts] for name, posts in accounts.items()}
     cuts = np.quantile(np.concatenate(list(times.values())), [0.5, 0.4, 0.6, 0.3, 0.7]).tolist()
@@ -90,9 +117,15 @@ def _split(accounts: Accounts) -> tuple[float | None, _Halves]:
         cut: {n: _halves(p, int(np.searchsorted(times[n], cut))) for n, p in accounts.items()}
         for cut in cuts
     }
-    spanning = {cut: sum(map(_spans, splits[cut].values())) for cut in cuts if _serves(splits[cut])}
+    wanted = [name for name in accounts if name in watchlist or not watchlist]
+    able = sum(len(accounts[name]) >= LEAST_HISTORY + WINDOW for name in wanted)
+    spanning = {
+        cut: sum(_spans(halves[name]) for name in wanted)
+        for cut, halves in splits.items()
+        if _serves(halves, watchlist)
+    }
     best = max(spanning, key=lambda cut: spanning[cut], default=None)
-    if best is not None and spanning[best] >= _LEAST_SPANNING:
+    if best is not None and spanning[best] >= (able / 2 if watchlist else _LEAST_SPANNING):
         return best, splits[best]
     return None, {name: _own_halves(posts) for name, posts in accounts.items()}
 
@@ -107,11 +140,12 @@ def _own_halves(posts: Sequence[Post]) -> tuple[Sequence[Post], Sequence[Post]]:
     return halves if _spans(halves) else (posts, posts[-WINDOW + 1 :])
 
 
-def _serves(halves: _Halves) -> bool:
+def _serves(halves: _Halves, watchlist: Collection[str]) -> bool:
     """Whether enough accounts write on each side, even once some of them are watched."""
+    halves = {name: two for name, two in halves.items() if name not in watchlist}
     before, after = (np.array([[len(half) for half in two] for two in halves.values()])).T
     spare = max(len(halves) - MIN_BACKGROUND_ACCOUNTS - LEAST_STRANGERS, 3) // 3
-    watched = min(spare, sum(map(_spans, halves.values())))
+    watched = 0 if watchlist else min(spare, sum(map(_spans, halves.values())))
     least = MIN_BACKGROUND_ACCOUNTS + LEAST_STRANGERS + watched
     early, late = before >= MIN_BACKGROUND_POSTS, after >= MIN_BACKGROUND_POSTS
     return bool(

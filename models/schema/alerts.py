@@ -9,6 +9,7 @@ from msgspec import Struct
 Kind = Literal["style", "copy"]
 Strength = Literal["weak", "moderate", "strong", "very strong"]
 Decision = Literal["same", "different", "unsure", "undone"]
+OverlapKind = Literal["host", "tag", "addressee"]
 
 
 class Span(Struct, frozen=True):
@@ -17,6 +18,14 @@ class Span(Struct, frozen=True):
     start: int
     end: int
     habit: int | None = None  # index into the alert's habits; null for copied text
+
+
+class OverlapSpan(Struct, frozen=True):
+    """Where an overlap shows in a post's text, in code points; `end` is exclusive."""
+
+    start: int
+    end: int
+    overlap: int  # index into the alert's overlaps
 
 
 class Quote(Struct, frozen=True):
@@ -28,17 +37,38 @@ class Quote(Struct, frozen=True):
     text: str
     url: str = ""
     cid: str = ""
-    spans: tuple[Span, ...] = ()
+    spans: tuple[Span, ...] = ()  # those of different habits may overlap
+    overlaps: tuple[OverlapSpan, ...] = ()
+    thread: str = ""  # only if both sides wrote in it
 
 
 class Habit(Struct, frozen=True):
-    """A way of writing, with the share of posts that show it on each side."""
+    """A way of writing, with the share and number of each side's quotes that are marked for it."""
 
     text: str
     weight: float  # its part of the score: positive for the match, negative against
     account_rate: float
     author_rate: float
     background_rate: float
+    account_count: int | None = None  # null in older alerts, whose rates cover more posts
+    author_count: int | None = None
+
+
+class Overlap(Struct, frozen=True):
+    """A link host, tag or person addressed that both sides have, and in how many quotes."""
+
+    kind: OverlapKind
+    text: str  # empty for a person, whom only the quotes name
+    account_count: int = 0
+    author_count: int = 0
+
+
+class Hours(Struct, frozen=True):
+    """How many of the account's dated quotes lie within an hour of the author's, by time of day."""
+
+    near: int
+    of: int
+    share_of_day: float  # that lies so
 
 
 class RunnerUp(Struct, frozen=True):
@@ -64,12 +94,14 @@ class Explanation(Struct, frozen=True, kw_only=True):
     runners_up: tuple[RunnerUp, ...] = ()
     shared_threads: tuple[str, ...] = ()
     growth: tuple[Step, ...] = ()
+    overlaps: tuple[Overlap, ...] = ()  # like the threads and hours, they are not in the score
+    hours: Hours | None = None
 
 
 class Alert(Explanation, frozen=True, kw_only=True, tag="alert"):
     """A lead: `account` writes like the watched author, or copies their text.
 
-    The measures of style are null when `kind` is `copy`.
+    The measures of style are null when `kind` is `copy`, and `strength` says how much it copied.
     """
 
     id: str

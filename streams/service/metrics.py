@@ -56,7 +56,7 @@ for _reason in filter(None, REASONS):
     SKIPPED.labels(_reason)
 for _strength in get_args(Strength):
     ALERTS.labels("style", _strength)
-ALERTS.labels("copy", _NO_STRENGTH)
+    ALERTS.labels("copy", _strength)
 
 
 def count_records(counts: Mapping[str, int], skipped: Mapping[str, int]) -> None:

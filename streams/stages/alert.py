@@ -9,7 +9,7 @@ from samehand.models.corpus import MIN_AUTHOR_POSTS
 from samehand.models.detection.detector import Copy, Detector, Evidence, Match
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Post
-from samehand.models.schema.alerts import Alert, Explanation, Kind, alert_id, when
+from samehand.models.schema.alerts import Alert, Explanation, Kind, Strength, alert_id, when
 from samehand.streams.stages.score import Candidates
 from samehand.streams.state.alert_state import AlertState
 
@@ -100,9 +100,8 @@ class Alerter:
         if last and copies < last.measure * _MORE_COPIES_BY:
             return None
         why = detector.explain_copy(post, original)
-        return self._alert(
-            "copy", copy.watched, copies, [post], why, model=detector.version, post_count=copies
-        )
+        fields = {"model": detector.version, "post_count": copies, "strength": _strength(copies)}
+        return self._alert("copy", copy.watched, copies, [post], why, **fields)
 
     def _alert(
         self,
@@ -128,3 +127,10 @@ class Alerter:
             **fields,
             **asdict(why),
         )
+
+
+def _strength(copies: int) -> Strength:
+    """Strangers repeat a slogan or a quotation now and then. Each step brings a new revision."""
+    if copies < _MORE_COPIES_BY:
+        return "weak"
+    return "moderate" if copies < _MORE_COPIES_BY**2 else "strong"

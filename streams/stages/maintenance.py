@@ -88,10 +88,9 @@ class Maintenance:
             yield []
 
     def ranking(self) -> Iterator[tuple[str, Match]]:
-        """Yields the best match of each account that has been a candidate, on all its evidence."""
+        """Yields the best match of every account that has evidence, on all of that."""
         if detector := self._engine.detector:
-            self._accounts.flush()
-            for accounts in self._may_alert(self._state.accounts_ranked()):
+            for accounts in self._may_alert(self._accounts.names()):
                 found = self._cascade.verify(detector, accounts, accounts.counts())
                 best = map(self._alerter.best_match, found.names, found.matches.result())
                 yield from ((n, match) for n, match in zip(found.names, best, strict=True) if match)

@@ -183,10 +183,6 @@ class State:
         """Yield all accounts, a few at a time. The state may be written between steps."""
         return self._accounts_where("1")
 
-    def accounts_ranked(self) -> Iterator[list[str]]:
-        """Yield the accounts that have had a candidate."""
-        return self._accounts_where("ranked")
-
     def accounts_to_finalise(self, model: str, most: int = _NAMES_AT_ONCE) -> Iterator[list[str]]:
         """Yield the accounts with untested posts, or that another model made candidates."""
         return self._accounts_where("judged_by IS NOT NULL AND judged_by != ?", model, most=most)

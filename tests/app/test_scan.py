@@ -61,6 +61,8 @@ def test_it_finds_aliases_and_ranks_them_first(tmp_path):
     ranking = alerts((tmp_path / "ranking.jsonl").read_text())
     assert {(line["account"], line["watched"]) for line in ranking[:3]} == ALIASES
     assert all(math.isfinite(line["score"]) for line in ranking)
+    everyone = {post["account"] for post in alerts((tmp_path / "feed.jsonl").read_text())}
+    assert {line["account"] for line in ranking} == everyone
     assert "Raised 3 alerts" in result.stderr
 
 

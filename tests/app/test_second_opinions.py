@@ -36,6 +36,34 @@ def test_compare_files_with_every_method():
     assert sum(one["stance"] == "same" for one in found["opinions"]) >= 9
 
 
+def test_compare_allows_for_a_search(monkeypatch):
+    monkeypatch.setattr(second_opinions, "METHODS", ("scap",))
+    command = "compare", "a.jsonl", "b.jsonl", "--background", "others.jsonl"
+    assert json.loads(samehand(*command).stdout)["summary"].startswith("Only if no search")
+    found = json.loads(samehand(*command, "--searched", "5000").stdout)
+    assert found["summary"].startswith("As one of 5,000 searched: some likeness, but too little")
+    assert (found["finding"]["stance"], found["finding"]["strength"]) == ("unsure", "weak")
+
+
+def test_evaluate_takes_a_watchlist_and_forecasts_the_share_of_true_alerts(tmp_path, monkeypatch):
+    monkeypatch.setattr(forecast, "RATES", (0.01,))
+    sizes = {"long": 80, "short": 15, "tiny": 3} | {f"a{n}": 80 for n in range(55)}
+    posts = [p for n, name in enumerate(sizes) for p in Writer(n).posts(name, sizes[name])]
+    write_posts(tmp_path / "all.jsonl", posts)
+    (tmp_path / "list").write_text("@Long\nshort\ntiny\n")
+    volume = "--accounts-per-day", "1000", "--returning-per-day", "5"
+    result = samehand("evaluate", "all.jsonl", "--watchlist", "list", *volume)
+    found = json.loads(result.stdout)["forecast"]
+    assert (found["authors"], found["returning"]) == (2, 1)
+    assert "under 10 posts: tiny." in result.stderr
+    (daily,) = found["daily"]
+    assert daily["true_share"] == pytest.approx(5 / (5 + daily["false_alerts"]))
+    (tmp_path / "list").write_text("short\n")
+    assert (
+        "longest has 15" in samehand("evaluate", "all.jsonl", "--watchlist", "list", code=1).stderr
+    )
+
+
 def test_compare_accounts_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "textblob.en", None)
     arguments = "@Watched-0", "watched-2", "--background", "others.jsonl", "--table"

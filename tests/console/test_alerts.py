@@ -135,7 +135,12 @@ def test_a_terminal_shows_what_speaks_against_a_match(console):
     habits = (Habit("two commas", 0.8, 0.6, 0.7, 0.01), Habit("shouts", -0.3, 0.5, 0.0, 0.1))
     console.publish(alert(habits=habits, shared_threads=("bridge",), seen_before_ban=True))
     shown = console.run("alerts", "show", alert().id, "--table").stdout
-    for line in ("against: shouts in 50%", "stoat 1.0", "both wrote in: bridge", "before the ban"):
+    for line in (
+        "against: shouts: 50% of posts",
+        "stoat 1.0",
+        "both wrote in: bridge",
+        "before the ban",
+    ):
         assert line in shown
 
 

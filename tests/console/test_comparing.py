@@ -38,6 +38,17 @@ def test_an_alert_offers_second_opinions_and_the_lookup_is_audited(console):
     assert console.api("GET", path)["questioned_posts"] == 20
 
 
+def test_a_comparison_of_an_alerts_pair_repeats_the_alert(console):
+    console.publish(lead := alert("watched-1", "watched-0", strength="weak", likelihood_ratio=4.0))
+    for pair in (("watched-0", "watched-1"), ("watched-1", "watched-0")):
+        found = json.loads(console.run("compare", *pair).stdout)
+        assert found["summary"].startswith("A lead from a search of the whole feed, rated weak")
+        assert (found["alert"], found["finding"]["stance"]) == (lead.id, "unsure")
+    shown = console.request("GET", f"/alerts/{ALERT.id}/comparison").text
+    assert "rated strong by its alert" in shown
+    assert "one author wrote both" not in shown
+
+
 def test_the_command_compares_the_services_own_posts(console):
     found = json.loads(console.run("compare", "watched-0", "@Watched-1").stdout)
     assert (found["known_posts"], found["questioned_posts"]) == (60, 60)

@@ -104,6 +104,7 @@ def test_copied_text_is_a_copy_and_no_evidence_of_style(ready):
     notices = ready.observe(copies)
     assert pairs(notices, "copy") == {("copier", "watched-0")}
     assert pairs(notices) == set()
+    assert [(one.post_count, one.strength) for one in notices[:2]] == [(1, "weak"), (5, "moderate")]
 
 
 def test_a_new_author_is_learned_from_posts_seen_and_backfilled_among_accounts_seen(ready):

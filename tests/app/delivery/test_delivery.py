@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 from samehand.delivery import delivering, read_up_to, running, sink_worker, sinks_holding
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
-from samehand.models.schema.alerts import Redaction
+from samehand.models.schema.alerts import Hours, Overlap, Redaction
 from samehand.models.schema.audit import SERVICE, AuditEvent
 from samehand.models.schema.ledger import Erasure, WatchEntry, put
 from samehand.models.schema.pages import Page
@@ -157,6 +157,18 @@ def test_throttling_names_what_it_held_back_and_lasts_over_a_restart(rig):
     rig.run(leads[5], until=lambda: len(sink.taken) == 5)
     assert sink.taken[4]["alerts"] == [{"alert_id": leads[5].id, "watched": "heron"}]
     assert metric("held_back_total", "slow") == 4
+
+
+def test_min_strength_holds_back_weak_copies_and_context_goes_only_with_quotes(rig):
+    sink = rig.sink("picky", min_strength="moderate", quotes=False)
+    copy = {"kind": "copy", "score": None, "false_alert_rate": None}
+    context = {"overlaps": (Overlap("tag", "lamps", 1, 1),), "hours": Hours(3, 5, 0.5)}
+    weak = alert("parrot", strength="weak", **copy), alert("mynah", strength=None, **copy)
+    rig.run(*weak, alert(strength="moderate", **copy, **context), until=lambda: sink.taken)
+    (body,) = sink.requests
+    assert b"heron-2" in body.body
+    assert b"lamps" not in body.body
+    assert b"share_of_day" not in body.body
 
 
 def test_a_sink_hears_only_of_what_it_was_sent(rig):

@@ -37,7 +37,8 @@ def place_of_planted(why):
 def test_a_shared_habit_is_named_with_its_rates(planted):
     habit = planted.habits[place_of_planted(planted)]
     assert habit.weight > 0
-    assert (habit.account_rate, habit.author_rate, habit.background_rate) == (0.5, 0.5, 0)
+    assert (habit.account_rate, habit.account_count, habit.background_rate) == (0.5, 10, 0)
+    assert habit.author_count == sum("¡" in quote.text for quote in planted.watched_posts)
 
 
 def test_spans_mark_the_habit_in_both_sides_original_text(planted):
@@ -54,7 +55,7 @@ def test_habits_come_from_the_model_that_scored():
 
 
 def test_a_habit_that_the_author_lacks_counts_against():
-    why = explained(usual(), reworded(alias(), "{} haha".format))
+    why = explained(usual(), reworded(alias(), "haha {}".format))
     habit = next(habit for habit in why.habits if "haha" in habit.text)
     assert habit.weight < 0
     assert (habit.account_rate, habit.author_rate) == (1, 0)
@@ -67,10 +68,10 @@ def test_a_habit_against_differs_between_the_sides(number):
         assert habit.weight > 0 or more >= 1.99 * fewer
 
 
-def test_a_rare_habit_of_the_author_is_among_the_quotes():
+def test_what_the_author_did_once_is_no_habit():
     own = [*AUTHORS["watched-0"][:-1], replace(AUTHORS["watched-0"][-1], text="¡¡")]
     why = explained(fit({"watched-0": with_habit(AUTHORS["watched-0"])}), with_habit(alias()), own)
-    assert marked(why.watched_posts, place_of_planted(why))
+    assert not any("¡" in habit.text and habit.weight > 0 for habit in why.habits)
 
 
 def test_runners_up_and_growth_agree_with_the_judge():
@@ -99,21 +100,21 @@ def test_a_copy_marks_the_shared_passage():
 
 
 @pytest.mark.parametrize(
-    ("family", "text", "words"),
+    ("family", "text", "before", "words"),
     [
-        (ft.TOKENS, "\x01tbh", "opens with “tbh”, capitals aside"),
-        (ft.WORDS, "harbour", "writes “harbour” set off by spaces"),
-        (ft.TOKENS, "で", "writes “で” with no more of its script attached"),
-        (ft.CHARACTERS, "で", "writes “で”"),
-        (ft.CHARACTERS, "\ufe0f", "writes “[emoji-style mark]”"),
-        (ft.CHARACTERS, "!!\x02", "ends with “!!”"),
-        (ft.PUNCTUATION, "one two , three", "writes “[words] , [words]”"),
-        (ft.PUNCTUATION, "…\x02", "ends with “…”"),
-        (ft.PUNCTUATION, "one two\x02", "ends with no punctuation"),
-        (ft.TOKENS, "\x04:", "writes “[mention]:”"),
-        (ft.WORDS, ":", "writes “:” set off by spaces"),
-        (ft.CHARACTERS, "ing", ""),
+        (ft.TOKENS, "\x01Tbh", "", "starts with the word “tbh”"),
+        (ft.TOKENS, "of course", " ", "uses the words “of course”"),
+        (ft.TOKENS, "t", "'", ""),
+        (ft.TOKENS, "th", "0", ""),
+        (ft.WORDS, "don't", " ", "writes “don't”"),
+        (ft.WORDS, "i", " ", "writes “i” in lower case"),
+        (ft.CHARACTERS, "ですね\x02", "", "ends with “ですね”"),
+        (ft.CHARACTERS, "で", "", ""),
+        (ft.CHARACTERS, "\ufe0f", "", ""),
+        (ft.CHARACTERS, ":)\x02", " ", "ends with “:)”"),
+        (ft.CHARACTERS, "\x04:", "", "uses “[mention]:”"),
+        (ft.CHARACTERS, "ing", "", ""),
     ],
 )
-def test_habits_are_put_into_words(family, text, words):
-    assert describe(family, text) == words
+def test_habits_are_put_into_words(family, text, before, words):
+    assert describe(family, text, before) == words

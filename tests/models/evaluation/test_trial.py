@@ -3,9 +3,11 @@ from msgspec.structs import replace
 from scipy.stats import binomtest
 
 from samehand.models.errors import UserError
+from samehand.models.evaluation.forecast import Volume, forecast
 from samehand.models.evaluation.scoring import recall_at, share, suggested, tally
 from samehand.models.evaluation.trial import Trial, by_account, make_trial
 from samehand.models.schema.alerts import Alert
+from tests import messages
 from tests.invented import DAY, START, Writer
 
 
@@ -30,6 +32,27 @@ def test_a_trial_is_blind(apart, one_cut):
     assert not writers(p for name in trial.strangers for p in feed[name]) & history.keys()
     assert (trial.cut is not None) == one_cut
     assert (trial.history[-1].time < trial.feed[0].time) == one_cut
+
+
+@pytest.mark.parametrize("apart", [0, 10])
+def test_a_watchlist_is_watched_whole_and_gives_no_stranger(apart):
+    posts = accounts(apart=apart) | {"short": Writer(99).posts("short", 12)}
+    trial = make_trial(posts, watchlist={"a3", "a40", "short"})
+    assert sorted(trial.watchlist) == ["a3", "a40", "short"]
+    assert set(trial.aliases.values()) == {"a3", "a40"}
+    assert len(by_account(trial.history)["short"]) == 12
+    assert not {*trial.strangers.values()} & {*trial.watchlist}
+
+
+def test_copies_and_wrong_authors_lower_the_share_of_true_alerts():
+    strangers = {f"s{n}": f"s{n}" for n in range(100)}
+    trial = Trial([], ["a", "b"], [], {"x": "a", "y": "b"}, strangers, None)
+    alerts = [messages.alert("x", "a"), messages.alert("y", "a"), messages.alert("s1", kind="copy")]
+    outcome = tally(trial, 0.001, alerts)
+    assert (outcome.false_alerts.count, outcome.copy_alerts.count) == (0, 1)
+    (daily,) = forecast(trial, [outcome], {}, Volume(1000, 10, 4)).daily
+    assert (daily.true_alerts, daily.false_alerts, daily.copy_alerts) == (2, 1, 10)
+    assert (daily.true_share, daily.true_share_with_copies) == (2 / 5, 2 / 15)
 
 
 def test_the_seed_decides_the_trial():
