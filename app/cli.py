@@ -13,6 +13,7 @@ from samehand.tuning import tune
 # Listed here so that `--help` imports none of them.
 COMMANDS = {
     "scan": "Find watched authors under new names in files of posts.",
+    "read": "Show what is read from files of posts, or convert them.",
     "demo": "See it work on real people's chat.",
     "similar": "Ask who writes like an account, or like some pasted posts.",
     "crews": "Find groups of accounts that one hand may run, with no watchlist.",

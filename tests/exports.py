@@ -109,6 +109,50 @@ def discord_channel(messages):
     return {**places, "messages": messages, "messageCount": len(messages)}
 
 
+def slack_message(post):
+    when = {"ts": f"{post.time:.6f}", "client_msg_id": post.id}
+    return {"type": "message", "user": post.account, **when, "text": escaped(post)}
+
+
+def matrix_event(post):
+    event = {"type": "m.room.message", "event_id": f"${post.id}", "room_id": "!pond:pond.example"}
+    sender = {"sender": f"@{post.account}:pond.example", "origin_server_ts": int(post.time * 1000)}
+    return {**event, **sender, "content": {"msgtype": "m.text", "body": post.text}}
+
+
+def discourse_post(post):
+    author = {"username": post.account, "name": "Sam", "user_id": 7}
+    place = {"id": int(post.id), "topic_id": 5, "post_type": 1, "created_at": iso(post)}
+    return {**place, **author, "cooked": "<p>" + escaped(post).replace("\n", "<br>\n") + "</p>"}
+
+
+def outbox_activity(post):
+    actor = f"https://social.example/users/{post.account}"
+    note = {"id": f"{actor}/statuses/{post.id}", "content": mastodon_status(post)["content"]}
+    activity = {"id": f"{note['id']}/activity", "type": "Create", "actor": actor}
+    audience = ["https://www.w3.org/ns/activitystreams#Public"]
+    return {**activity, "published": iso(post), "to": audience, "object": note}
+
+
+def parquet(rows):
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(list(rows)), out := io.BytesIO())
+    return out.getvalue()
+
+
+def workbook(**sheets):
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(list(row))
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
 def mail(post):
     message = EmailMessage()
     message["From"] = f"Someone <{post.account}@mail.example>"
@@ -140,6 +184,12 @@ WRITERS = {
     "Reddit": lambda posts: lines(map(reddit_comment, posts)),
     "Telegram": lambda posts: indented(telegram_chat([telegram_message(p) for p in posts])),
     "Discord": lambda posts: indented(discord_channel([discord_message(p) for p in posts])),
+    "Slack": lambda posts: indented([slack_message(post) for post in posts]),
+    "Matrix": lambda posts: indented({"messages": [matrix_event(post) for post in posts]}),
+    "Discourse": lambda posts: indented({"post_stream": {"posts": [*map(discourse_post, posts)]}}),
+    "Mastodon archive": lambda posts: indented({"orderedItems": [*map(outbox_activity, posts)]}),
+    "Parquet": lambda posts: parquet(map(flat, posts)),
+    "xlsx": lambda posts: workbook(posts=[COLUMNS, *(flat(post).values() for post in posts)]),
     "mbox": lambda posts: mbox(map(mail, posts)),
 }
 

@@ -1,115 +1,104 @@
-"""From lines of JSON to records: the one path for files, followed files and Kafka."""
+"""From lines of JSON, or objects, to records: the one path for files, Kafka and the API."""
 
 import codecs
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from typing import Any, cast
 
 import msgspec
 
 from samehand.connectors.files.options import ReadOptions
-from samehand.connectors.formats import discord, jetstream, mastodon, reddit, telegram, twitter
+from samehand.connectors.files.typed import as_json
+from samehand.connectors.formats import mastodon
 from samehand.connectors.formats.common import (
     MAX_CONTAINERS,
     MAX_RECORD_BYTES,
     Chunk,
     Outcome,
     Unreadable,
-    each,
     gather,
     not_utf8,
     too_long,
 )
 from samehand.connectors.formats.dates import Dates
-from samehand.connectors.formats.posts import FlatRecords, clean_posts
-from samehand.models.records import Record, Skipped
+from samehand.connectors.formats.platforms import GLOBAL_NAMES, NAMED
+from samehand.connectors.formats.posts import clean_posts
+from samehand.connectors.formats.recognising import Recogniser
+from samehand.models.records import Record
 
 Convert = Callable[[Any], Iterable[Outcome]]
 Numbered = tuple[int, Any]  # a line number, and an item or the Unreadable that stands for it
 
+PADDING = b" \t\r\n\0"  # a crash leaves NULs where a file had room reserved
+CONTROL_ESCAPE = re.compile(r"\\(?:\\|x([01][0-9A-Fa-f]))")
+
 _REMARKS = (b"#", b"//", b"```")
 _SERVER_SENT = (b":", b"event:", b"data:")
-_GLOBAL_NAMES = ("jetstream", "mastodon")  # a DID or user@domain cannot clash with another name
 
 
 class LineDecoder:
     """Decodes JSON records of any format, recognising each unless the options name one."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self.platform = ""  # known once a platform's record has been decoded
-        self._dates = Dates(options.date_order)
-        self.flat = FlatRecords(options.fields, self._dates)
+        self.dates = Dates(options.date_order)
+        self.recogniser = Recogniser(options.format, options.fields, self.dates)
         self._event_lines = mastodon.EventLines()
-        self._formats: dict[str, tuple[Callable[[Any], bool], Convert]] = {
-            "jetstream": (jetstream.recognises, jetstream.Resyncs().convert),
-            "mastodon": (mastodon.recognises, mastodon.convert),
-            "twitter": (twitter.recognises, twitter.convert),
-            "reddit": (reddit.recognises, reddit.convert),
-            "telegram": (telegram.recognises, telegram.convert),
-            "discord": (discord.recognises, discord.convert),
-        }
-        self._stated = options.format if options.format in self._formats else None
-        self._may_recognise = not (options.format or options.fields)
-        self._may_be_clean = not (self._stated or options.fields)
+        self._may_be_clean = not (options.format in NAMED or options.fields)
+
+    @property
+    def platform(self) -> str:
+        """The platform whose account names are in use, if they could clash with another's."""
+        return "" if self.recogniser.platform in GLOBAL_NAMES else self.recogniser.platform
 
     def decode(self, lines: Sequence[bytes], where: Callable[[int], str]) -> Chunk:
         """Decode each line. It never raises: a bad `lines[i]` is a Skipped at `where(i)`."""
         posts = clean_posts(lines) if self._may_be_clean else []
         if posts and all(posts):
             return Chunk(cast(list[Record], posts))
-        return self._gather(lines, self._from_line, where, posts)
+        return self.gather(lines, self._from_line, where, posts)
+
+    def decode_objects(self, objects: Sequence[Any], where: Callable[[int], str] = str) -> Chunk:
+        """Convert dicts or records as `decode` does lines, and leave them unchanged."""
+        return self.gather(objects, self.from_object, where)
+
+    def from_object(self, value: Any) -> Iterable[Outcome]:
+        """Convert a dict of any format, or copy a record."""
+        if isinstance(value, Record):
+            return [deepcopy(value)]
+        return self.recogniser.convert(as_json(value))
 
     def gather_numbered(self, items: Sequence[Numbered], convert: Convert, name: str) -> Chunk:
         """Convert items that carry their line numbers in the file `name`."""
-        return self._gather([item for _, item in items], convert, lambda i: f"{name}:{items[i][0]}")
+        return self.gather([item for _, item in items], convert, lambda i: f"{name}:{items[i][0]}")
 
-    def from_value(self, value: Any) -> Iterable[Outcome]:
-        """Convert a JSON object of any format, or a list of them."""
-        if isinstance(value, list) and all(isinstance(one, dict) for one in value):
-            return each(value, self.from_value)
-        if not isinstance(value, dict):
-            raise Unreadable("malformed record", "not a JSON object, or a list of them")
-        if name := self._stated or self._recognise(value):
-            outcomes = self._formats[name][1](value)
-            return outcomes if self.platform or name in _GLOBAL_NAMES else self._on(name, outcomes)
-        if not self.flat.has_text(value):  # perhaps an envelope: {"count": 2, "posts": [...]}
-            lists = [v for v in value.values() if v and isinstance(v, list) and type(v[0]) is dict]
-            if len(lists) == 1:
-                return self.from_value(lists[0])
-        return [self.flat.convert(value)]
-
-    def _gather(
+    def gather(
         self,
         items: Sequence[Any],
         convert: Convert,
         where: Callable[[int], str],
         done: Sequence[Record | None] = (),
     ) -> Chunk:
-        order = self._dates.order
+        """Convert and vet each item that is not `done`, twice if a late date settles the others."""
+        order = self.dates.order
         chunk = gather(items, convert, where, done)
-        # A later date may have settled how to read the earlier ones.
-        return chunk if self._dates.order == order else gather(items, convert, where, done)
+        return chunk if self.dates.order == order else gather(items, convert, where, done)
 
     def _from_line(self, line: bytes) -> Iterable[Outcome]:
         if len(line) > MAX_CONTAINERS and _is_too_long(line):
             raise too_long()
-        line = line.removeprefix(codecs.BOM_UTF8).strip().removesuffix(b",")
+        line = line.removeprefix(codecs.BOM_UTF8).strip(PADDING).removesuffix(b",")
         if line.startswith(_SERVER_SENT):
             return self._event_lines.convert(line)
-        return self.from_value(_parse(line)) if line and not line.startswith(_REMARKS) else ()
+        if not line or line.startswith(_REMARKS):
+            return ()
+        return self.recogniser.convert(_parse(line))
 
-    def _recognise(self, value: dict[str, Any]) -> str | None:
-        if self._may_recognise and not isinstance(value.get("account"), str):
-            for name, (recognises, _) in self._formats.items():
-                if recognises(value):
-                    return name
-        return None
 
-    def _on(self, platform: str, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-        for outcome in outcomes:
-            if not isinstance(outcome, Skipped):
-                self.platform = platform
-            yield outcome
+def mend_escapes(text: str) -> str:
+    r"""Respell as JSON the \x0C with which Telegram Desktop used to write a control character."""
+    return CONTROL_ESCAPE.sub(lambda found: rf"\u00{found[1]}" if found[1] else found[0], text)
 
 
 def _is_too_long(line: bytes) -> bool:
@@ -123,7 +112,7 @@ def _parse(line: bytes) -> Any:
         pass
     try:
         # Python's own reader takes the NaN, raw tabs and lone surrogates that its writers let out.
-        return json.loads(line.decode(), strict=False)
+        return json.loads(mend_escapes(line.decode()), strict=False)
     except UnicodeDecodeError:
         raise not_utf8() from None
     except ValueError as error:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from samehand.connectors.files.decoding import Numbered
+from samehand.connectors.files.decoding import CONTROL_ESCAPE, Numbered, mend_escapes
 from samehand.connectors.files.opening import BLOCK_BYTES, Damaged, batched
+from samehand.connectors.formats.columns import ENVELOPE
 from samehand.connectors.formats.common import (
     MAX_CONTAINERS,
     MAX_RECORD_BYTES,
@@ -20,7 +21,8 @@ _EXPORT_KEYS = ({"type", "id"}, {"guild", "channel"})
 _CHAT_LISTS = frozenset({"chats", "left_chats"})
 _TOP, _CHAT_LIST, _CHAT = range(3)  # the levels of a whole Telegram account's export
 _MAX_KEYS = 1000
-_GAP = re.compile(r"(?:[\s,;\ufeff]+|(?://|#|```).*\n|```$)*+")
+_MAX_INDENT = 64
+_GAP = re.compile(r"(?:[\s,;\ufeff\0]+|(?://|#|```).*\n|```$)*+")
 _ASSIGNMENT = re.compile(r"window\.YTD[\w.]+ *=")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
@@ -45,19 +47,19 @@ class _Scanner:
 
     def fill(self) -> bool:
         """Read on, by enough that a long value is not parsed over and over."""
-        self._line, self._counted = self.line, 0
-        pieces = [self.text[self.at :]]
+        self._line, self._counted = self.line, min(self.at, _MAX_INDENT)
+        pieces = [self.text[self.at - self._counted :]]
         wanted = len(pieces[0]) if len(pieces[0]) > BLOCK_BYTES else 1
         while wanted > 0 and (piece := next(self._pieces, "")):
             pieces.append(piece)
             wanted -= len(piece)
-        self.text, self.at = "".join(pieces), 0
+        self.text, self.at = "".join(pieces), self._counted
         self.fills += 1
         return len(pieces) > 1
 
     def drained(self) -> bool:
-        gap = _GAP.match(self.text, self.at)
-        return gap is not None and gap.end() == len(self.text)
+        gap = len(self.text) - self.at < 1000 and _GAP.match(self.text, self.at)
+        return bool(gap and gap.end() == len(self.text))
 
     def peek(self) -> str:
         """The next character that matters, or nothing at the end."""
@@ -72,6 +74,9 @@ class _Scanner:
             try:
                 value, end = _decode(self.text, self.at)
             except json.JSONDecodeError as error:
+                if CONTROL_ESCAPE.match(self.text, error.pos) and "escape" in error.msg:
+                    self.text = self.text[: error.pos] + mend_escapes(self.text[error.pos :])
+                    continue
                 is_cut = error.pos > len(self.text) - 16 or error.msg.startswith("Unterminated")
                 if is_cut and self._holds_too_much():
                     raise too_long() from None
@@ -95,21 +100,22 @@ class _Scanner:
 
     def indent(self) -> str | None:
         """The spaces that start this line, unless something else stands before the scanner."""
-        _, newline, before = self.text[max(0, self.at - 64) : self.at].rpartition("\n")
+        _, newline, before = self.text[max(0, self.at - _MAX_INDENT) : self.at].rpartition("\n")
         return before if newline and not before.strip() else None
 
     def skip_to(self, indent: str, bad_line: int) -> None:
-        """Move to the next line that starts an object at this depth."""
-        mark = f"\n{indent}{{"
-        while (found := self.text.find(mark, self.at)) < 0:
-            self.at = max(self.at, len(self.text) - len(mark))
+        """Move to the next line that starts an object at this depth, or ends their list."""
+        end = rf"|[ \t]{{0,{len(indent) - 1}}}\]" if indent else ""
+        mark = re.compile(rf"\n(?:{indent}\{{{end})")
+        while not (found := mark.search(self.text, self.at)):
+            self.at = max(self.at, len(self.text) - len(indent) - 2)
             if not self.fill():
                 raise Damaged(f"nothing after line {bad_line} could be read")
-        self.at = found + 1
+        self.at = found.start() + 1
 
 
 def read_values(blocks: Iterable[bytes]) -> Iterator[list[Numbered]]:
-    """Yield batches of values. A large export comes as many small ones, each with one message."""
+    """Yield batches of values. An export comes as its messages, each with its envelope."""
     scanner = _Scanner(blocks)
     return batched(_top_level(scanner), lambda: scanner.fills, scanner.drained)
 
@@ -133,11 +139,11 @@ def _elements(scanner: _Scanner, chats: bool = False) -> Iterator[Numbered]:
         if chats and opening == "{":
             yield from _members(scanner, _CHAT)
             continue
-        line, indent = scanner.line, scanner.indent()
+        line = scanner.line
         try:
             yield line, scanner.value()
         except Unreadable as error:
-            if indent is None:
+            if (indent := scanner.indent()) is None:
                 raise
             yield line, error
             scanner.skip_to(indent, line)
@@ -145,7 +151,7 @@ def _elements(scanner: _Scanner, chats: bool = False) -> Iterator[Numbered]:
 
 
 def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[Numbered]:
-    """The object itself or, if it holds a list of posts, a copy of it for each."""
+    """The object itself or, if it holds a list of posts, each of them."""
     line, was_split = scanner.line, False
     members: dict[str, Any] = {}
     size = 0
@@ -161,7 +167,7 @@ def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[Numbered]:
             yield from _elements(scanner, chats=True)
         elif not _keep(scanner, key, members):
             for at, one in _elements(scanner):
-                yield at, one if isinstance(one, Unreadable) else {**members, key: [one]}
+                yield at, one | {ENVELOPE: members} if type(one) is dict else one
         else:
             size += scanner.held - before
             continue

@@ -12,9 +12,12 @@ from samehand.connectors.files.opening import (
     is_compressed,
 )
 from samehand.connectors.files.options import ReadOptions
+from samehand.connectors.files.typed import PARQUET_MAGIC
+from samehand.connectors.formats.irc import starts_log
+from samehand.connectors.formats.platforms import PRIVATE
 from samehand.models.errors import UserError
 
-Layout = Literal["lines", "document", "archive", "table", "mbox"]
+Layout = Literal["lines", "document", "archive", "table", "mbox", "irc"]
 
 _REMARKS = re.compile(rb"\A(?:(?://|#|```).*\n\s*)++(?=[\[{])")
 _ARRAY = re.compile(rb"\[\s*([\[\]{]|$)")
@@ -23,10 +26,16 @@ _SERVER_SENT = re.compile(rb":|event: ?[\w.]+$")
 _JSON_LINE = re.compile(rb'\{ ?"[^"]+" ?:.*\},?$')
 _MBOX = re.compile(rb"From \S.* \d\d?:\d\d")
 _FOREIGN = {
-    b"PAR1": "a Parquet file: export it as CSV or JSON lines",
-    b"SQLite format": "a database: export it as CSV or JSON lines",
-    b"\xd0\xcf\x11\xe0": "a workbook or document: save it as CSV (UTF-8)",
-    b"<": "HTML or XML: export it as JSON or CSV",
+    rb"PAR1|PK\x03\x04": "packed twice: unpack it first",
+    rb"(?s).{257}ustar": "a tar archive: unpack it and name its posts, such as outbox.json",
+    rb"SQLite format": "a database: export it as CSV or JSON lines",
+    rb"\xd0\xcf\x11\xe0": "an old workbook or document: save it as xlsx or CSV (UTF-8)",
+    rb"%PDF|\x89PNG|\xff\xd8\xff": "a PDF or a picture: export the posts as JSON or CSV",
+    rb"<": "HTML or XML: export it as JSON or CSV",
+    rb"(\xe2\x80\x8e)?\[?\d+[-/.]\d+[-/.]\d+,? \d+[:.]\d\d[^\],;\t<]{0,14}(\] [^<>:]+:| - )": (
+        f"from WhatsApp, {PRIVATE}"
+    ),
+    rb"\[LINE\] ": f"from LINE, {PRIVATE}",
 }
 
 
@@ -38,7 +47,7 @@ def is_plain_lines(path: Path, options: ReadOptions) -> bool:
         head = b"".join(as_utf8(iter([raw]), options.encoding))
     except Damaged:
         return False
-    if is_compressed(raw) or not raw.endswith(head):
+    if is_compressed(raw) or raw.startswith(PARQUET_MAGIC) or not raw.endswith(head):
         return False
     return recognise(head.lstrip(), source.name, options.format) == "lines"
 
@@ -51,6 +60,10 @@ def recognise(head: bytes, name: str, stated: str | None) -> Layout:
         return "table"
     if stated == "mbox" or (not stated and _MBOX.match(head[:400])):
         return "mbox"
+    if stated == "irc" or starts_log(head[:400].decode(errors="replace")):
+        return "irc"
+    if head.startswith(b"window.YTD.direct_message"):
+        raise UserError(f"{name} holds direct messages, {PRIVATE}.")
     if head.startswith(b"window.YTD"):
         return "archive"
     head = _REMARKS.sub(b"", head) or head
@@ -59,10 +72,11 @@ def recognise(head: bytes, name: str, stated: str | None) -> Layout:
         return "document"
     if first.startswith(b"{"):
         return "document" if _spans_lines(first, below) else "lines"
-    if stated or _SERVER_SENT.match(first) or any(map(_JSON_LINE.match, below)):
+    is_json = stated in ("json", "jetstream") or any(map(_JSON_LINE.match, below))
+    if is_json or _SERVER_SENT.match(first):
         return "lines"
-    for magic, what in _FOREIGN.items():
-        if head.startswith(magic):
+    for start, what in _FOREIGN.items():
+        if re.match(start, head[:400]):
             raise UserError(f"{name} is {what}.")
     return "table"
 

@@ -8,14 +8,16 @@ import lzma
 import os
 import re
 import select
+import shutil
 import stat
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from typing_extensions import override
 
@@ -80,11 +82,24 @@ class InputFile(io.RawIOBase):
         """Say whether this is a pipe in which nothing more arrives for so long."""
         return self.size is None and not select.select([self._stream], [], [], seconds)[0]
 
+    def seekable_stream(self) -> BinaryIO:
+        """Return the input from its start, copying a pipe's content to a temporary file."""
+        if self.size is None:
+            copy = self._owned.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(self, copy)
+            self._stream, self._read, self.size = copy, copy.read, copy.tell()
+        self.seek(0)
+        return cast(BinaryIO, self)
+
     @override
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._ahead = b""
         self.position = self._stream.seek(offset, whence)
         return self.position
+
+    @override
+    def readable(self) -> bool:
+        return True
 
     @override
     def seekable(self) -> bool:
@@ -140,10 +155,7 @@ def expanded(stream: Any, source: InputFile, *errors: type[Exception]) -> Iterat
             allowance += _MAX_EXPANSION * (source.consumed - consumed) - len(piece)
             allowance, consumed = min(allowance, _ALLOWANCE), source.consumed
             if allowance < 0:
-                raise UserError(
-                    f"{source.name} expands more than {_MAX_EXPANSION} times, as a compression"
-                    " bomb does. If you trust it, decompress it first."
-                )
+                raise _bomb(source)
             held += piece
             # While the allowance is falling, this may be a bomb: spend no time on its content.
             due = BLOCK_BYTES if allowance == _ALLOWANCE else 2 * _ALLOWANCE
@@ -154,6 +166,19 @@ def expanded(stream: Any, source: InputFile, *errors: type[Exception]) -> Iterat
         fault = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
         raise Damaged(f"the compressed data {fault}; what came before was read") from error
     yield from _release(held)
+
+
+def check_expansion(size: int, source: InputFile) -> None:
+    """Refuse a file that says that it expands to `size` bytes, if that is past the limit."""
+    if size > _ALLOWANCE + _MAX_EXPANSION * (source.size or 0):
+        raise _bomb(source)
+
+
+def _bomb(source: InputFile) -> UserError:
+    return UserError(
+        f"{source.name} expands more than {_MAX_EXPANSION} times, as a compression bomb does."
+        " If you trust it, decompress or convert it first."
+    )
 
 
 def _release(held: bytearray) -> Iterator[bytes]:

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from samehand.connectors.formats.columns import FIELDS
 from samehand.connectors.formats.dates import DateOrder
+from samehand.connectors.formats.platforms import NAMED
 
-_PLATFORMS = ("jetstream", "mastodon", "twitter", "reddit", "telegram", "discord")
-FORMATS = ("json", "csv", "tsv", *_PLATFORMS, "mbox")
+FORMATS = ("json", "plain", "csv", "tsv", "jetstream", *NAMED, "irc", "mbox")
 
 
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):

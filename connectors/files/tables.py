@@ -7,23 +7,26 @@ from collections.abc import Iterable, Iterator
 
 from samehand.connectors.files.decoding import Numbered
 from samehand.connectors.files.opening import batched, split_lines
-from samehand.connectors.files.options import ReadOptions
-from samehand.connectors.formats.columns import find_columns
 from samehand.connectors.formats.common import (
     MAX_RECORD_BYTES,
     Outcome,
     Unreadable,
     not_utf8,
-    quoted,
     too_long,
 )
-from samehand.connectors.formats.posts import FlatRecords
+from samehand.connectors.formats.declaring import no_column
+from samehand.connectors.formats.recognising import Recogniser
 from samehand.models.errors import UserError
 
 _HEADER_LINES = 50  # how far down the header may be
 _MAX_COLUMNS = 1000
 _MAX_HEADER_CHARS = 100_000
+_DATA = re.compile(r"\d{4}|\d:\d\d|^\d+$|(\S+ ){4}")  # what a cell has, and a heading seldom
 _UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class NoHeader(UserError):
+    """The content has no header that names an account and a text."""
 
 
 class _Lines:
@@ -45,7 +48,7 @@ class _Lines:
             self.blocks += 1
         line = self.waiting.popleft()
         self.number += 1
-        self.row.append(line.decode(errors="surrogateescape") + "\n")
+        self.row.append(line.lstrip(b"\0").decode(errors="surrogateescape") + "\n")
         self._row_bytes += len(line) + 50  # short lines cost more than their length
         if self._row_bytes > MAX_RECORD_BYTES:
             raise too_long()
@@ -63,15 +66,17 @@ class _Lines:
 
 
 class Table:
-    """A table whose header has been found. UserError if it has none that names the fields."""
+    """A table whose header has been found. NoHeader if it has none that names the fields."""
 
     def __init__(
-        self, blocks: Iterable[bytes], name: str, options: ReadOptions, flat: FlatRecords
+        self, blocks: Iterable[bytes], name: str, stated: str | None, recogniser: Recogniser
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
         self._lines = _Lines(blocks)
-        self._header, self._delimiter, self._padded = _find_header(self._lines, name, options)
-        self._flat = flat
+        self._header, self._delimiter, self._padded = _find_header(
+            self._lines, name, stated, recogniser
+        )
+        self._recogniser, self._headings = recogniser, frozenset(self._header)
 
     def batches(self) -> Iterator[list[Numbered]]:
         """Yield the rows with their line numbers, a block of the file at a time."""
@@ -90,7 +95,7 @@ class Table:
             detail = f"{len(row)} cells under {len(header)} headings: is a text missing its quotes?"
             raise Unreadable("malformed row", detail)
         row += [""] * (len(header) - len(row))
-        return [self._flat.convert_row(dict(zip(header, row, strict=False)))]
+        return [self._recogniser.convert_row(dict(zip(header, row, strict=False)), self._headings)]
 
     def _rows(self) -> Iterator[Numbered]:
         lines, delimiter, reread_to = self._lines, self._delimiter, 0
@@ -120,10 +125,12 @@ class Table:
         return self._delimiter == "\t" and line.count("\t") == len(self._header) - 1
 
 
-def _find_header(lines: _Lines, name: str, options: ReadOptions) -> tuple[list[str], str, bool]:
+def _find_header(
+    lines: _Lines, name: str, stated: str | None, recogniser: Recogniser
+) -> tuple[list[str], str, bool]:
     """The headings, the delimiter, and whether a space follows each delimiter."""
-    delimiters = "\t" if options.format == "tsv" else ",;\t|"
-    nearest: tuple[int, list[str], list[str]] = (0, [], ["account", "text"])
+    delimiters = "\t" if stated == "tsv" else ",;\t|"
+    nearest: tuple[int, list[str], list[str]] = (-99, [], ["account"])
     try:
         for line in filter(str.strip, lines):
             for delimiter in sorted(delimiters, key=line.count, reverse=True):
@@ -131,18 +138,19 @@ def _find_header(lines: _Lines, name: str, options: ReadOptions) -> tuple[list[s
                     [line[:_MAX_HEADER_CHARS]], delimiter=delimiter, skipinitialspace=True
                 )
                 header = [cell.strip() for cell in next(cells)[:_MAX_COLUMNS]]
-                found = find_columns(header, options.fields)
-                missing = [f for f in ("account", "text", *options.fields) if f not in found]
-                if not missing:
+                if not (missing := recogniser.missing(header)):
                     return header, delimiter, f"{delimiter} " in line
-                if (rank := len(found) + (len(header) > 1) + 1) > nearest[0]:
+                if (rank := (len(header) > 1) * 3 - len(missing)) > nearest[0]:
                     nearest = (rank, header, missing)
             if lines.number >= _HEADER_LINES:
                 break
     except Unreadable as error:
         raise UserError(f"{name}:{lines.number}: {error.reason}: {error.detail}.") from None
     _, header, (field, *_) = nearest
-    raise UserError(
-        f"{name} is not JSON or mbox, and as a table it has no {field} column among"
-        f" {', '.join(map(quoted, header[:12]))}. Add a header row, or pass --field {field}=NAME."
-    )
+    if len(header) < 2:
+        fault = "is in no known format: it is not JSON, a table, mbox or an IRC log"
+    elif any(map(_DATA.search, header)) and nearest[0] < 2:
+        fault = "has no header. If it is a table of posts, add one, such as account,time,text"
+    else:
+        fault = f"has {no_column(field, header)}"
+    raise NoHeader(f"{name} {fault}.")

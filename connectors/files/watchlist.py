@@ -2,8 +2,13 @@
 
 import csv
 import re
+from collections.abc import Iterator
+from itertools import chain
 
+from samehand.connectors.files import typed
+from samehand.connectors.files.archives import open_zip
 from samehand.connectors.files.opening import (
+    ZIP_MAGIC,
     Damaged,
     InputFile,
     Readable,
@@ -41,10 +46,23 @@ def read_watchlist(source: Readable, encoding: str | None = None, name: str = ""
     return list(dict.fromkeys(filter(None, accounts)))
 
 
+def _blocks(source: InputFile, encoding: str | None) -> Iterator[bytes]:
+    if source.magic() == ZIP_MAGIC:
+        if not typed.is_workbook(archive := open_zip(source)):
+            raise UserError(f"{source.name} is a zip file: unpack it and name the watchlist.")
+        return next((blocks for _, blocks in typed.sheets(archive, source)), iter(()))
+    if source.magic() == typed.PARQUET_MAGIC:
+        rows = typed.parquet_rows(source)
+        first = next(rows, {})
+        heading = first if len(first) > 1 else ["account"]
+        return typed.as_csv(chain([heading, first.values()], map(dict.values, rows)))
+    return as_utf8(read_blocks(source), encoding)
+
+
 def _lines(source: InputFile, encoding: str | None) -> list[_Line]:
     content = bytearray()
     try:
-        for block in as_utf8(read_blocks(source), encoding):
+        for block in _blocks(source, encoding):
             content += block
             if len(content) > MAX_WATCHLIST_BYTES:
                 raise UserError(

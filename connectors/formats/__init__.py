@@ -1,1 +1,1 @@
-"""One module for each format: it turns decoded input into records, and does no I/O."""
+"""Turns decoded input into records, with no I/O. `platforms` declares what each site exports."""

@@ -101,7 +101,11 @@ def gather(
         if done and (record := done[index]):
             chunk.records.append(record)
             continue
-        for outcome in each([item], convert):
+        try:
+            outcomes = [explain(item)] if isinstance(item, Unreadable) else [*convert(item)]
+        except FAULTS as error:
+            outcomes = [explain(error)]
+        for outcome in outcomes:
             if isinstance(vetted := vet(outcome), Skipped):
                 chunk.skipped.append(msgspec.structs.replace(vetted, where=where(index)))
             else:
@@ -115,9 +119,9 @@ def quoted(value: object) -> str:
     return shown if len(shown) <= 60 else shown[:59] + "…"
 
 
-def unescape(text: str) -> str:
-    """Undo the three entities that platforms add. Any other was typed by the author."""
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+def derived_id(*parts: str) -> str:
+    """Return an id for a post that has none, which is the same on every run."""
+    return mmh3.mmh3_x64_128_digest("\0".join(parts).encode())[:10].hex()
 
 
 def credible(claimed: float, seen: float) -> float:
@@ -139,7 +143,7 @@ def vet(outcome: Outcome) -> Outcome:
         fault = _vet_post(subject)
         if fault and not fault.faulty and isinstance(outcome, Edit):
             return Delete(subject.id, subject.account)  # the edit took away all its words
-        return fault or outcome
+        return fault or (isinstance(outcome, Edit) and _vet_names(*outcome.aliases)) or outcome
     return _vet_names(subject.account, getattr(subject, "id", "")) or outcome
 
 
@@ -157,8 +161,7 @@ def _vet_post(post: Post) -> Skipped | None:
     if not post.text or post.text.isspace():
         return unused("no text")
     if not post.id:
-        content = f"{post.account}\0{post.time:.3f}\0{post.text}"
-        post.id = mmh3.mmh3_x64_128_digest(content.encode())[:10].hex()
+        post.id = derived_id(post.account, f"{post.time:.3f}", post.text)
     return None
 
 

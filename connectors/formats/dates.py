@@ -13,6 +13,8 @@ _NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", re.ASCII)
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?!\d)\.?,?")
 _EASTERN_DATE = re.compile(r"(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]")
+_TWITTER_DATE = re.compile(r"\w{3} (\w{3}) (\d\d) (\d\d:\d\d:\d\d) ([-+]\d{4}) (\d{4})")
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")
 _NO_DATE = frozenset({"", "-", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n"})
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
@@ -51,7 +53,10 @@ class Dates:
         if text[4:5] != "-":  # the commonest spelling skips these
             if _NUMBER.fullmatch(text):
                 return _from_number(float(text.replace(",", ".")))
-            if text.lower() in _NO_DATE:
+            if found := _TWITTER_DATE.fullmatch(text):  # the general parser is slow
+                month, day, clock, zone, year = found.groups()
+                text = f"{year}-{_MONTHS.index(month) // 3 + 1:02}-{day}T{clock}{zone}"
+            elif text.lower() in _NO_DATE:
                 return UNDATED
         try:
             return timestamp(datetime.fromisoformat(text))
@@ -106,6 +111,8 @@ def timestamp(moment: datetime) -> float:
 
 
 def _from_number(number: float) -> float:
+    if 1e8 < number < 1e10:
+        return float(number)
     if number != number:  # NaN, which pandas writes for no value
         return UNDATED
     if _SPREADSHEET_1970 < number < 100_000:

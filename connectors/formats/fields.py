@@ -1,15 +1,28 @@
 """Picks fields out of decoded JSON by their paths."""
 
+import ast
+import json
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from samehand.connectors.formats.common import Unreadable
+from samehand.models.records import MAX_TEXT_CHARS
+
+
+def structure(cell: Any) -> Any:
+    """Return the object or list that a cell holds as JSON or as pandas writes it, else the cell."""
+    if type(cell) is str and cell.startswith(("{", "[")) and len(cell) <= MAX_TEXT_CHARS:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+                return parse(cell)
+    return cell
 
 
 def value_at(value: Any, *path: str) -> Any:
     """Follow keys and list indices. Return None where the path ends early."""
     for step in path:
-        if isinstance(value, dict):
+        if type(value) is dict or isinstance(value := structure(value), dict):
             value = value.get(step)
         elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]

@@ -1,7 +1,6 @@
 """Bluesky's Jetstream events, v1 and v2, and the post records inside them."""
 
 import re
-from collections.abc import Iterable
 from datetime import datetime
 from operator import attrgetter
 from typing import Any
@@ -12,7 +11,8 @@ from msgspec import Struct, field
 
 from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
-from samehand.connectors.formats.fields import text_at
+from samehand.connectors.formats.declaring import Fields, Platform, name_in
+from samehand.connectors.formats.fields import structure, text_at
 from samehand.models.records import Delete, Edit, Erase, Post
 
 POSTS = "app.bsky.feed.post"
@@ -101,7 +101,7 @@ class _PostRecord(Struct, rename="camel", gc=False):
 def recognises(value: dict[str, Any]) -> bool:
     """Say whether the object is a Jetstream frame."""
     if "time_us" in value:
-        return "did" in value and "kind" in value
+        return "did" in value and "kind" in value and "commit.rkey" not in value
     kind = value.get("$type")
     return kind in ("message", "error") or (isinstance(kind, str) and kind.startswith(_V2))
 
@@ -122,11 +122,11 @@ class Resyncs(Struct):
             return False
         return event.seen == self.latest[key][0] or event.rev == self.latest[key][1]
 
-    def convert(self, value: dict[str, Any]) -> Iterable[Outcome]:
+    def convert(self, value: dict[str, Any]) -> Outcome:
         """Convert one frame of a recorded stream."""
         if (event := read_event(value)) is None:
-            return [unused("not a post")]
-        return [RESYNCED if self.covers(event) else outcome_of(event)]
+            return unused("not a post")
+        return RESYNCED if self.covers(event) else outcome_of(event)
 
 
 def read_event(frame: dict[str, Any]) -> Event | None:
@@ -216,3 +216,31 @@ def _plain(shown: str, facet: _Facet) -> str:
         if feature.type == "app.bsky.richtext.facet#tag":
             return "#" + _NOT_IN_TAG.sub("_", shown.lstrip("#＃$"))
     return ""
+
+
+def _row(post: Post, fields: Fields) -> Outcome:
+    record = {key: structure(fields.get(key)) or None for key in ("createdAt", "facets")}
+    reply = {"root": {"uri": post.thread}} if post.thread else None
+    commit = {key: name_in(fields, key) for key in ("collection", "operation", "cid")}
+    event = Event(post.account, post.time, None, None, None, rkey=post.id, **commit)
+    event.record = {**record, "text": post.text, "reply": reply}
+    if fields.get("status") == "deleted":
+        event.account = _AccountState(False, "deleted")
+    return outcome_of(event)
+
+
+FLATTENED = Platform(
+    "jetstream",
+    marks=["did time_us commit.rkey"],
+    fields={
+        "account": "did",
+        "text": "commit.record.text",
+        "time": "time_us",
+        "id": "commit.rkey",
+        "thread": "commit.record.reply.root.uri",
+        "status": "account.status",
+        **{key: f"commit.{key}" for key in ("collection", "operation", "cid")},
+        **{key: f"commit.record.{key}" for key in ("createdAt", "facets")},
+    },
+    finish=_row,
+)

@@ -1,7 +1,6 @@
-"""Mastodon's statuses, bare or in the events of its streaming API."""
+"""Mastodon's statuses: bare, in the events of its streaming API, or in an account's archive."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,16 +9,13 @@ from msgspec import Struct
 
 from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
-from samehand.models.records import MAX_TEXT_CHARS, Delete, Edit, Post
-
-MAX_TAGS = 5_000  # parsing takes time in the square of the depth
+from samehand.connectors.formats.declaring import Fields, Platform, Skip, is_set, name_in
+from samehand.connectors.formats.markup import from_html, web_address
+from samehand.models.records import Delete, Edit, Post
 
 _BARE_ID = re.compile(r"\w+")
-# HTML reopens these in each later paragraph if left open, which takes memory in the square.
-_EMPHASIS = re.compile(r"(</?)(?:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)\b", re.I)
-_QUOTED = "blockquote, .quote-inline, script, style"
-_BLOCKS = "p, pre, ul, ol, div, h1, h2, h3, h4, h5, h6"
-_PARAGRAPH_END = re.compile("\0[\0\n]*")  # the parser leaves no NUL of the content's own
+_STATUS_ID = re.compile(r"/statuses/(\w+)")
+_PROFILE = re.compile(r"https?://([^/]+)/(?:@|users/)([^/]+)")
 _DATES = Dates("ymd")
 
 
@@ -75,19 +71,9 @@ class MastodonStatus(Struct):
         return self.visibility in ("public", "unlisted")
 
 
-def recognises(value: dict[str, Any]) -> bool:
-    """Say whether the object is a status or a streaming event."""
-    if "event" in value:
-        return "payload" in value or "stream" in value
-    account = value.get("account")
-    return "content" in value and isinstance(account, dict) and "acct" in account
-
-
-def convert(value: dict[str, Any]) -> Iterable[Outcome]:
-    """Convert a status or a streaming event."""
-    if "event" in value:
-        return [_from_event(value["event"], value.get("payload"))]
-    return [outcome_of(read_status(value), _UNNAMED)]
+def convert_event(value: dict[str, Any]) -> Outcome:
+    """Convert an event of the streaming API."""
+    return _from_event(value["event"], value.get("payload"))
 
 
 class EventLines:
@@ -131,9 +117,9 @@ def outcome_of(status: MastodonStatus, server: Server, seen: float | None = None
         server.post_id(status.id),
         server.name_of(status.account),
         credible(written, seen) if seen else written,
-        _text_of(status.content or ""),
+        from_html(status.content or ""),
         thread=server.post_id(status.in_reply_to_id or status.id),
-        url=_web_address(status.url or status.uri or ""),
+        url=web_address(status.url or status.uri or ""),
         indexed=True,
     )
     return Edit(post) if status.edited_at else post
@@ -151,27 +137,52 @@ def _from_event(event: object, payload: Any) -> Outcome:
     return unused("not a post")
 
 
-def _web_address(url: str) -> str:
-    return url if url.startswith(("https://", "http://")) else ""
+def _status(post: Post, fields: Fields) -> Outcome:
+    account = MastodonAccount(post.account, url=name_in(fields, "profile") or post.url)
+    status = MastodonStatus(post.id, account, post.text, post.time or None, url=post.url)
+    status.in_reply_to_id, status.edited_at = post.thread, is_set(fields.get("edited"))
+    return outcome_of(status, _UNNAMED)
 
 
-def _text_of(content: str) -> str:
-    from selectolax.lexbor import LexborHTMLParser
+def _activity(post: Post, fields: Fields) -> Outcome:
+    audience = str([fields.get("to"), fields.get("cc")])
+    if "to" in fields and "#Public" not in audience and "as:Public" not in audience:
+        return unused("private message")
+    if profile := _PROFILE.match(post.url) or _PROFILE.match(post.account):
+        post.account = f"{profile[2]}@{profile[1]}"
+    post.id, post.thread = (
+        found[1] if (found := _STATUS_ID.search(uri)) else uri for uri in (post.id, post.thread)
+    )
+    return _status(post, fields)
 
-    if len(content) > 10 * MAX_TEXT_CHARS or content.count("<") > MAX_TAGS:
-        raise Unreadable("text too long", f"the limit is {MAX_TAGS:,} HTML tags")
-    page = LexborHTMLParser(_EMPHASIS.sub(r"\1span", content))
-    for quote in reversed(page.css(_QUOTED)):
-        quote.decompose()
-    for link in page.css("a[href]"):
-        # A mention or hashtag is a link too. Of any other, the text may be cut short.
-        address = _web_address(link.attributes["href"] or "")
-        if address and not link.text().startswith(("@", "#")):
-            link.insert_before(address)
-            link.decompose()
-    for line in page.css("br, li"):
-        line.insert_before("\n")
-    for block in page.css(_BLOCKS):
-        block.insert_before("\0")
-        block.insert_after("\0")
-    return _PARAGRAPH_END.sub("\n\n", page.text()).strip()
+
+STATUSES = Platform(
+    "mastodon",
+    marks=["id content account.acct"],
+    fields={
+        "account": "account.acct",
+        "text": "content",
+        "thread": "in_reply_to_id",
+        "url": "url uri",
+        "profile": "account.url",
+        "edited": "edited_at",
+    },
+    skip=[Skip("repost", "reblog reblog.id")],
+    finish=_status,
+)
+OUTBOX = Platform(
+    "mastodon",
+    marks=["id actor published object|object.content"],
+    fields={
+        "account": "actor",
+        "text": "object.content",
+        "time": "object.published published",
+        "id": "object.id id",
+        "thread": "object.inReplyTo",
+        "url": "object.url",
+        "to": "to object.to",
+        "cc": "cc object.cc",
+    },
+    skip=[Skip("repost", "type", lambda kind: kind == "Announce")],
+    finish=_activity,
+)

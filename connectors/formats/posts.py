@@ -1,15 +1,16 @@
-"""Our own JSON lines, and any flat record whose fields have usual or stated names."""
+"""Our own JSON lines, and any record of no known platform whose fields have usual names."""
 
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
+from typing_extensions import override
 
-from samehand.connectors.formats.columns import ROUNDED, bare_number, find_columns
+from samehand.connectors.formats.columns import Columns, Path, plain
 from samehand.connectors.formats.common import (
+    AMBIGUOUS,
     EARLIEST,
     Outcome,
     Unreadable,
@@ -17,17 +18,59 @@ from samehand.connectors.formats.common import (
     quoted,
     unused,
 )
-from samehand.connectors.formats.dates import Dates
-from samehand.connectors.formats.fields import value_at
-from samehand.models.records import MAX_NAME_CHARS, MAX_TEXT_CHARS, Delete, Edit, Erase, Post
+from samehand.connectors.formats.declaring import (
+    NO_ID,
+    Fields,
+    Platform,
+    Reader,
+    Skip,
+    is_set,
+    matching,
+    name_in,
+)
+from samehand.connectors.formats.fields import structure
+from samehand.connectors.formats.markup import from_possible_html
+from samehand.models.records import (
+    MAX_NAME_CHARS,
+    MAX_TEXT_CHARS,
+    Delete,
+    Edit,
+    Erase,
+    Post,
+    Record,
+)
 
-_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
-_YES = frozenset({"true", "1", "1.0", "yes", "y", "t"})
-_NO_ID = frozenset({"NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "\\N"})
-_NO_REPOST = _NO_ID | {"", "0", "0.0", "-1", "false", "False", "FALSE"}
 _NOBODY = "[deleted]"  # Reddit's one name for every deleted account
 _NO_TEXT = ("[deleted]", "[removed]")
-_NAME_KEYS = ("screen_name", "username", "handle", "acct", "login", "name", "id")
+_OWN_EXTRAS = ("cid", "indexed", "aliases")
+_MAX_NAMES_KEPT = 100_000
+_REPOST = "(retweet|repost|reblog|boost|crosspost|reshare|forward|fwd|rt)(ed|d)?"
+_IS_TRUE = matching(r"(?i)\s*(true|1|1\.0|yes|y|t)\s*")
+# By a column's plain name. Counts, such as retweet_count and forwards, fit none of them.
+_SKIPS = [
+    Skip("repost", f"(is)?{_REPOST}|isshared?", _IS_TRUE),
+    Skip(
+        "repost",
+        f"(referencedtweets)?{_REPOST}(of|from|parent|origin(al)?|source)?"
+        "(status|tweet|post|message|user|author)?(id|idstr|uri|url|name|screenname)?(?<!ed)"
+        "(?<!retweet)(?<!repost)(?<!boost)(?<!forward)(?<!reshare)(?<!rt)|shared(from|post)(id)?",
+    ),
+    Skip(
+        "repost",
+        "(post|tweet|sourcetweet|reference|message)?(type|kind)",
+        matching(f"(?i){_REPOST}|shared?"),
+    ),
+    Skip("not a post", "(author|user|sender|from)?(is)?bot", _IS_TRUE),
+]
+
+AS_TYPED = Platform("", (), {})
+UNKNOWN_SITE = Platform(
+    "",
+    (),
+    {},
+    markup=from_possible_html,
+    finish=lambda post, _: unused("repost") if re.match(r"RT @\w+:", post.text) else post,
+)
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
 
@@ -57,117 +100,81 @@ def clean_posts(lines: Sequence[bytes]) -> list[Post | None]:
         key, account, text = clean.id.strip(), clean.account.strip(), clean.text
         sound = key and account and text and not text.isspace() and EARLIEST <= when <= latest
         if sound and "\0" not in text and "\0" not in (names := key + account + clean.thread):
-            is_odd = "+" in names or key in _NO_ID or account == _NOBODY or text in _NO_TEXT
+            is_odd = "+" in names or key in NO_ID or account == _NOBODY or text in _NO_TEXT
             posts.append(None if is_odd else Post(key, account, when, text, clean.thread.strip()))
         else:
             posts.append(None)
     return posts
 
 
-class FlatRecords:
-    """Converts the flat records of one input."""
+def own_format(record: Record) -> dict[str, Any]:
+    """Return a record as our JSON lines spell it. Reading that gives the record back."""
+    if isinstance(record, Erase):
+        return {"record": "erase", "account": record.account}
+    if isinstance(record, Delete):
+        by_id_alone = {} if record.account else {"indexed": True}
+        return {"record": "delete", "id": record.id, "account": record.account, **by_id_alone}
+    if isinstance(record, Edit):
+        aliases = {"aliases": record.aliases} if record.aliases else {}
+        return {"record": "edit", **own_format(record.post), **aliases}
+    when = datetime.fromtimestamp(record.time, UTC) if record.time else None
+    spelled = {"id": record.id, "account": record.account, "time": when, "text": record.text}
+    others = ("thread", "url", "handle", "cid", "indexed")
+    return spelled | {field: value for field in others if (value := getattr(record, field))}
 
-    def __init__(self, chosen: Mapping[str, str], dates: Dates) -> None:
-        self._chosen = chosen
-        self._dates = dates
-        self._paths = lru_cache(maxsize=32)(lambda names: find_columns(names, chosen))
 
-    def has_text(self, value: Mapping[str, Any]) -> bool:
-        """Say whether one of the object's keys names a post's text."""
-        return "text" in self._paths(tuple(value))
+class UsualReader(Reader):
+    """Reads records by their fields' usual or chosen names."""
 
-    def convert_row(self, row: dict[str, str]) -> Outcome:
-        """Convert a table's row, whose numeric ids a spreadsheet may have dressed up."""
-        paths = self._paths(tuple(row))
-        for field in ("id", "account", "thread"):
-            if field in paths and (cell := row[paths[field][0]]).endswith((".0", '"')):
-                row[paths[field][0]] = bare_number(cell.strip())
-        return self.convert(row)
+    @override
+    def _find_paths(self, columns: Columns) -> dict[str, list[Path]]:
+        paths = columns.usual()
+        self._ids: dict[str, str] = {}
+        (column, *_), *_ = paths.get("account") or [("",)]
+        if column == "account":
+            return paths | {field: columns.locate(field) for field in _OWN_EXTRAS}
+        if "account" not in columns.chosen:
+            paths["account_id"] = columns.locate(plain(column).removesuffix("name") + "id")
+        return paths
 
-    def convert(self, value: Mapping[str, Any]) -> Outcome:
-        """Convert an object that has a post's fields under usual or chosen names."""
-        fields = {
-            field: value[path[0]] if len(path) == 1 else value_at(value, *path)
-            for field, path in self._paths(tuple(value)).items()
-        }
-        if "repost" in fields and str(fields["repost"]).strip().lower() in _YES:
-            return unused("repost")
-        if fields.get("repost_of") and str(fields["repost_of"]).strip() not in _NO_REPOST:
-            return unused("repost")
-        if not (account := _account(fields.get("account"))):
-            raise _missing("account", fields, value)
-        if account == _NOBODY:
-            return unused("deleted account")
+    @override
+    def _find_skips(self, columns: Columns) -> Iterator[tuple[Skip, Path]]:
+        yield from super()._find_skips(columns)
+        for name, (column, *_) in columns.by_plain.items():
+            yield from ((skip, (column,)) for skip in _SKIPS if re.fullmatch(skip.paths, name))
+
+    @override
+    def _outcome(self, fields: Fields, record: Fields) -> Outcome:
         kind = str(fields["record"]).strip().lower() if "record" in fields else ""
         if kind == "erase":
-            return Erase(account)
-        key = _id(fields.get("id"))
-        if not key and (
-            kind in ("edit", "delete") or ("id" in self._chosen and "id" not in fields)
-        ):
-            raise _missing("id", fields, value)
+            return Erase(self._account(fields, record))
+        if kind in ("edit", "delete") and not name_in(fields, "id"):
+            raise self._missing("id", record)
         if kind == "delete":
-            return Delete(key, account)
-        post = Post(key, account, self._time(fields, value), _text(fields, value))
-        if "thread" in fields or "url" in fields or "handle" in fields:
-            post.thread, post.url, post.handle = (
-                _id(fields.get(f)) for f in ("thread", "url", "handle")
+            is_unnamed = is_set(fields.get("indexed")) and not fields.get("account")
+            return Delete(
+                name_in(fields, "id"), "" if is_unnamed else self._account(fields, record)
             )
-        return Edit(post) if kind == "edit" else post
+        if fields.get("account") == _NOBODY:
+            return unused("deleted account")
+        post = self._post(fields, record)
+        if "text" not in fields:
+            raise self._missing("text", record)
+        if post.text in _NO_TEXT:
+            post.text = ""
+        if "account_id" in fields:
+            self._check_one_person(post.account, name_in(fields, "account_id"))
+        if "indexed" in fields or "cid" in fields:
+            post.indexed, post.cid = is_set(fields.get("indexed")), name_in(fields, "cid")
+        if kind == "edit":
+            aliases = structure(fields.get("aliases")) or ()
+            return Edit(post, msgspec.convert(aliases, tuple[str, ...]))
+        return self.platform.finish(post, fields) if self.platform.finish else post
 
-    def _time(self, fields: Mapping[str, Any], value: Mapping[str, Any]) -> float:
-        if "time" in self._chosen and "time" not in fields:
-            raise _missing("time", fields, value)
-        when = fields.get("time")
-        if when == "":
-            when = fields.get("date")
-        elif "date" in fields and isinstance(when, str) and _TIME_OF_DAY.match(when):
-            when = f"{fields['date']} {when.strip()}"
-        return self._dates.seconds(when)
-
-
-def _missing(field: str, fields: Mapping[str, Any], value: Mapping[str, Any]) -> Unreadable:
-    if field in fields:
-        return Unreadable("missing field", f"no {field}")
-    names = ", ".join(quoted(name) for name in list(value)[:12]) or "no keys"
-    return Unreadable("missing field", f"no {field} among {names}: pass --field {field}=NAME")
-
-
-def _text(fields: Mapping[str, Any], value: Mapping[str, Any]) -> str:
-    text = fields.get("text")
-    if isinstance(text, str):
-        return "" if text in _NO_TEXT else text
-    if text is None:
-        raise _missing("text", fields, value)
-    if type(text) in (int, float) and text == text:
-        return str(text)
-    raise Unreadable("malformed record", "the text is not a string: pass --field text=PATH")
-
-
-def _account(value: Any) -> str:
-    if isinstance(value, dict):
-        value = next((value[key] for key in _NAME_KEYS if value.get(key)), None)
-    name = _name(value)
-    if "+" in name and ROUNDED.fullmatch(name):
-        detail = f"the account {name} has lost digits: save that column as text"
-        raise Unreadable("rounded number", detail)
-    return name
-
-
-def _id(value: Any) -> str:
-    """Nothing for NULL or a rounded number, which would make different posts one."""
-    name = _name(value)
-    return "" if name in _NO_ID or ("+" in name and ROUNDED.fullmatch(name)) else name
-
-
-def _name(value: Any) -> str:
-    if isinstance(value, str):
-        return value.strip()
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float):
-        return f"{value:.15e}" if abs(value) > 2**53 else str(value).removesuffix(".0")
-    if type(value) is int:
-        return str(value)
-    detail = "an id or a name is neither a string nor a number: pass --field id=PATH, or the like"
-    raise Unreadable("malformed record", detail)
+    def _check_one_person(self, name: str, account_id: str) -> None:
+        if len(self._ids) > _MAX_NAMES_KEPT:
+            self._ids.clear()
+        if account_id and self._ids.setdefault(name, account_id) != account_id:
+            column = self.paths["account_id"][0][0]
+            detail = f"two accounts have the name {quoted(name)}: pass --field account={column}"
+            raise Unreadable(AMBIGUOUS, detail)

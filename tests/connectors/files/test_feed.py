@@ -20,8 +20,8 @@ from tests.exports import WRITERS, flat, lines, table, zipped, zstd
 from tests.reading import POST, POSTS, WHEN, Trickle, faults, read, texts
 
 CLEAN = lines(map(flat, POSTS))
-STREAMED = [name for name in WRITERS if name != "Twitter archive"]
-PLATFORMS = ("twitter", "reddit", "telegram", "discord")
+STREAMED = [name for name in WRITERS if name not in ("Twitter archive", "Parquet", "xlsx")]
+PLATFORMS = ("twitter", "reddit", "telegram", "discord", "slack", "discourse")
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -110,10 +110,10 @@ def test_an_empty_file_is_valid(content):
     [
         (b'{"who": "heron9", "text": "hi"}\n', "feed:1: missing field.*'who'.*--field account="),
         (b"{broken\n", "no readable post.*malformed JSON"),
-        (b"just some prose\n", "no account column"),
+        (b"just some prose\n", "no known format"),
         (b"<!doctype html>\n", "HTML"),
         (b"\x1f\x8bnot gzip at all", "damaged"),
-        (zipped({"[Content_Types].xml": b"", "xl/a": b""}), "save it as CSV"),
+        (zipped({"[Content_Types].xml": b"", "word/a": b""}), "save it as CSV"),
         (zipped({"a": b"", "b": b""}), "holds 2 files"),
         (zipped({"a": CLEAN})[:-9], "damaged zip"),
     ],
@@ -147,7 +147,7 @@ def test_format_overrides_recognition():
 
 
 _words = st.text(
-    st.characters(exclude_categories=("Cs", "Cc", "Zl", "Zp"), include_characters='\t",;\\')
+    st.characters(exclude_categories=("Cs", "Cc", "Cn", "Zl", "Zp"), include_characters='\t",;\\')
 )
 _texts = st.lists(_words.map("x{}x".format), min_size=1, max_size=3).map("\n".join)
 

@@ -98,7 +98,7 @@ def test_another_encoding_is_named_not_guessed():
 
 @pytest.mark.parametrize(
     ("header", "message"),
-    [(b"user;words", "no text column among 'user', 'words'"), (b"user,text,Text", "may be")],
+    [(b"user;words", "no text among 'user', 'words'"), (b"user,text,Text", "may be")],
 )
 def test_a_header_that_does_not_settle_the_columns(header, message):
     with pytest.raises(UserError, match=message):

@@ -109,7 +109,7 @@ def test_telegram(write, whole_account):
         [
             {"id": 1, "type": "service", "actor": "Reed", "text": ""},
             {**message, "forwarded_from": None},
-            {**message, "id": "wrong"},
+            {**message, "id": {"wrong": 1}},
             {**message, "text": spans, "from_id": 42},
         ]
     )

@@ -1,0 +1,201 @@
+"""How a platform is declared, and the one reader that applies a declaration to any container."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from samehand.connectors.formats.columns import (
+    ENVELOPE,
+    FIELDS,
+    ROUNDED,
+    Columns,
+    Path,
+    bare_number,
+)
+from samehand.connectors.formats.common import Outcome, Unreadable, quoted, unused
+from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.fields import value_at
+from samehand.connectors.formats.markup import from_spans
+from samehand.models.records import Post
+
+Fields = Mapping[str, Any]
+Test = Callable[[Any], object]
+
+NO_ID = frozenset({"NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "\\N"})
+_UNSET = frozenset(
+    {"", "0", "0.0", "-1", "false", "f", "no", "n", "[]", "{}", *map(str.lower, NO_ID)}
+)
+_BASIC = ("account", "text", "time", "id")
+_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
+_NAME_KEYS = ("screen_name", "username", "handle", "acct", "login", "id", "name")
+
+
+def is_set(value: Any) -> bool:
+    """Say whether a value is true or names something, however its container spells "no"."""
+    return bool(value) and (type(value) in (dict, list) or str(value).strip().lower() not in _UNSET)
+
+
+def matching(pattern: str) -> Test:
+    """Return a test that a value, as text, fits the pattern."""
+    fits = re.compile(pattern, re.DOTALL).fullmatch
+    return lambda value: fits(str(value))
+
+
+def other_than(*allowed: str) -> Test:
+    """Return a test that a value is given, and is none of these."""
+    known = {"", *NO_ID, *allowed, *(f"{one}.0" for one in allowed)}
+    return lambda value: str(value) not in known
+
+
+class Skip(NamedTuple):
+    """A record is skipped for `reason` if the value at any of `paths` passes the test."""
+
+    reason: str
+    paths: str
+    test: Test = is_set
+
+
+class Platform(NamedTuple):
+    """How a platform's records are recognised and read.
+
+    A path such as `user.id` finds a nested key, a column named `user.id` or `user_id`, or JSON in
+    a cell. Where keys have dots, "/" separates the steps. `envelope` is the object around a list.
+    """
+
+    name: str
+    marks: Sequence[str]  # a record has every path of one of these; "a|b" is either path
+    fields: Mapping[str, str]  # paths, best first; else a basic field has its usual names
+    skip: Sequence[Skip] = ()
+    markup: Callable[[str], str] = str
+    finish: Callable[[Post, Fields], Outcome] | None = None  # sees every field, even its own
+
+
+class Reader:
+    """Applies a platform's declaration to the records that have one set of columns or keys."""
+
+    def __init__(self, platform: Platform, columns: Columns, dates: Dates, is_table: bool) -> None:
+        self.platform = platform
+        self._dates, self._is_table = dates, is_table
+        self._required = [field for field in ("time", "id") if columns.chosen.get(field) == []]
+        self.paths = self._find_paths(columns)
+        self._worst_first = [
+            (field, path[0], path[1:])
+            for field, paths in self.paths.items()
+            for path in paths[::-1]
+        ]
+        self._skips = [(skip, path[0], path[1:]) for skip, path in self._find_skips(columns)]
+
+    def _find_paths(self, columns: Columns) -> dict[str, list[Path]]:
+        declared = {field: columns.find(paths) for field, paths in self.platform.fields.items()}
+        usual = columns.usual(field for field in _BASIC if not declared.get(field))
+        return declared | usual | columns.chosen
+
+    def _find_skips(self, columns: Columns) -> Iterator[tuple[Skip, Path]]:
+        for skip in self.platform.skip:
+            yield from ((skip, path) for path in columns.find(skip.paths))
+        for field in ("repost", "repost_of"):
+            yield from ((Skip("repost", ""), path) for path in columns.chosen.get(field, ()))
+
+    def columns_of(self, record: Fields) -> dict[str, str]:
+        """Return the column or path that gives each field of this record."""
+        return {
+            field: ".".join((key, *rest)).removeprefix("^")
+            for field, key, rest in self._worst_first
+            if field in FIELDS and value_at(record[key], *rest) not in (None, "", "NA")
+        }
+
+    def convert(self, record: Fields) -> Outcome:
+        """Convert one record."""
+        for skip, key, rest in self._skips:
+            if skip.test(value_at(record[key], *rest) if rest else record[key]):
+                return unused(skip.reason)
+        fields: dict[str, Any] = {}
+        for field, key, rest in self._worst_first:
+            value = value_at(record[key], *rest) if rest else record[key]
+            if value is not None and (field not in fields or value not in ("", "NA")):
+                fields[field] = value
+        if self._is_table:
+            for field in ("id", "account", "thread"):
+                if type(cell := fields.get(field)) is str and cell.endswith((".0", '"')):
+                    fields[field] = bare_number(cell.strip())
+        if self._required:
+            raise self._missing(self._required[0], record)
+        return self._outcome(fields, record)
+
+    def _outcome(self, fields: Fields, record: Fields) -> Outcome:
+        post = self._post(fields, record)
+        return self.platform.finish(post, fields) if self.platform.finish else post
+
+    def _post(self, fields: Fields, record: Fields) -> Post:
+        when = fields.get("time")
+        if "date" in fields and type(when) is str and (not when or _TIME_OF_DAY.match(when)):
+            when = f"{str(fields['date']).removesuffix('T00:00:00')} {when.strip()}"
+        post = Post(
+            name_in(fields, "id"),
+            self._account(fields, record),
+            self._dates.seconds(when),
+            self.platform.markup(_text(fields.get("text", ""))),
+        )
+        if "thread" in fields:
+            post.thread = name_in(fields, "thread")
+        if "url" in fields or "handle" in fields:
+            post.url, post.handle = name_in(fields, "url"), name_in(fields, "handle")
+        return post
+
+    def _account(self, fields: Fields, record: Fields) -> str:
+        value = fields.get("account")
+        if type(value) is dict:
+            value = next((value[key] for key in _NAME_KEYS if value.get(key)), None)
+        if not (name := value.strip() if type(value) is str else _number(value)):
+            raise self._missing("account", record)
+        if "+" in name and ROUNDED.fullmatch(name):
+            detail = f"the account {name} has lost digits: save that column as text"
+            raise Unreadable("rounded number", detail)
+        return name
+
+    def _missing(self, field: str, record: Fields) -> Unreadable:
+        if self.paths.get(field):
+            return Unreadable("missing field", f"no {field}")
+        return Unreadable("missing field", no_column(field, list(_leaves(record))))
+
+
+def no_column(field: str, names: Sequence[str]) -> str:
+    """Say that none of the names is a field's, and how to choose one where that could help."""
+    listed = ", ".join(map(quoted, names[:12])) or "no keys"
+    advice = f": if one of them holds it, pass --field {field}=NAME" if len(names) > 1 else ""
+    return f"no {field} among {listed}{advice}"
+
+
+def _leaves(record: Fields, prefix: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        if type(value) is dict and key != ENVELOPE:
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif key != ENVELOPE:
+            yield prefix + key
+
+
+def name_in(fields: Fields, field: str) -> str:
+    """Return an id or name. NULL or a rounded number is none, lest different posts become one."""
+    name = value.strip() if type(value := fields.get(field, "")) is str else _number(value)
+    return "" if name in NO_ID or ("+" in name and ROUNDED.fullmatch(name)) else name
+
+
+def _number(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
+    if value is None or value != value:
+        return ""
+    if type(value) is float:
+        return f"{value:.15e}" if abs(value) > 2**53 else str(value).removesuffix(".0")
+    detail = "an id or a name is neither a string nor a number: pass --field id=PATH, or the like"
+    raise Unreadable("malformed record", detail)
+
+
+def _text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    if type(value) is list:
+        return from_spans(value)
+    if type(value) in (int, float):
+        return str(value) if value == value else ""
+    raise Unreadable("malformed record", "the text is not a string: pass --field text=PATH")

@@ -1,0 +1,175 @@
+"""Finds the posts in any decoded object or row, and the declaration that reads each."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from samehand.connectors.formats import jetstream, mastodon, twitter
+from samehand.connectors.formats.columns import ENVELOPE, Columns, Path
+from samehand.connectors.formats.common import Outcome, Unreadable, each
+from samehand.connectors.formats.dates import Dates
+from samehand.connectors.formats.declaring import Reader
+from samehand.connectors.formats.fields import value_at
+from samehand.connectors.formats.platforms import NAMED, PLATFORMS
+from samehand.connectors.formats.posts import AS_TYPED, UNKNOWN_SITE, UsualReader
+from samehand.models.records import Skipped
+
+_MAX_DEPTH = 5  # of posts inside an envelope
+_MAX_CACHED_CHARS = 1 << 19
+_LISTS = ("messages", "posts", "orderedItems")
+
+
+class _Shape(NamedTuple):
+    """The readers for records that have one set of keys."""
+
+    declared: list[tuple[Reader, list[list[Path]]]]  # each with its marks that lie inside values
+    usual: Reader | Unreadable
+
+
+class Recogniser:
+    """Converts the objects or rows of one input. `stated` and `chosen` are --format and --field."""
+
+    def __init__(self, stated: str | None, chosen: Mapping[str, str], dates: Dates) -> None:
+        self.platform = ""  # these two describe the first record that was not skipped
+        self.columns: dict[str, str] = {}
+        self._stated, self._chosen, self._dates = stated, chosen, dates
+        self._is_plain = stated in ("json", "plain")
+        self._resyncs = jetstream.Resyncs()
+        self._shapes: dict[tuple[frozenset[str], str | None, bool], _Shape] = {}
+        self._cached_chars = 0
+
+    def convert(self, value: Any, stated: str | None = None) -> Iterable[Outcome]:
+        """Convert an object of any platform, an envelope around some, or a list of them."""
+        if type(value) is not dict:
+            if type(value) is list and all(type(one) is dict for one in value):
+                return each(value, self.convert)
+            raise Unreadable("malformed record", "not a JSON object, or a list of them")
+        may_wrap = not self._is_plain and type(value.get("account")) is not str
+        if may_wrap and (outcomes := self._from_frame(value)) is not None:
+            return outcomes
+        shape = self._shape(frozenset(value), stated or self._stated, False)
+        if not (reader := _declared(shape, value)) and not _has_text(shape.usual, value):
+            if may_wrap and twitter.is_event(value):
+                return [self._noted("twitter", twitter.convert_event(value))]
+            if (inner := self._inside(value)) is not None:
+                return each(inner, self.convert)
+        outcome = self._read(reader or shape.usual, value)
+        if "replies" in value and self._holds_posts(value["replies"]):
+            return [outcome, *self.convert(value["replies"])]
+        return [outcome]
+
+    def convert_row(self, row: dict[str, Any], headings: frozenset[str]) -> Outcome:
+        """Convert a table's row, whose numeric ids a spreadsheet may have dressed up."""
+        shape = self._shape(headings, self._stated, True)
+        return self._read(_declared(shape, row) or shape.usual, row)
+
+    def missing(self, headings: list[str]) -> list[str]:
+        """Return the fields for which a table with these headings lacks a column."""
+        columns = Columns(headings, self._chosen)
+        absent = [field for field, found in columns.chosen.items() if not found]
+        if any(self._candidates(columns, self._stated, True)):
+            return absent
+        return [field for field in ("account", "text") if field not in columns.usual()] + absent
+
+    def _read(self, reader: Reader | Unreadable, record: dict[str, Any]) -> Outcome:
+        if isinstance(reader, Unreadable):
+            raise Unreadable(reader.reason, reader.detail)
+        outcome = reader.convert(record)
+        if not self.columns and type(outcome) is not Skipped:
+            self.columns = reader.columns_of(record)
+        return outcome if self.platform else self._noted(reader.platform.name, outcome)
+
+    def _shape(self, keys: frozenset[str], stated: str | None, is_table: bool) -> _Shape:
+        if shape := self._shapes.get((keys, stated, is_table)):
+            return shape
+        self._cached_chars += 500 + sum(map(len, keys))
+        if self._cached_chars > _MAX_CACHED_CHARS:
+            self._shapes, self._cached_chars = {}, 0
+        columns = Columns(keys, self._chosen)
+        usual: Reader | Unreadable
+        try:
+            is_own = self._stated == "plain" or {"account", "text"} <= columns.by_plain.keys()
+            usual = UsualReader(
+                AS_TYPED if is_own else UNKNOWN_SITE, columns, self._dates, is_table
+            )
+            if stated in NAMED and "text" in usual.paths:
+                usual = Reader(NAMED[stated], columns, self._dates, is_table)
+        except Unreadable as error:
+            usual = error
+        shape = _Shape(list(self._candidates(columns, stated, is_table)), usual)
+        return self._shapes.setdefault((keys, stated, is_table), shape)
+
+    def _candidates(
+        self, columns: Columns, stated: str | None, is_table: bool
+    ) -> Iterator[tuple[Reader, list[list[Path]]]]:
+        if self._is_plain or {"account", "text"} <= columns.by_plain.keys():
+            return
+        for platform in (p for p in PLATFORMS if stated not in NAMED or p.name == stated):
+            for marks in platform.marks:
+                if all(map(columns.find, marks.split())):
+                    found = map(columns.find, marks.split())
+                    inside = [paths for paths in found if min(map(len, paths)) > 1]
+                    yield Reader(platform, columns, self._dates, is_table), inside
+
+    def _from_frame(self, value: dict[str, Any]) -> Iterable[Outcome] | None:
+        """Convert what a stream or a paged API wraps around its posts."""
+        if "data" in value and twitter.is_page(value):
+            return each(twitter.unpack(value), self._from_page)
+        if ("time_us" in value or "$type" in value) and jetstream.recognises(value):
+            platform, convert = "jetstream", self._resyncs.convert
+        elif "event" in value and ("payload" in value or "stream" in value):
+            platform, convert = "mastodon", mastodon.convert_event
+        else:
+            return None
+        return None if self._chosen else [self._noted(platform, convert(value))]
+
+    def _from_page(self, value: Any) -> Iterable[Outcome]:
+        return self.convert(value, "twitter")
+
+    def _noted(self, platform: str, outcome: Outcome) -> Outcome:
+        if not self.platform and type(outcome) is not Skipped:
+            self.platform = platform
+        return outcome
+
+    def _inside(self, envelope: dict[str, Any]) -> list[Any] | None:
+        """The objects in an envelope that are posts or hold some, each with the envelope's keys."""
+        parts = [part for key, part in envelope.items() if key != ENVELOPE]
+        lists = [part for part in parts if type(part) is list and part and type(part[0]) is dict]
+        # A lone list that holds no known posts is still the best place to look for the fault.
+        parts = [part for part in parts if self._holds_posts(part)] or lists[: len(lists) == 1]
+        if not parts:
+            return [] if any(envelope.get(key) == [] for key in _LISTS) else None
+        outer = envelope.get(ENVELOPE)
+        around = {ENVELOPE: outer | envelope if type(outer) is dict else envelope}
+        inner = (one for part in parts for one in (part if type(part) is list else [part]))
+        return [one | around if type(one) is dict else one for one in inner]
+
+    def _holds_posts(self, value: Any, depth: int = _MAX_DEPTH) -> bool:
+        if type(value) is list:
+            return any(type(one) is dict and self._holds_posts(one, depth) for one in value)
+        if type(value) is not dict or not depth:
+            return False
+        usual = (shape := self._shape(frozenset(value), self._stated, False)).usual
+        names_account = isinstance(usual, Unreadable) or "account" in usual.paths
+        if _declared(shape, value) or (names_account and _has_text(usual, value)):
+            return True
+        return any(self._holds_posts(part, depth - 1) for part in value.values())
+
+
+def _declared(shape: _Shape, record: dict[str, Any]) -> Reader | None:
+    for reader, marks in shape.declared:
+        for paths in marks:
+            for path in paths:
+                if value_at(record, *path) is not None:
+                    break
+            else:
+                break  # this mark is absent
+        else:
+            return reader
+    return None
+
+
+def _has_text(usual: Reader | Unreadable, record: dict[str, Any]) -> bool:
+    if isinstance(usual, Unreadable):
+        return True
+    paths = usual.paths.get("text")
+    return bool(paths and type(value_at(record, *paths[0])) not in (dict, list))
