@@ -144,7 +144,7 @@ def _pieces(quote: Quote, evidence: Grounds) -> Iterator[tuple[str, str]]:
     done = 0
     for span in quote.spans:
         habit = None if span.habit is None else evidence.habits[span.habit]
-        if habit is None or habit.weight > 0:
+        if span.start >= done and (habit is None or habit.weight > 0):  # spans may overlap
             yield quote.text[done : span.start], ""
             yield (
                 quote.text[span.start : (done := span.end)],

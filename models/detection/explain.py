@@ -31,7 +31,7 @@ _USUAL = 0.2  # of the background's posts, for a habit's absence to be one
 _NEGLIGIBLE = 0.01  # of the heaviest habit's weight
 _START = attrgetter("start")
 _TOKENS = ft.orders({ft.TOKENS: (1, 1)})
-_VISIBLE = re.compile(r"(?:[^\w\x02]|[\d_])+|\w{1,20}(?=\x02)")  # signs, or else a last word
+_VISIBLE = re.compile(r" ?[.,!?:;]|[^ \x02]{1,12}(?=\x02)")  # a sign, or else the last word
 _PATTERNS = np.array([*habits.PATTERNS], np.uint32)
 _STOPS = np.array([*habits.STOPS], np.uint32)
 _IS_QUOTABLE = np.isin(ft.FAMILIES, habits.FAMILIES)

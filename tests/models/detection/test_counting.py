@@ -114,6 +114,18 @@ def test_the_marked_posts_are_those_in_which_a_reader_finds_the_habit(space):
     assert len(seen) >= 5
 
 
+def test_an_ending_is_marked_at_the_end(space):
+    found = [
+        quote.text[span.start :]
+        for one in (with_any_weights(space, seed) for seed in range(25))
+        for quote in one.posts
+        for span in quote.spans
+        if one.habits[span.habit].text.startswith("ends on a word")
+    ]
+    assert found
+    assert not any(" " in rest for rest in found)
+
+
 def test_never_is_said_only_if_no_post_does(space):
     def said(posts, own):
         rates = np.full_like(space.usual_rates, 0.5)
