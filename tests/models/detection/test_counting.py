@@ -114,16 +114,11 @@ def test_the_marked_posts_are_those_in_which_a_reader_finds_the_habit(space):
     assert len(seen) >= 5
 
 
-def test_an_ending_is_marked_at_the_end(space):
-    found = [
-        quote.text[span.start :]
-        for one in (with_any_weights(space, seed) for seed in range(25))
-        for quote in one.posts
-        for span in quote.spans
-        if one.habits[span.habit].text.startswith("ends on a word")
-    ]
-    assert found
-    assert not any(" " in rest for rest in found)
+def test_an_ending_is_marked_on_the_last_word():
+    found = explained(decorated(alias(), random.Random(0), [""], [" or so"]))
+    at = [habit.text for habit in found.habits].index("ends on a word, with no punctuation")
+    marks = [q.text[s.start : s.end] for q in found.posts for s in q.spans if s.habit == at]
+    assert marks == ["so"] * 20
 
 
 def test_never_is_said_only_if_no_post_does(space):
