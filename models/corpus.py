@@ -25,7 +25,7 @@ SKETCH_HASHES = 3  # for each post
 
 _WINDOW = SAMPLE_SIZES[1]
 _COHORT_CHARS = 1_300_000  # in first windows: a seventh of a second of scoring
-_FEWEST_SCORED = 200  # where posts are long; a background of 150 cost 0.02 of recall against 400
+_FEWEST_SCORED = 200  # where posts are long: ten times the fewest that can be calibrated on
 _HEAD_START = 14 * 86_400  # of live accounts, before they replace history: half its retention
 _MOST_REPEATED = 0.75  # of its posts: drops 99% of template bots, 4 of the cases' 10,046 accounts
 _SMALL_COHORT = 100  # so few accounts are cheap to learn again, and each is needed at once
@@ -60,9 +60,10 @@ class Corpus:
         live = _distinct(live)
         cutoff = _cutoff(_ranked(live))
         settled = _ranked([one for one in live if one.joined <= cutoff])
-        cohort = _affordable({one.account: _as_of(one.posts, cutoff) for one in settled})
         joined = sorted(one.joined for one in settled if one.joined > 0) or [0]
         outdated = joined[-1 - len(joined) // 20] - joined[len(joined) // 20] >= _HEAD_START
+        needed = outdated or len(background) < MIN_BACKGROUND_ACCOUNTS
+        cohort = _affordable({one.account: _as_of(one.posts, cutoff) for one in settled}, needed)
         cleared = frozenset(one.account for one in negatives)
         return Corpus(authors, background, cohort, cleared, outdated)
 
@@ -140,9 +141,10 @@ def _as_of(posts: Sequence[Post], cutoff: float) -> Sequence[Post]:
     return posts[: max((size for size in SAMPLE_SIZES if size <= written), default=len(posts))]
 
 
-def _affordable(cohort: Accounts) -> Accounts:
-    """Returns as many accounts as there is time to score, those with a whole window first."""
+def _affordable(cohort: Accounts, with_background: bool) -> Accounts:
+    """Returns as many accounts as can be scored, and learned from: whole windows come first."""
     accounts = sorted(cohort.items(), key=lambda one: len(one[1]) < _WINDOW)
     sizes = [len(post.text) for _, posts in accounts[:50] for post in posts[:_WINDOW]]
     room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
-    return dict(accounts[: np.clip(room, _FEWEST_SCORED, MAX_COHORT_ACCOUNTS)])
+    room = max(room, _FEWEST_SCORED) + MAX_BACKGROUND_ACCOUNTS * with_background
+    return dict(accounts[: min(room, MAX_COHORT_ACCOUNTS)])
