@@ -40,6 +40,8 @@ class StreamSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     half_life_days: _Days = DEFAULT_HALF_LIFE / DAY
     silence_minutes: Annotated[float, Meta(gt=0)] = 10.0
     score_threshold: Annotated[float, Meta(ge=0)] | None = None
+    crew_search_minutes: Annotated[float, Meta(gt=0, le=525_600)] | None = None
+    false_crew_links_per_day: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
     erasure_key: Secret = Secret("")
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()

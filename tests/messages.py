@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime
 
-from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction
+from samehand.connectors.sinks.base import CrewRetraction, Held, HeldBack, Reminder, Retraction
 from samehand.delivery.wording import compose
 from samehand.models.schema.alerts import Alert, Quote, RunnerUp, Verdict, alert_id
+from samehand.models.schema.likeness import Link
+from samehand.models.schema.lookups import CrewLead
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
@@ -50,6 +52,9 @@ def message(content):
     return compose(content, NOW.timestamp(), "https://console.example", {})
 
 
+_LINK = Link(accounts=("heron", "stoat"), kind="copy", score=3, by_chance=0.01)
+CREW = CrewLead(id="c0ffee", revision=1, time=NOW, accounts=_LINK.accounts, links=(_LINK,))
+
 EVERY_KIND = [
     alert(),
     alert(revision=2),
@@ -59,4 +64,6 @@ EVERY_KIND = [
     retraction(alert(), whole=False),
     HeldBack((Held(alert().id, "heron"),)),
     Reminder(watched="heron", owner="operator-1", cause="expiring", expires=NOW),
+    CrewRetraction(CREW.id, "vole"),
+    CREW,
 ]

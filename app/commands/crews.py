@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 import msgspec
 
-from samehand.commands._client import json_option, write_json
+from samehand.commands._client import json_option, write_json, write_table
+from samehand.commands._files_or_service import files_or_service, tell_gaps
 from samehand.commands._output import check_output
 from samehand.commands._posts import POSTS_FILE, positive, read_accounts, steps
 from samehand.commands._reading import read_options
 from samehand.commands._saving import save_privately
 from samehand.connectors.files import ReadOptions
+from samehand.console.client import Client
+from samehand.console.responses import Outcome
 from samehand.display import tell
 from samehand.models.errors import UserError
+from samehand.models.schema.lookups import CrewLead, CrewsAnswer
 from samehand.reports import graphs, leads
 from samehand.reports.sections import show
 
@@ -21,7 +26,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=POSTS_FILE)
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=POSTS_FILE)
 @click.option(
     "--false-links",
     callback=positive,
@@ -33,20 +38,30 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option("--report", type=_OUTPUT, help="Write an HTML page with graphs and evidence.")
 @click.option("--graphml", type=_OUTPUT, help="Write the graph, for Gephi and the like.")
 @click.option("--ranking", type=_OUTPUT, help="Write each account's best link by style.")
+@click.option("--leads", "listing", is_flag=True, help="List the crews that the service has found.")
+@click.option("--lead", metavar="ID", help="Show one of those, with its evidence.")
+@click.option("--watch", metavar="ID", help="Watch one of those as one author. Needs --reason.")
 @json_option
 @read_options
+@files_or_service
 def crews(
     files: Sequence[str],
     false_links: float,
     report: Path | None,
     graphml: Path | None,
     ranking: Path | None,
+    listing: bool,
+    lead: str | None,
+    watch: str | None,
     as_json: bool,
     reading: ReadOptions,
+    client: Client | None,
+    reason: str | None,
 ) -> None:
     """Find groups of accounts that write alike, copy each other, or act within moments.
 
-    It needs no watchlist and no threads.
+    It searches the files of posts or, with none, all that the running service holds. It needs no
+    watchlist and no threads.
     """
     outputs = {"--report": report, "--graphml": graphml, "--ranking": ranking}
     paths = {option: path.resolve() for option, path in outputs.items() if path}
@@ -54,6 +69,40 @@ def crews(
         raise UserError(f"Give a file of its own to each of {', '.join(paths)}.")
     for option, path in paths.items():
         check_output(option, path, files)
+    if sum(map(bool, (files, listing, lead, watch))) > 1:
+        raise UserError("--leads, --lead and --watch ask the service: give one, and no file.")
+    if ((listing or watch) and paths) or (lead and ranking):
+        raise UserError(f"{'--ranking' if lead else next(iter(paths))} is for a search.")
+    if client and listing:
+        _list_leads(client, as_json)
+        return
+    if client and watch:
+        _watch(client, watch, reason)
+        return
+    if not client:
+        answer = _in_files(files, reading, false_links)
+    elif lead:
+        answer = client.ask(CrewsAnswer, "GET", _path(lead), params={"reason": reason})
+    else:
+        search = {"false_links": false_links, "ranking": bool(ranking), "reason": reason}
+        with steps("Finding crews"):
+            answer = client.ask(CrewsAnswer, "POST", "/crews/search", json=search)
+    found, handles = answer.found, answer.handles
+    if as_json:
+        write_json(found.crews)
+        tell(" ".join(leads.crews_summary(found)))
+    else:
+        show(leads.crews_sections(found, handles))
+    tell_gaps(answer.gaps)
+    if report:
+        save_privately([leads.crews_page(found, handles, answer.gaps).encode()], report)
+    if graphml:
+        save_privately([graphs.graphml(found.crews, handles)], graphml)
+    if ranking:
+        save_privately([msgspec.json.Encoder().encode_lines(found.ranking)], ranking)
+
+
+def _in_files(files: Sequence[str], reading: ReadOptions, false_links: float) -> CrewsAnswer:
     accounts = read_accounts(files, reading)
 
     import joblib
@@ -63,14 +112,36 @@ def crews(
     with steps("Finding crews") as progress, joblib.parallel_config("threading", n_jobs=-1):
         found = find_crews(accounts, false_links=false_links, progress=progress)
     handles = {name: accounts[name][-1].handle for crew in found.crews for name in crew.accounts}
-    if as_json:
-        write_json(found.crews)
-        tell(" ".join(leads.crews_summary(found)))
+    return CrewsAnswer(found, handles, [])
+
+
+def _list_leads(client: Client, as_json: bool) -> None:
+    found = client.ask(list[CrewLead], "GET", "/crews")
+    if not found:
+        tell("There is no crew lead. The service seeks them only if `crew_search_minutes` is set.")
+    elif as_json:
+        write_json(found)
     else:
-        show(leads.crews_sections(found, handles))
-    if report:
-        save_privately([leads.crews_page(found, handles).encode()], report)
-    if graphml:
-        save_privately([graphs.graphml(found.crews, handles)], graphml)
-    if ranking:
-        save_privately([msgspec.json.Encoder().encode_lines(found.ranking)], ranking)
+        rows = (
+            (
+                one.id[:8],
+                f"{one.time:%F %H:%M}",
+                f"{one.links[0].by_chance:.2g}",
+                ", ".join(one.accounts),
+            )
+            for one in found
+        )
+        write_table(("ID", "FOUND", "BY CHANCE", "ACCOUNTS"), rows)
+
+
+def _watch(client: Client, lead: str, reason: str | None) -> None:
+    if not reason:
+        raise UserError("Say why the crew is to be watched: pass --reason.")
+    outcome = client.ask(Outcome, "POST", f"{_path(lead)}/watch", json={"reason": reason})
+    tell(f"Watching the crew as {(outcome.added + outcome.updated)[0]}.")
+    for notice in outcome.notices:
+        tell(notice)
+
+
+def _path(lead: str) -> str:
+    return f"/crews/{quote(lead, safe='')}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from samehand.commands._client import json_option, write_json
+from samehand.commands._files_or_service import files_or_service, tell_gaps
 from samehand.commands._output import check_output
 from samehand.commands._posts import POSTS_FILE, read_accounts, steps
 from samehand.commands._reading import read_options
@@ -14,18 +15,21 @@ from samehand.connectors.files import ReadOptions, read_watchlist
 from samehand.connectors.files.pasted import read_pasted
 from samehand.connectors.formats.common import Unreadable
 from samehand.connectors.formats.dates import Dates
+from samehand.console.client import Client
 from samehand.display import counted, tell
 from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
 from samehand.models.names import NameIndex
+from samehand.models.records import Post
+from samehand.models.schema.alerts import when
+from samehand.models.schema.likeness import Similar
+from samehand.models.schema.lookups import PASTED, SimilarAnswer
 from samehand.reports import leads
 from samehand.reports.sections import show
 
-_PASTED = "the pasted text"
-
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=POSTS_FILE)
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=POSTS_FILE)
 @click.option("--to", multiple=True, metavar="ACCOUNT", help="An account to find the like of.")
 @click.option("--text", type=POSTS_FILE, help="Posts to find the like of, one a line.")
 @click.option(
@@ -46,6 +50,7 @@ _PASTED = "the pasted text"
 )
 @json_option
 @read_options
+@files_or_service
 def similar(
     files: Sequence[str],
     to: Sequence[str],
@@ -57,9 +62,12 @@ def similar(
     report: Path | None,
     as_json: bool,
     reading: ReadOptions,
+    client: Client | None,
+    reason: str | None,
 ) -> None:
-    """Rank the accounts in files of posts by how much they write like another, or like some text.
+    """Rank accounts by how much they write like another, or like some text.
 
+    It searches the files of posts or, with none, all that the running service holds.
     Each match says how many unrelated accounts would rank so high in a search of this size.
     """
     inputs = [*files, *filter(None, [text, watchlist])]
@@ -67,18 +75,48 @@ def similar(
         raise UserError("Say whose like to find: pass --to ACCOUNT, or --text FILE.")
     if inputs.count("-") > 1:
         raise UserError("Standard input can be read only once, but - is given more than once.")
-    if watched != bool(watchlist):
+    if client and watchlist:
+        raise UserError("The service has its own watchlist: pass --watched alone.")
+    if files and watched != bool(watchlist):
         raise UserError("On files, --watched and --watchlist FILE go together.")
     if watched and since:
         raise UserError("--watched learns from all of an author's posts, so it takes no --since.")
     if report:
         check_output("--report", report, inputs)
     start = _seconds(since, reading) if since else None
-    pasted = {_PASTED: read_pasted(text, reading.encoding)} if text else {}
-    authors = read_watchlist(watchlist, reading.encoding) if watchlist else []
-    accounts = read_accounts(files, reading)
+    pasted = read_pasted(text, reading.encoding) if text else []
+    if client:
+        search = {"to": to, "texts": [post.text for post in pasted], "top": top, "reason": reason}
+        search |= {"watched": watched, "since": start and str(when(start))}
+        with steps("Searching"):
+            answer = client.ask(SimilarAnswer, "POST", "/similar", json=search)
+    else:
+        authors = read_watchlist(watchlist, reading.encoding) if watchlist else None
+        accounts = read_accounts(files, reading)
+        answer = SimilarAnswer(_in_files(accounts, to, pasted, authors, top, start), [])
+    results = answer.results
+    if as_json:
+        write_json(match for result in results for match in result.matches)
+        for result in results:
+            tell(leads.similar_summary(result))
+    else:
+        show(section for result in results for section in leads.similar_sections(result))
+    tell_gaps(answer.gaps)
+    if report:
+        save_privately([leads.similar_page(results, since, answer.gaps).encode()], report)
+
+
+def _in_files(
+    accounts: Accounts,
+    to: Sequence[str],
+    pasted: Sequence[Post],
+    authors: Sequence[str] | None,
+    top: int,
+    since: float | None,
+) -> list[Similar]:
     index = _index(accounts)
-    queries = {name: accounts[name] for name in (_held(index, one) for one in to)} | pasted
+    queries = {name: accounts[name] for name in (_held(index, one) for one in to)}
+    queries |= {PASTED: pasted} if pasted else {}
 
     import joblib
 
@@ -86,18 +124,9 @@ def similar(
     from samehand.models.likeness.watched import find_watched
 
     with steps("Searching") as progress, joblib.parallel_config("threading", n_jobs=-1):
-        if watched:
-            results = find_watched(accounts, _present(index, authors), queries, top=top)
-        else:
-            results = find_similar(accounts, queries, top=top, since=start, progress=progress)
-    if as_json:
-        write_json(match for result in results for match in result.matches)
-        for result in results:
-            tell(leads.similar_summary(result))
-    else:
-        show(section for result in results for section in leads.similar_sections(result))
-    if report:
-        save_privately([leads.similar_page(results, since).encode()], report)
+        if authors is not None:
+            return find_watched(accounts, _present(index, authors), queries, top=top)
+        return find_similar(accounts, queries, top=top, since=since, progress=progress)
 
 
 def _seconds(date: str, reading: ReadOptions) -> float:

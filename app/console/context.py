@@ -25,6 +25,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
+from samehand.streams.likeness.standing import StandingCrews
 from samehand.streams.sqlite import Database
 
 SAME_LOOKUP_SECONDS = 300  # a live page repeats its lookup, which is audited once in this time
@@ -52,6 +53,7 @@ class AppContext:
         self.store = AlertStore(alerts, backend.ledger, f"{logs}.notices")
         self.audit = AuditStore(alerts, backend.ledger, f"{logs}.audit")
         self.reader = AlertReader(alerts)
+        self.crews = StandingCrews(backend.ledger, settings.retention_days)
         self.fetcher = Fetcher(directory, backend)
         self.ledger_lock = asyncio.Lock()  # held from reading the ledger to writing the change
         self.lookups: dict[object, float] = {}

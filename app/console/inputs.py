@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from samehand.connectors.formats.dates import DateOrder
 from samehand.console.responses import Role
-from samehand.models.records import MAX_NAME_CHARS
+from samehand.models.records import MAX_NAME_CHARS, MAX_TEXT_CHARS
 from samehand.models.schema.alerts import Kind, Strength
 
 MAX_DAYS = 3650
@@ -110,6 +110,33 @@ class NewAuthor(Terms):
 
     accounts: list[Name] = Field(min_length=1, max_length=MAX_ACCOUNTS)
     name: Name | None = Field(None, description="By default, the first account's handle.")
+
+
+class WatchedCrew(Terms):
+    """How to watch a crew's accounts as one author."""
+
+    name: Name | None = Field(None, description="By default, the first account's handle.")
+
+
+class SimilarSearch(Input):
+    """Whose like to find among the held accounts."""
+
+    to: list[Name] = Field([], max_length=MAX_ACCOUNTS)
+    texts: list[Annotated[str, Field(max_length=MAX_TEXT_CHARS)]] = Field(
+        [], description="One author's posts. They are not stored."
+    )
+    top: int = Field(10, ge=1, le=MAX_PAGE)
+    since: Moment | None = Field(None, description="Rank accounts by their posts from then on.")
+    watched: bool = Field(False, description="Rank the watched authors, by their full models.")
+    reason: Reason | None = None
+
+
+class CrewSearch(Input):
+    """How to seek crews among the held accounts."""
+
+    false_links: float = Field(1, gt=0, allow_inf_nan=False, description="How many to expect.")
+    ranking: bool = Field(False, description="Also give each account's best link by style.")
+    reason: Reason | None = None
 
 
 class UploadOptions(Input):

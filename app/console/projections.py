@@ -21,6 +21,7 @@ def jobs(app: AppContext) -> list[Coroutine[Any, Any, None]]:
     return [
         _follow_notices(app, without_handle),
         _find_handles(app, without_handle),
+        _follow_crews(app),
         _follow_audit(app),
         _follow_ledger(app),
         _clean_event_log(app),
@@ -57,6 +58,11 @@ async def _find_handles(app: AppContext, without_handle: asyncio.Queue[set[str]]
     while True:
         if handles := await app.directory.handles(await without_handle.get()):
             await app.store.set_handles(handles)
+
+
+async def _follow_crews(app: AppContext) -> None:
+    async for page in app.backend.crews(0):
+        app.crews.apply(page.items)
 
 
 async def _follow_audit(app: AppContext) -> None:

@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from samehand.console import comparing, pages
-from samehand.console.api import access, alerts, erasure, operations, watching, watchlist
+from samehand.console.api import access, alerts, erasure, lookups, operations, watching, watchlist
 from samehand.console.context import AppContext
 from samehand.console.errors import STATUSES
 from samehand.console.rendering import render
@@ -35,7 +35,7 @@ HEADERS = {
     "Cache-Control": "no-store",  # a deleted post must not live on in a browser's cache
 }
 
-_MODULES = alerts, watchlist, watching, operations, erasure, access, comparing, pages
+_MODULES = alerts, watchlist, watching, operations, erasure, lookups, access, comparing, pages
 ROUTES = Routes(route for module in _MODULES for route in module.routes)
 
 

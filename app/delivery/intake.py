@@ -12,6 +12,7 @@ from samehand.connectors.sinks.settings import SinkSettings
 from samehand.delivery.outbox import Outbox, Progress, Queued
 from samehand.models.schema.alerts import Alert, Explanation, Notice, Redaction, Strength, Verdict
 from samehand.models.schema.audit import SERVICE, AuditEvent
+from samehand.models.schema.lookups import CrewLead
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import PostScore
 from samehand.settings import Settings
@@ -24,9 +25,9 @@ _CAUSES = {"expiring": "expiring", "expire": "expired", "emptied": "emptied", "d
 
 
 def log_names(settings: Settings) -> list[str]:
-    """Name the logs of notices, scores and audit events. A position holds only in its own log."""
+    """Name the logs that sinks follow. A position holds only in its own log."""
     prefix = f"{settings.kafka.prefix}." if settings.kafka.broker else ""
-    return [prefix + log for log in ("notices", "scores", "audit")]
+    return [prefix + log for log in ("notices", "scores", "crews", "audit")]
 
 
 class Intake:
@@ -46,7 +47,7 @@ class Intake:
         self._ledger = backend.ledger
         self._settings = settings
         self._outbox = outbox
-        followers = (backend.notices, backend.scores, backend.audit)
+        followers = (backend.notices, backend.scores, backend.crews, backend.audit)
         self._logs: dict[str, Callable[[int], AsyncIterator[Page[Any]]]] = dict(
             zip(log_names(settings), followers, strict=True)
         )
@@ -86,15 +87,19 @@ class Intake:
                 self.has_queued.set()
             if page.caught_up:
                 self._caught_up[log].set()
-        self._caught_up[log].set()  # Kafka has no topic of scores unless they are turned on
+        self._caught_up[
+            log
+        ].set()  # Kafka has no topic of scores or crews unless they are turned on
 
-    def _messages(self, item: Notice | PostScore | AuditEvent) -> Iterator[Queued]:
+    def _messages(self, item: Notice | PostScore | CrewLead | AuditEvent) -> Iterator[Queued]:
         """What the sink is to have of a log's item, if anything."""
         sink = self._sink
         match item:
             case Redaction():
                 yield item
             case PostScore() if sink and sink.scores:
+                yield item
+            case CrewLead() if sink and sink.crews:
                 yield item
             case Verdict() if sink:
                 yield item if sink.quotes else replace(item, note="")  # a note may quote a post

@@ -9,18 +9,30 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from samehand.connectors.sinks.base import Held, HeldBack, Reminder, Retraction, alert_id_of
+from samehand.connectors.sinks.base import (
+    AboutCrew,
+    CrewRetraction,
+    Held,
+    HeldBack,
+    Reminder,
+    Retraction,
+    alert_id_of,
+    crew_id_of,
+)
 from samehand.delivery.schema import SCHEMA
 from samehand.delivery.sent import Sent, names_in
 from samehand.models import redaction as redacting
+from samehand.models.crew_redaction import redact_crew, without_members
 from samehand.models.erasing import without_erased
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
+from samehand.models.schema.lookups import CrewLead
 from samehand.models.schema.scores import PostScore
 from samehand.streams.sqlite import Database, Tables, compact, transaction
 
-Queued = Alert | Verdict | Retraction | Reminder | PostScore | Redaction
+Queued = Alert | Verdict | Retraction | Reminder | PostScore | Redaction | AboutCrew
 
+_LOGS: dict[type, str] = {PostScore: "scores", CrewLead: "crews", CrewRetraction: "crews"}
 _HOUR = 3_600.0
 _MAX_HELD_AT_ONCE = 1_000
 _MAX_PENDING = 5_000  # so that a sink's progress fits in one Kafka record
@@ -214,6 +226,7 @@ class Outbox(Tables):
         self.sql.execute("REPLACE INTO health VALUES (?, ?, '', 0)", (outgoing.sink, time.time()))
         if isinstance(content := outgoing.content, Retraction | Redaction):
             self._has_remnants |= content.post_id is None
+        self._has_remnants |= isinstance(content, CrewRetraction)
 
     @transaction
     def note_failure(self, sink: str, cause: str) -> None:
@@ -252,6 +265,7 @@ class Outbox(Tables):
 
     def _add(self, place: _Place, content: Queued) -> None:
         alert = alert_id_of(content) if isinstance(content, Alert | Verdict | Retraction) else None
+        alert = crew_id_of(content) if isinstance(content, AboutCrew) else alert
         query = "INSERT INTO queue (sink, time, log, position, alert, content) VALUES (?,?,?,?,?,?)"
         number = self.sql.execute(query, (*place, alert, _encode(content))).lastrowid
         named = ((number, subject) for subject in self._sent.subjects_in(content))
@@ -279,16 +293,18 @@ class Outbox(Tables):
     def _redact(self, sink: str, log: str, redaction: Redaction) -> Sequence[Queued]:
         """Redact the sink's queue, and return the messages that take back what it has.
 
-        Scores and alerts each heed only their own log, which has its redactions in their order.
+        Scores, crews and alerts each heed only their own log, which has its redactions in order.
         """
-        of_scores, subjects = log.endswith("scores"), self._sent.subjects_of(redaction.account)
+        log, subjects = log.rpartition(".")[2], self._sent.subjects_of(redaction.account)
         self._has_remnants |= redaction.post_id is None
         query = """SELECT number, content FROM named JOIN queue USING (number)
             WHERE subject IN (?, ?) AND +sink = ?"""
         for number, data in self.sql.execute(query, (*subjects, sink)).fetchall():
-            if isinstance(content := _decode(data), PostScore) == of_scores:
+            if _LOGS.get(type(content := _decode(data)), "notices") == log:
                 self._replace(number, _redacted(content, redaction))
-        if not of_scores:
+        if log == "crews":
+            return list(self._sent.retract_crews(sink, redaction))
+        if log == "notices":
             return list(self._sent.retract(sink, redaction))
         return [redaction] if self._sent.has_scores(sink, redaction.account) else []
 
@@ -298,12 +314,16 @@ def _without_erased(content: Queued, ledger: LedgerView) -> Queued | None:
         content = replace(content, note=without_erased(content.note, ledger))
     if isinstance(content, Alert | Verdict | PostScore):
         return redacting.without_accounts(content, ledger.is_erased)
+    if isinstance(content, CrewLead):
+        return without_members(content, ledger.is_erased)
     return None if any(map(ledger.is_erased, names_in(content))) else content
 
 
 def _redacted(content: Queued, redaction: Redaction) -> Queued | None:
     if isinstance(content, Alert | Verdict | PostScore):
         return redacting.redact(content, redaction)
+    if isinstance(content, CrewLead):
+        return redact_crew(content, redaction)
     return content if redaction.post_id else None
 
 

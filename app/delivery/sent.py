@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from typing import cast
 
-from samehand.connectors.sinks.base import Content, Retraction, alert_id_of
+from samehand.connectors.sinks.base import Content, CrewRetraction, Retraction, alert_id_of
 from samehand.delivery.wording import shown_in
 from samehand.models import redaction as redacting
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
+from samehand.models.schema.lookups import CrewLead
 from samehand.models.schema.scores import PostScore
 from samehand.streams.sqlite import Database, Tables
 
 _SCORES = "scores"  # what `told` has in place of an alert, for an account's scores
+_CREW = "crew/"  # and before a crew lead's id
 
 
 class Sent(Tables):
@@ -40,6 +42,7 @@ class Sent(Tables):
         """Record what the sink may hold. `when` counts towards its hourly limit."""
         alert = _SCORES if isinstance(content, PostScore) else ""
         alert = alert_id_of(content) if isinstance(content, Alert | Verdict) else alert
+        alert = _CREW + content.id if isinstance(content, CrewLead) else alert
         subjects = self.subjects_in(content)
         if isinstance(content, Alert):
             subjects.update(self._post(one.account, one.id) for one in redacting.quotes_in(content))
@@ -81,6 +84,18 @@ class Sent(Tables):
                 post_id=redaction.post_id,
             )
 
+    def retract_crews(self, sink: str, redaction: Redaction) -> Iterator[CrewRetraction]:
+        """Yield a retraction for each of the sink's crew leads that names the account, once."""
+        if redaction.post_id is None:
+            told, values = (
+                "subject = ? AND sink = ? AND alert GLOB ?",
+                (self._digest(redaction.account), sink, f"{_CREW}*"),
+            )
+            leads = self.sql.execute(f"SELECT alert FROM told WHERE {told}", values).fetchall()
+            self.sql.execute(f"UPDATE OR REPLACE told SET alert = '' WHERE {told}", values)
+            for (lead,) in leads:
+                yield CrewRetraction(lead.removeprefix(_CREW), redaction.account)
+
     def subjects_in(self, content: Content) -> set[str]:
         """Return the keyed hashes of the names in a message, and of the words in its note."""
         words = redacting.words_in(content.note) if isinstance(content, Verdict) else ()
@@ -98,4 +113,4 @@ def names_in(content: Content) -> set[str]:
     """Return the names whose erasure changes it. A retraction must go out even so."""
     if isinstance(content, redacting.Redactable):
         return redacting.names_in(content)
-    return shown_in(content)
+    return set(content.accounts) if isinstance(content, CrewLead) else shown_in(content)

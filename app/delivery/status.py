@@ -31,7 +31,7 @@ async def sinks_holding(settings: Settings, *digests: str) -> list[str]:
 
 async def read_up_to(settings: Settings) -> int:
     """Return the position in the embedded log of notices that every sink's queue has reached."""
-    query = "SELECT min(position) FROM positions WHERE log IN ('notices', 'scores')"
+    query = "SELECT min(position) FROM positions WHERE log IN ('notices', 'scores', 'crews')"
     return next((position or 0 for (position,) in await _read(settings, query)), 0)
 
 

@@ -4,9 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
-from samehand.connectors.sinks.base import Content, HeldBack, Message, Reminder, Retraction
+from samehand.connectors.sinks.base import (
+    Content,
+    CrewRetraction,
+    HeldBack,
+    Message,
+    Reminder,
+    Retraction,
+)
 from samehand.display import VERBS, counted, evidence_of, one_in, printable
 from samehand.models.schema.alerts import Alert, Redaction, Verdict
+from samehand.models.schema.lookups import CrewLead
 from samehand.models.schema.scores import PostScore
 
 _REMINDERS = {
@@ -34,6 +42,8 @@ def shown_in(content: Content) -> set[str]:
             return {alert.watched for alert in content.alerts}
         case Reminder():
             return {content.watched}
+        case CrewLead():
+            return set(content.accounts[:_AUTHORS_NAMED])
     return set()
 
 
@@ -67,6 +77,11 @@ def _words(content: Content, called: _Called) -> tuple[str, str, str]:
         case PostScore():
             summary = f"{one_in(content.stranger_rate)} strangers' posts would score this high."
             return f"A post by {content.account} resembles {content.watched}", summary, "/watchlist"
+        case CrewLead():
+            return *_crew(content, called), f"/api/crews/{content.id}"
+        case CrewRetraction():
+            summary = "An account in it was erased. Delete it, and its links, from your copies."
+            return f"Crew {content.crew_id} has lost an account", summary, "/api/crews"
         case Redaction():
             cause = "An account was erased" if content.post_id is None else "A post was deleted"
             return cause, "Delete your copies of its scores.", "/watchlist"
@@ -76,6 +91,15 @@ def _alert(alert: Alert, called: _Called) -> tuple[str, str]:
     title = f"{called(alert.account)} {VERBS[alert.kind]} {called(alert.watched)}"
     revision = f", revision {alert.revision}" if alert.revision > 1 else ""
     return title, f"Alert {alert.id}{revision}: {evidence_of(alert)}. It is a lead, not proof."
+
+
+def _crew(lead: CrewLead, called: _Called) -> tuple[str, str]:
+    names = ", ".join(map(called, lead.accounts[:_AUTHORS_NAMED]))
+    kinds = Counter(link.kind for link in lead.links)
+    links = ", ".join(counted(count, f"{kind} link") for kind, count in kinds.items())
+    chance = f"{lead.links[0].by_chance:.2g} unrelated pairs would have its strongest by chance"
+    title = f"A crew of {counted(len(lead.accounts), 'account')}: {names}"
+    return title, f"Crew {lead.id}: {links}; {chance}. It is a lead, not proof."
 
 
 def _verdict(verdict: Verdict, called: _Called) -> tuple[str, str]:

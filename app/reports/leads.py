@@ -49,10 +49,12 @@ def similar_sections(result: Similar) -> Iterator[Section]:
     yield Section(similar_summary(result), [_MATCH_CHANCE], header, rows)
 
 
-def similar_page(results: Sequence[Similar], since: str | None = None) -> str:
+def similar_page(
+    results: Sequence[Similar], since: str | None = None, gaps: Sequence[str] = ()
+) -> str:
     """Render each query's matches, with the posts side by side."""
     title = "Who writes like " + (results[0].to if len(results) == 1 else "these accounts") + "?"
-    return _page(title=title, results=results, since=since, chance=_MATCH_CHANCE)
+    return _page(title=title, results=results, since=since, gaps=gaps, chance=_MATCH_CHANCE)
 
 
 def crews_summary(found: Crews) -> list[str]:
@@ -92,10 +94,11 @@ def crews_sections(found: Crews, handles: Mapping[str, str]) -> Iterator[Section
         yield Section(title, notes, ("Link", "Kind", "By chance", "Evidence"), rows)
 
 
-def crews_page(found: Crews, handles: Mapping[str, str]) -> str:
+def crews_page(found: Crews, handles: Mapping[str, str], gaps: Sequence[str] = ()) -> str:
     """Render the strongest crews' graphs, and their links' evidence."""
     return _page(
         title="Crews",
+        gaps=gaps,
         summary=crews_summary(found),
         crews=found.crews[:_CREWS],
         left_out=len(found.crews[_CREWS:]),

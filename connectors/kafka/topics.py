@@ -56,6 +56,7 @@ class TopicNames(NamedTuple):
     key: str
     queries: str
     scores: str  # made only on demand
+    crews: str  # likewise
     partitions: int
 
     @classmethod
@@ -72,7 +73,7 @@ class TopicNames(NamedTuple):
     @property
     def required(self) -> set[str]:
         """The topics that every deployment has had since its first start."""
-        return set(self.names) - {self.scores, self.queries}
+        return set(self.names) - {self.scores, self.crews, self.queries}
 
 
 class Extent(NamedTuple):
@@ -118,12 +119,15 @@ def examine(settings: KafkaSettings, retention_days: float) -> Examined:
         return Examined(topics, sorted(missing), list(_config_faults(admin, specs)))
 
 
-def prepare(settings: KafkaSettings, retention_days: float, scores: bool = False) -> TopicNames:
+def prepare(
+    settings: KafkaSettings, retention_days: float, scores: bool = False, crews: bool = False
+) -> TopicNames:
     """Creates the missing topics, and refuses any that does not fit. It blocks."""
     with admin_client(settings) as admin:
         topics = _topics(admin, settings)
         specs = _specs(topics, retention_days)
-        needed = {name: one for name, one in specs.items() if scores or name != topics.scores}
+        is_wanted = {topics.scores: scores, topics.crews: crews}
+        needed = {name: one for name, one in specs.items() if is_wanted.get(name, True)}
         _create_missing(admin, needed, settings.replicas)
         if faults := list(_config_faults(admin, specs)):
             raise UserError(
@@ -185,6 +189,7 @@ def _specs(topics: TopicNames, retention_days: float) -> dict[str, _TopicSpec]:
         topics.ledger: _TopicSpec(1, _COMPACTED),
         topics.alerts: _TopicSpec(1, _expiring(retention_days)),
         topics.scores: _TopicSpec(1, _expiring(retention_days)),
+        topics.crews: _TopicSpec(1, _expiring(retention_days)),
         topics.audit: _TopicSpec(1, kept),
         topics.dead_letters: _TopicSpec(1, in_transit),
         topics.status: _TopicSpec(1, busy),

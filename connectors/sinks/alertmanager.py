@@ -6,7 +6,16 @@ import msgspec
 from typing_extensions import override
 from yarl import URL
 
-from samehand.connectors.sinks.base import Content, Message, Reminder, Retraction, alert_id_of
+from samehand.connectors.sinks.base import (
+    AboutCrew,
+    Content,
+    CrewRetraction,
+    Message,
+    Reminder,
+    Retraction,
+    alert_id_of,
+    crew_id_of,
+)
 from samehand.connectors.sinks.posting import HttpSink
 from samehand.connectors.sources.base import Secret
 from samehand.models.schema.alerts import Alert, Verdict
@@ -42,6 +51,8 @@ def _labels(message: Message) -> dict[str, str]:
     if isinstance(content, Alert | Verdict | Retraction):
         lead = {"alert_id": alert_id_of(content), "kind": content.kind, "watched": content.watched}
         return {"alertname": "SamehandLead", **lead}
+    if isinstance(content, AboutCrew):
+        return {"alertname": "SamehandCrew", "crew_id": crew_id_of(content)}
     if isinstance(content, Reminder):
         return {"alertname": "SamehandEntry", "watched": content.watched, "cause": content.cause}
     return {"alertname": "SamehandHeldBack", "message_id": message.id}
@@ -59,4 +70,4 @@ def _annotations(message: Message) -> dict[str, str]:
 def _resolves(content: Content) -> bool:
     if isinstance(content, Verdict):
         return content.decision in ("same", "different")
-    return isinstance(content, Retraction)
+    return isinstance(content, Retraction | CrewRetraction)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from samehand.models.schema.alerts import Alert, Kind, Redaction, Verdict
+from samehand.models.schema.lookups import CrewLead
 from samehand.models.schema.scores import PostScore
 
 Format = Literal["json", "ecs", "ocsf"]
@@ -22,6 +23,13 @@ class Retraction(Struct, frozen=True, kw_only=True, tag="retraction"):
     whole: bool
     account: str
     post_id: str | None = None
+
+
+class CrewRetraction(Struct, frozen=True, tag="crew_retraction"):
+    """Tells a sink to take an erased account, and its links, out of a crew lead."""
+
+    crew_id: str
+    account: str
 
 
 class Held(Struct, frozen=True):
@@ -46,12 +54,18 @@ class Reminder(Struct, frozen=True, kw_only=True, tag="reminder"):
     expires: datetime | None
 
 
-Content = Alert | Verdict | Retraction | HeldBack | Reminder | PostScore | Redaction
+AboutCrew = CrewLead | CrewRetraction
+Content = Alert | Verdict | Retraction | HeldBack | Reminder | PostScore | Redaction | AboutCrew
 
 
 def alert_id_of(content: Alert | Verdict | Retraction) -> str:
     """Return the id of the alert that the content is about."""
     return content.id if isinstance(content, Alert) else content.alert_id
+
+
+def crew_id_of(content: AboutCrew) -> str:
+    """Return the id of the crew lead that the content is about."""
+    return content.id if isinstance(content, CrewLead) else content.crew_id
 
 
 class Message(Struct, frozen=True, kw_only=True):

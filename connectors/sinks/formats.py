@@ -5,8 +5,16 @@ from typing import Any
 
 import msgspec
 
-from samehand.connectors.sinks.base import Format, Message, Retraction, alert_id_of
+from samehand.connectors.sinks.base import (
+    AboutCrew,
+    Format,
+    Message,
+    Retraction,
+    alert_id_of,
+    crew_id_of,
+)
 from samehand.models.schema.alerts import Alert, Verdict
+from samehand.models.schema.lookups import CrewLead
 
 ECS_VERSION = "9.4.0"
 OCSF_VERSION = "1.2.0"
@@ -14,7 +22,11 @@ OCSF_VERSION = "1.2.0"
 _Json = dict[str, Any]
 
 _VERSION = version("samehand")
-_RULES = {"style": "Writes like a watched author", "copy": "Copies a watched author's text"}
+_RULES = {
+    "style": "Writes like a watched author",
+    "copy": "Copies a watched author's text",
+    "crew": "Accounts seem to act together",
+}
 # On OCSF's scale: informational, low, medium, high. A lead is never critical.
 _SEVERITY = {"weak": 1, "moderate": 2, "strong": 3, "very strong": 4, None: 2}
 _CONFIDENCE = {"weak": 1, "moderate": 2, "strong": 3, "very strong": 3, None: 0}
@@ -74,13 +86,21 @@ def _ecs(message: Message) -> _Json:
             event["risk_score"] = content.score
         document["user"] = {"id": content.account, "name": message.handle or content.account}
         document["related"] = {"user": [content.account, content.watched]}
+    if isinstance(content, AboutCrew):
+        document["labels"] = {"crew_id": crew_id_of(content)}
+    if isinstance(content, CrewLead):
+        event["kind"], document["related"] = "alert", {"user": content.accounts}
     return document
 
 
 def _ocsf(message: Message) -> _Json:
     content = message.content
     if isinstance(content, Alert | Verdict | Retraction):
-        event = _finding(message, content)
+        event = _finding(message, alert_id_of(content), content.kind) | _progress(message, content)
+    elif isinstance(content, AboutCrew):
+        is_new = isinstance(content, CrewLead) and content.revision == 1
+        event = _finding(message, crew_id_of(content), "crew")
+        event |= {"activity_id": _CREATE, "status_id": _NEW} if is_new else {"activity_id": _UPDATE}
     else:
         event = {"category_uid": 0, "class_uid": 0, "activity_id": _OTHER}
         event["activity_name"] = message.type
@@ -99,18 +119,17 @@ def _ocsf(message: Message) -> _Json:
     }
 
 
-def _finding(message: Message, content: Alert | Verdict | Retraction) -> _Json:
+def _finding(message: Message, uid: str, kind: str) -> _Json:
     return {
         "category_uid": 2,
         "class_uid": 2004,
-        **_progress(message, content),
         "finding_info": {
-            "uid": alert_id_of(content),
-            "title": _RULES[content.kind],
+            "uid": uid,
+            "title": _RULES[kind],
             "desc": message.summary,
             "src_url": message.link,
             # The analytic's type is "rule" or "statistical".
-            "analytic": {"name": content.kind, "type_id": 1 if content.kind == "copy" else 3},
+            "analytic": {"name": kind, "type_id": 1 if kind == "copy" else 3},
         },
     }
 

@@ -23,6 +23,7 @@ class _Common(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag
     name: _Name  # its queue is kept under this
     min_strength: Strength = "weak"
     max_per_hour: _Limit = None
+    crews: bool = False
 
 
 class _Http(_Common, frozen=True, kw_only=True):

@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 
 from samehand.connectors.sources.base import Batch, Position
 from samehand.models.ledger_view import LedgerView
@@ -10,11 +10,12 @@ from samehand.models.records import Record
 from samehand.models.schema.alerts import Notice
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
+from samehand.models.schema.lookups import CrewLead, CrewNotice
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import ScoreNotice
 from samehand.models.schema.status import Report, Status
 from samehand.streams.backends.event_log import EventLog
-from samehand.streams.lookup import Answers, Query
+from samehand.streams.lookup import Answers, AnswerT, Query, Question
 from samehand.streams.service.status import StatusRegistry, key_of
 from samehand.streams.settings import StreamSettings
 
@@ -32,6 +33,7 @@ class Backend(ABC):
         self.host = socket.gethostname()
         self.ledger = LedgerView(erasure_key)
         self.registry = StatusRegistry()
+        self.partitions = 1
         self.ledger_position = 0
         self.event_log: EventLog | None = None  # if the logs are in this process's folder
         self.on_change: list[Callable[[Sequence[Change]], None]] = []
@@ -63,6 +65,11 @@ class Backend(ABC):
         """Like `announce`, for a person's request: it raises UserError if an outage lasts."""
         await self.announce(notices)
 
+    async def ask(self, query: Query) -> Answers:
+        """Asks every partition which accounts it holds."""
+        answers = await self.gather(query)
+        return Answers([*answers.values()], len(answers) == self.partitions)
+
     @abstractmethod
     async def record(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
         """Writes the audit events and then the changes, so that no change goes unrecorded."""
@@ -74,6 +81,10 @@ class Backend(ABC):
     @abstractmethod
     async def announce_scores(self, notices: Sequence[ScoreNotice]) -> None:
         """Appends to the log of scores, waiting out any outage."""
+
+    @abstractmethod
+    async def announce_crews(self, notices: Sequence[CrewLead]) -> None:
+        """Appends to the log of crews, waiting out any outage. It has the alerts' erasures too."""
 
     @abstractmethod
     async def submit(self, records: Sequence[Record]) -> None:
@@ -88,8 +99,10 @@ class Backend(ABC):
         """Returns where a source is to resume."""
 
     @abstractmethod
-    async def ask(self, query: Query) -> Answers:
-        """Puts a question about accounts to every partition."""
+    async def gather(
+        self, question: Question[AnswerT], partitions: Collection[int] | None = None
+    ) -> dict[int, AnswerT]:
+        """Puts a question to these partitions, or all, and returns the answers that come."""
 
     @abstractmethod
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
@@ -98,6 +111,10 @@ class Backend(ABC):
     @abstractmethod
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
         """Follows the log of scores for ever, from a page's position or 0."""
+
+    @abstractmethod
+    def crews(self, position: int) -> AsyncIterator[Page[CrewNotice]]:
+        """Follows the log of crews for ever, from a page's position or 0."""
 
     @abstractmethod
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:

@@ -10,11 +10,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from samehand.models.crew_redaction import redact_crew, without_members
 from samehand.models.erasing import with_erased_hashed, without_erased
 from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import names_in, redact, without_accounts
 from samehand.models.schema.alerts import Notice, Redaction, Verdict
 from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.lookups import CrewLead, CrewNotice
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams import sqlite
@@ -50,7 +52,7 @@ _SCHEMA = sqlite.Schema(
 )
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Notice | PostScore).decode
+_decode = msgspec.json.Decoder(Notice | PostScore | CrewLead).decode
 _decode_event = msgspec.json.Decoder(AuditEvent).decode
 
 
@@ -84,7 +86,7 @@ class EventLog:
 
     def add_notices(
         self,
-        notices: Sequence[Notice | PostScore],
+        notices: Sequence[Notice | PostScore | CrewLead],
         is_erased: Callable[[str], bool] = lambda name: False,
     ) -> None:
         """Append notices and scores, less what is erased. A redaction applies to earlier ones."""
@@ -93,6 +95,9 @@ class EventLog:
                 if isinstance(notice, Redaction):
                     self._redact(notice)
                     self._insert(notice, transient=is_erased(notice.account))
+                elif isinstance(notice, CrewLead):
+                    if lead := without_members(notice, is_erased):
+                        self._insert(lead)
                 elif kept := without_accounts(notice, is_erased):
                     self._insert(kept)
         self._wake_followers()
@@ -136,11 +141,15 @@ class EventLog:
 
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
         """Follow alerts, verdicts and redactions for ever."""
-        return self._follow("notices", _is("score"), _decode, position)
+        return self._follow("notices", _is("score", "crew"), _decode, position)
 
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
         """Follow posts' scores and redactions for ever."""
-        return self._follow("notices", _is("alert", "verdict"), _decode, position)
+        return self._follow("notices", _is("alert", "verdict", "crew"), _decode, position)
+
+    def crews(self, position: int) -> AsyncIterator[Page[CrewNotice]]:
+        """Follow crew leads and redactions for ever."""
+        return self._follow("notices", _is("alert", "verdict", "score"), _decode, position)
 
     def events(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
         """Follow the audit log for ever."""
@@ -172,11 +181,12 @@ class EventLog:
         self._grown.set()
         self._grown = asyncio.Event()
 
-    def _insert(self, notice: Notice | PostScore, transient: bool = False) -> None:
+    def _insert(self, notice: Notice | PostScore | CrewLead, transient: bool = False) -> None:
         query = "INSERT INTO notices (written, body, transient) VALUES (?, ?, ?)"
         position = self._sql.execute(query, (time.time(), _encode(notice), transient)).lastrowid
         if not isinstance(notice, Redaction):
-            rows = [(position, name) for name in names_in(notice)]
+            names = notice.accounts if isinstance(notice, CrewLead) else names_in(notice)
+            rows = [(position, name) for name in names]
             self._sql.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
 
     def _redact(self, redaction: Redaction) -> None:
@@ -186,7 +196,8 @@ class EventLog:
         holding = b"" if redaction.post_id is None else _encode(redaction.post_id)
         for position, body in self._sql.execute(query, (redaction.account, holding)).fetchall():
             old = _decode(body)
-            self._update("notices", position, old, redact(old, redaction))
+            new = (redact_crew if isinstance(old, CrewLead) else redact)(old, redaction)
+            self._update("notices", position, old, new)
         if redaction.post_id is None:
             self._sql.execute("DELETE FROM mentions WHERE account = ?", (redaction.account,))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, closing
 from functools import partial
 
@@ -14,13 +14,14 @@ from samehand.models.records import Record
 from samehand.models.schema.alerts import Notice
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change, Erasure
+from samehand.models.schema.lookups import CrewLead, CrewNotice
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import ScoreNotice
 from samehand.streams.agents import add_agents
 from samehand.streams.backends.base import Backend
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.faust_app import FaustApp
-from samehand.streams.lookup import Answers, Query
+from samehand.streams.lookup import AnswerT, Question
 from samehand.streams.service.job import Job
 from samehand.streams.service.partition import Partition
 from samehand.streams.service.respelling import keep_respelling
@@ -81,11 +82,11 @@ class LocalBackend(Backend):
             await self._partition.commit()
 
     @override
-    async def announce(self, notices: Sequence[Notice | ScoreNotice]) -> None:
+    async def announce(self, notices: Sequence[Notice | ScoreNotice | CrewLead]) -> None:
         if notices:
             self.event_log.add_notices(notices, self.ledger.is_erased)
 
-    announce_scores = announce  # the two share one log
+    announce_scores = announce_crews = announce  # the three share one log
 
     @override
     async def submit(self, records: Sequence[Record]) -> None:
@@ -107,8 +108,10 @@ class LocalBackend(Backend):
         return self._partition.get(f"position/{source}")
 
     @override
-    async def ask(self, query: Query) -> Answers:
-        return Answers([*(await self.worker.query(query.answer)).values()])
+    async def gather(
+        self, question: Question[AnswerT], partitions: Collection[int] | None = None
+    ) -> dict[int, AnswerT]:
+        return await self.worker.answer(question, [0] if partitions is None else [*partitions])
 
     @override
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
@@ -117,6 +120,10 @@ class LocalBackend(Backend):
     @override
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
         return self.event_log.scores(position)
+
+    @override
+    def crews(self, position: int) -> AsyncIterator[Page[CrewNotice]]:
+        return self.event_log.crews(position)
 
     @override
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:

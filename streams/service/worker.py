@@ -12,6 +12,10 @@ from samehand.models.records import Record
 from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
 from samehand.streams.engine import Engine
+from samehand.streams.likeness.coordinator import Coordinator
+from samehand.streams.likeness.indexer import Indexer
+from samehand.streams.likeness.seeking import keep_seeking
+from samehand.streams.lookup import COORDINATOR, ForCoordinator, ForIndex, Query, Question
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Runner
 from samehand.streams.service.job import Job
@@ -46,6 +50,8 @@ class Worker:
         self._learning = LearningLoop(
             self.engine, self.thread, self.partitions, self._reporter.report
         )
+        self._indexer = Indexer(backend, self.partitions)
+        self._coordinator = Coordinator(backend, self._indexer, self.engine, self.thread)
 
     @property
     def ready(self) -> bool:
@@ -58,7 +64,7 @@ class Worker:
         self._backend.on_change.append(self._learning.receive)
         try:
             await self.thread.call(self.engine.receive, self._backend.ledger.changes())
-            async with background(self._learning.run(), self._reporter.run()):
+            async with background(self._learning.run(), self._reporter.run(), self._indexer.run()):
                 yield
             await self._learning.save()
         finally:
@@ -108,6 +114,15 @@ class Worker:
         calls = {n: self.thread.call(read, one.runner) for n, one in self.partitions.items()}
         return dict(zip(calls, await asyncio.gather(*calls.values()), strict=True))
 
+    async def answer(self, question: Question[Any], numbers: Sequence[int]) -> dict[int, Any]:
+        """Answers a question for those of the partitions that it holds."""
+        if isinstance(question, Query):
+            return await self.query(question.answer)
+        if isinstance(question, ForCoordinator):
+            return {COORDINATOR: await self._coordinator.answer(question)}
+        assert isinstance(question, ForIndex)
+        return await self._indexer.answer(question, numbers)
+
     @asynccontextmanager
     async def _listed(self, partition: Partition) -> AsyncIterator[None]:
         self.partitions[partition.number] = partition
@@ -118,6 +133,9 @@ class Worker:
             if partition.number == 0:
                 watchlist = WatchlistJobs(self._backend, partition)
                 jobs += [watchlist.keep_reviewing(), watchlist.keep_profiling()]
+            minutes = self._backend.settings.crew_search_minutes
+            if minutes and partition.number == COORDINATOR:
+                jobs.append(keep_seeking(self._backend, self._coordinator, partition, minutes * 60))
             async with background(*jobs):
                 yield
         finally:

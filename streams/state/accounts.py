@@ -61,6 +61,7 @@ class Accounts:
         self._unwritten: dict[tuple[str, int], PostPage] = {}
         self._bytes_used = 0
         self._journal: dict[tuple[str, int], Row] | None = {} if journal else None
+        self._written: dict[str, bool] | None = None
 
     def get(self, name: str) -> Account | None:
         """Returns an account, if it exists."""
@@ -128,6 +129,12 @@ class Accounts:
         """Returns all of an account's kept posts, in order of arrival."""
         paged = [post for page in account.pages for post in self._read(account, page).posts()]
         return paged + account.latest.posts()
+
+    def peek_posts(self, names: Sequence[str]) -> dict[str, list[Post]]:
+        """Returns the kept posts of those of the accounts that exist, and caches nothing."""
+        stored = map(_decode_account, self._state.heads(set(names).difference(self._cache)))
+        found = {one.name: one for one in (*filter(None, map(self._cache.get, names)), *stored)}
+        return {name: self.kept_posts(found[name]) for name in names if name in found}
 
     def evidence(self, account: Account, count: int, most: int = MAX_EVIDENCE) -> list[Post]:
         """Returns the latest posts that were evidence when the account had written `count`."""
@@ -218,6 +225,15 @@ class Accounts:
         rows, self._journal = list(self._journal.values()), {}
         return rows
 
+    def take_written(self) -> dict[str, bool]:
+        """Returns the accounts written since the last call, and whether each still exists."""
+        written, self._written = self._written or {}, {}
+        return written
+
+    def ignore_written(self) -> None:
+        """Stops noting which accounts change, until the next `take_written`."""
+        self._written = None
+
     def _start_page(self, account: Account) -> None:
         page, account.latest = account.latest, PostPage()
         number = account.pages[-1].number + 1 if account.pages else 0
@@ -247,6 +263,8 @@ class Accounts:
             self._state.write(rows)
         if self._journal is not None:
             self._journal.update(((row.account, row.page), row) for row in rows)
+        if self._written is not None:
+            self._written.update((r.account, r.data is not None) for r in rows if r.page == HEAD)
 
 
 def _cut(posts: list[Post], start: int, stop: int) -> list[Post]:

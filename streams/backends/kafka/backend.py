@@ -2,7 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, NoReturn
 
@@ -20,6 +28,7 @@ from samehand.models.records import Record, Skipped
 from samehand.models.schema.alerts import Alert, Notice, Redaction, Verdict
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
+from samehand.models.schema.lookups import CrewNotice
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import ScoreNotice
 from samehand.models.schema.status import Report
@@ -33,7 +42,7 @@ from samehand.streams.backends.kafka.cluster_metadata import (
     measure_confirmed,
 )
 from samehand.streams.backends.kafka.queries import QueryTopic
-from samehand.streams.lookup import Answers, Query
+from samehand.streams.lookup import AnswerT, Question
 from samehand.streams.service.tasks import background, nap
 from samehand.streams.settings import StreamSettings
 
@@ -58,7 +67,7 @@ class KafkaBackend(Backend):
     ) -> None:
         super().__init__(settings, metadata.erasure_key(settings))
         self.topics = names
-        self.registry.partitions = names.partitions
+        self.partitions = self.registry.partitions = names.partitions
         self.metadata = metadata
         self.writer = writer
         self.queries = QueryTopic(settings.kafka, names, writer)
@@ -101,13 +110,16 @@ class KafkaBackend(Backend):
         await self.writer.send(
             [ProducerRecord(alerts, _to_json(one), _key(one)) for one in notices]
         )
+        removals = (one for one in notices if isinstance(one, Redaction))
+        await self.announce_crews([one for one in removals if one.post_id is None])
 
     @override
     async def announce_scores(self, notices: Sequence[ScoreNotice]) -> None:
-        if self.topics.scores in self._extents:
-            await self.writer.send(
-                [ProducerRecord(self.topics.scores, _to_json(one)) for one in notices]
-            )
+        await self._send_if_made(self.topics.scores, notices)
+
+    @override
+    async def announce_crews(self, notices: Sequence[CrewNotice]) -> None:
+        await self._send_if_made(self.topics.crews, notices)
 
     @override
     async def write(self, changes: Sequence[Change], events: Sequence[AuditEvent]) -> None:
@@ -119,8 +131,11 @@ class KafkaBackend(Backend):
         await _with_timeout(self.announce_scores([n for n in notices if isinstance(n, Redaction)]))
 
     @override
-    async def ask(self, query: Query) -> Answers:
-        return await self.queries.ask(query) if self.status().workers else Answers([], False)
+    async def gather(
+        self, question: Question[AnswerT], partitions: Collection[int] | None = None
+    ) -> dict[int, AnswerT]:
+        asked = range(self.partitions) if partitions is None else partitions
+        return await self.queries.ask(question, asked) if asked and self.status().workers else {}
 
     @override
     async def submit(self, records: Sequence[Record]) -> None:
@@ -135,6 +150,10 @@ class KafkaBackend(Backend):
     @override
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
         return self._follow(self.topics.scores, position, ScoreNotice)
+
+    @override
+    def crews(self, position: int) -> AsyncIterator[Page[CrewNotice]]:
+        return self._follow(self.topics.crews, position, CrewNotice)
 
     @override
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
@@ -211,6 +230,10 @@ class KafkaBackend(Backend):
                 await producer.send(self.ledger_messages([*changes, *map(Change, removed)]))
                 await store.accept_ledger()
         raise UserError(f"{causes}. Start this process again: it rebuilds from what is left.")
+
+    async def _send_if_made(self, topic: str, values: Sequence[object]) -> None:
+        if topic in self._extents:
+            await self.writer.send([ProducerRecord(topic, _to_json(one)) for one in values])
 
     def _envelopes(self, records: Sequence[Record]) -> list[ProducerRecord]:
         packed = pack(Envelope(time.time(), records), self.topics.partitions)
@@ -339,8 +362,8 @@ async def open_kafka(
 
 async def _prepare(settings: StreamSettings, partitions: int | None) -> TopicNames:
     kafka = msgspec.structs.replace(settings.kafka, partitions=partitions)
-    scores = settings.score_threshold is not None
-    return await asyncio.to_thread(topics.prepare, kafka, settings.retention_days, scores)
+    scores, crews = settings.score_threshold is not None, settings.crew_search_minutes is not None
+    return await asyncio.to_thread(topics.prepare, kafka, settings.retention_days, scores, crews)
 
 
 def _ledger_lost(names: TopicNames) -> UserError:

@@ -69,7 +69,14 @@ def losses(
     topics: TopicNames, before: Mapping[str, Extent], now: Mapping[str, Extent]
 ) -> dict[str, str]:
     """Returns the topics that lost records other than by retention, each with the cause."""
-    expiring = (topics.posts, topics.alerts, topics.scores, topics.dead_letters, topics.queries)
+    expiring = (
+        topics.posts,
+        topics.alerts,
+        topics.scores,
+        topics.crews,
+        topics.dead_letters,
+        topics.queries,
+    )
     found = {}
     for name, old in before.items():
         if (new := now.get(name)) is None or new.id != old.id:

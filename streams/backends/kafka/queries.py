@@ -1,92 +1,236 @@
-"""Carries queries to the workers, and their answers back, over a topic that keeps them a minute."""
+"""Carries questions to the workers, and their answers back, over a topic that keeps them a minute.
+
+A topic is storage, and a question may hold pasted text. So an asker and each worker agree a key for
+that one question (X25519), and send all but their partitions' numbers under it. No key is stored.
+"""
 
 import asyncio
-import secrets
-from collections.abc import AsyncGenerator, Sequence
+import time
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+import structlog
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.clients import MAX_RECORD_BYTES, Producer, ProducerRecord
+from samehand.connectors.kafka.clients import Producer, ProducerRecord
 from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.kafka.topics import TopicNames
-from samehand.streams.lookup import Answer, Answers, Query
+from samehand.models.errors import UserError
+from samehand.streams.lookup import AnswerT, AnyQuestion, Question
 from samehand.streams.service.tasks import background
 from samehand.streams.service.worker import Worker
 
-TIMEOUT_SECONDS = 20.0
-_REPEAT_SECONDS = 4.0  # for a partition that was changing hands when it was first asked
+TIMEOUT_SECONDS = 20.0  # of silence: a worker that is still at work says so at each repeat
+_REPEAT_SECONDS = 4.0  # also for a partition that was changing hands when it was first asked
+_PART_BYTES = 900_000
 
 
-class _Request(msgspec.Struct, tag="request"):
-    id: str
-    query: Query
+class _Call(msgspec.Struct, tag="call"):
+    """An asker's public key, and the partitions that it still waits for."""
+
+    asker: bytes
+    partitions: list[int]
 
 
-class _Reply(msgspec.Struct, tag="reply"):
-    id: str
-    partition: int
-    answer: Answer
+class _Offer(msgspec.Struct, tag="offer"):
+    """The public key that a worker made for that asker."""
+
+    sender: bytes
+    receiver: bytes
 
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(_Request | _Reply).decode
+class _Part(msgspec.Struct, tag="part"):
+    """One encrypted piece of a question or a reply."""
+
+    sender: bytes
+    receiver: bytes
+    number: int
+    count: int
+    sealed: bytes
+
+
+class _Reply(msgspec.Struct):
+    answers: dict[int, msgspec.Raw] = {}
+    refusal: str = ""
+
+
+_Record = _Call | _Offer | _Part
+_encode = msgspec.msgpack.encode
+_decode = msgspec.msgpack.Decoder(_Record).decode
+_log = structlog.get_logger()
+
+
+class _Channel:
+    """Carries one message each way between two keys."""
+
+    def __init__(self, own: X25519PrivateKey, other: bytes) -> None:
+        self.own, self.other = _public(own), other
+        secret = own.exchange(X25519PublicKey.from_public_bytes(other))
+        self._outward, self._inward = (
+            ChaCha20Poly1305(HKDF(SHA256(), 32, None, direction).derive(secret))
+            for direction in (self.own + other, other + self.own)
+        )
+        self._received: dict[int, bytes] = {}
+
+    def seal(self, message: bytes) -> Iterator[_Part]:
+        starts = range(0, len(message), _PART_BYTES)
+        for number, start in enumerate(starts):
+            piece = message[start : start + _PART_BYTES]
+            sealed = self._outward.encrypt(_nonce(number, len(starts)), piece, None)
+            yield _Part(self.own, self.other, number, len(starts), sealed)
+
+    def open(self, part: _Part) -> bytes | None:
+        """Returns the message once all its parts have come. A stray part is ignored."""
+        with suppress(InvalidTag, OverflowError):
+            nonce = _nonce(part.number, part.count)
+            self._received[part.number] = self._inward.decrypt(nonce, part.sealed, None)
+            if len(self._received) == part.count:
+                return b"".join(self._received.pop(number) for number in range(part.count))
+        return None
+
+
+@dataclass
+class _Exchange:
+    """A worker's side of one question."""
+
+    channel: _Channel
+    partitions: list[int]
+    called_at: float = field(default_factory=time.monotonic)
+    task: asyncio.Task[None] | None = None
 
 
 class QueryTopic:
-    """Asks and answers queries."""
+    """Asks and answers questions."""
 
     def __init__(self, cluster: Cluster, names: TopicNames, writer: Producer) -> None:
-        self._cluster, self._names, self._writer = cluster, names, writer
+        self._cluster, self._topic, self._writer = cluster, names.queries, writer
 
-    async def ask(self, query: Query) -> Answers:
-        """Asks every partition, and waits until all have answered or the time is up."""
-        request, partitions = _Request(secrets.token_hex(8), query), self._names.partitions
-        answers: dict[int, Answer] = {}
+    async def ask(
+        self, question: Question[AnswerT], partitions: Collection[int]
+    ) -> dict[int, AnswerT]:
+        """Asks the partitions, and waits until all have answered or their workers fall silent."""
+        key, waiting = X25519PrivateKey.generate(), set(partitions)
+        own, channels, answers = _public(key), dict[bytes, _Channel](), dict[int, Any]()
         with suppress(TimeoutError):
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                records = self._records(await self._send([request]))
-                async with aclosing(records), background(self._keep_repeating(request)):
+            async with asyncio.timeout(TIMEOUT_SECONDS) as silence:
+                records = self._records(await self._send([_Call(own, sorted(waiting))]))
+                async with aclosing(records), background(self._keep_calling(own, waiting)):
                     async for record in records:
-                        if isinstance(record, _Reply) and record.id == request.id:
-                            answers[record.partition] = record.answer
-                        if len(answers) == partitions:
+                        if isinstance(record, _Call) or record.receiver != own:
+                            continue
+                        if isinstance(record, _Offer):
+                            await self._put(question, key, record.sender, channels)
+                        elif record.sender in channels:
+                            answers |= _answers(question, channels[record.sender].open(record))
+                        silence.reschedule(asyncio.get_running_loop().time() + TIMEOUT_SECONDS)
+                        waiting.difference_update(answers)
+                        if not waiting:
                             break
-        return Answers(list(answers.values()), len(answers) == partitions)
+        return answers
 
     async def keep_answering(self, worker: Worker) -> None:
-        """Answers each new query for the partitions that this worker holds."""
-        async with aclosing(self._records(0, skip_old=True)) as records:
+        """Answers each new question for the partitions that this worker holds."""
+        exchanges: dict[bytes, _Exchange] = {}
+        async with (
+            aclosing(self._records(0, skip_old=True)) as records,
+            asyncio.TaskGroup() as group,
+        ):
+            group.create_task(_keep_dropping(exchanges))
             async for record in records:
-                if isinstance(record, _Request):
-                    found = await worker.query(record.query.answer)
-                    await self._send(
-                        [_Reply(record.id, n, _truncated(a)) for n, a in found.items()]
-                    )
+                if isinstance(record, _Call):
+                    await self._offer(record, worker, exchanges)
+                elif isinstance(record, _Part) and (one := exchanges.get(record.sender)):
+                    is_ours = record.receiver == one.channel.own and not one.task
+                    if is_ours and (question := one.channel.open(record)):
+                        one.task = group.create_task(self._answer(question, worker, one))
+                        one.task.add_done_callback(partial(exchanges.pop, record.sender))
 
-    async def _keep_repeating(self, request: _Request) -> None:
+    async def _put(
+        self,
+        question: object,
+        key: X25519PrivateKey,
+        worker: bytes,
+        channels: dict[bytes, _Channel],
+    ) -> None:
+        if worker not in channels:
+            channels[worker] = _Channel(key, worker)
+            await self._send_sealed(channels[worker], question)
+
+    async def _offer(self, call: _Call, worker: Worker, exchanges: dict[bytes, _Exchange]) -> None:
+        if call.asker not in exchanges and (held := worker.partitions.keys() & call.partitions):
+            with suppress(ValueError):  # a stray record's key
+                channel = _Channel(X25519PrivateKey.generate(), call.asker)
+                exchanges[call.asker] = _Exchange(channel, sorted(held))
+        if exchange := exchanges.get(call.asker):
+            exchange.called_at = time.monotonic()
+            await self._send([_Offer(exchange.channel.own, call.asker)])
+
+    async def _answer(self, sent: bytes, worker: Worker, exchange: _Exchange) -> None:
+        try:
+            question = msgspec.msgpack.decode(sent, type=AnyQuestion)
+            answers = await worker.answer(question, exchange.partitions)
+            reply = _Reply({number: msgspec.Raw(_encode(one)) for number, one in answers.items()})
+        except UserError as error:
+            reply = _Reply(refusal=str(error))
+        except Exception:  # scoring must go on
+            _log.exception("a lookup failed")
+            reply = _Reply(refusal=f"The lookup failed: see the log of the worker {worker.name}.")
+        await self._send_sealed(exchange.channel, reply)
+
+    async def _keep_calling(self, asker: bytes, waiting: set[int]) -> None:
         while True:
             await asyncio.sleep(_REPEAT_SECONDS)
-            await self._send([request])
+            await self._send([_Call(asker, sorted(waiting))])
 
-    async def _send(self, records: Sequence[_Request | _Reply]) -> int:
-        topic = self._names.queries
-        return await self._writer.send([ProducerRecord(topic, _encode(one)) for one in records])
+    async def _send_sealed(self, channel: _Channel, message: object) -> None:
+        for part in channel.seal(_encode(message)):
+            await self._send([part])
+
+    async def _send(self, records: Sequence[_Record]) -> int:
+        return await self._writer.send([ProducerRecord(self._topic, _encode(r)) for r in records])
 
     async def _records(
         self, position: int, skip_old: bool = False
-    ) -> AsyncGenerator[_Request | _Reply, None]:
-        async with aclosing(clients.follow(self._cluster, self._names.queries, position)) as pages:
+    ) -> AsyncGenerator[_Record, None]:
+        async with aclosing(clients.follow(self._cluster, self._topic, position)) as pages:
             async for page in pages:
                 for _, record in clients.decoded(() if skip_old else page.items, _decode):
                     yield record
                 skip_old &= not page.caught_up
 
 
-def _truncated(answer: Answer) -> Answer:
-    """Drops the oldest posts until the answer fits in a record."""
-    while answer.posts and len(_encode(answer)) > MAX_RECORD_BYTES * 0.9:
-        answer = replace(answer, posts=answer.posts[len(answer.posts) // 10 + 1 :])
-    return answer
+async def _keep_dropping(exchanges: dict[bytes, _Exchange]) -> None:
+    """Drops the key, and ends the work, of each question whose asker has stopped calling."""
+    while True:
+        await asyncio.sleep(_REPEAT_SECONDS)
+        for asker, exchange in [*exchanges.items()]:
+            if time.monotonic() - exchange.called_at > TIMEOUT_SECONDS:
+                if exchange.task:
+                    exchange.task.cancel()
+                else:
+                    del exchanges[asker]
+
+
+def _answers(question: Question[AnswerT], message: bytes | None) -> dict[int, AnswerT]:
+    reply = msgspec.msgpack.decode(message, type=_Reply) if message else _Reply()
+    if reply.refusal:
+        raise UserError(reply.refusal)
+    decode = msgspec.msgpack.Decoder(question.answer_type()).decode
+    return {number: decode(answer) for number, answer in reply.answers.items()}
+
+
+def _public(key: X25519PrivateKey) -> bytes:
+    return key.public_key().public_bytes_raw()
+
+
+def _nonce(number: int, count: int) -> bytes:
+    return number.to_bytes(6) + count.to_bytes(6)

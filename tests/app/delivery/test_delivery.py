@@ -29,8 +29,9 @@ class Logs:
 
     def __init__(self):
         self.ledger = LedgerView(b"an invented key")
-        self.published, self.audited, self.scored = [], [], []
+        self.published, self.audited, self.scored, self.found = [], [], [], []
         self.scores = functools.partial(self._follow, self.scored)
+        self.crews = functools.partial(self._follow, self.found)
         self.notices = functools.partial(self._follow, self.published)
         self.audit = functools.partial(self._follow, self.audited)
 
@@ -79,6 +80,7 @@ class Rig:
 
     def _has_read_all(self):
         ends = {"notices": len(self.logs.published), "scores": len(self.logs.scored)}
+        ends["crews"] = len(self.logs.found)
         with closing(sqlite3.connect(self.folder / "sinks" / "outbox.sqlite")) as outbox:
             rows = outbox.execute("SELECT log, position FROM positions").fetchall()
         return all(position >= ends.get(log, 0) for log, position in rows)
@@ -294,7 +296,8 @@ def test_a_sink_that_is_taken_out_misses_no_retraction_and_gets_no_backlog(rig):
 
 
 def test_the_log_may_be_trimmed_up_to_where_every_queue_has_read(rig):
-    rig.logs.scored += [Redaction("heron-9")]
+    rig.logs.scored += [Redaction("heron-9")] * 2
+    rig.logs.found += [Redaction("heron-9")]
     rig.run(alert(), alert("heron-3"), until=lambda: True)
     assert asyncio.run(read_up_to(rig.settings)) == 1
 

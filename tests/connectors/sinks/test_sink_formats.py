@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from samehand.connectors.sinks.formats import encode
-from tests.messages import EVERY_KIND, NOW, alert, message, retraction, verdict
+from tests.messages import CREW, EVERY_KIND, NOW, alert, message, retraction, verdict
 
 every_kind = pytest.mark.parametrize("content", EVERY_KIND, ids=lambda one: type(one).__name__)
 
@@ -18,7 +18,8 @@ def test_ecs_has_the_required_fields_and_ours_apart(content):
     found = event(content, "ecs")
     assert datetime.fromisoformat(found["@timestamp"]) == NOW
     assert found["ecs"] == {"version": "9.4.0"}
-    assert found["event"]["kind"] == ("alert" if found["samehand"]["type"] == "alert" else "event")
+    is_lead = found["samehand"]["type"] in ("alert", "crew")
+    assert found["event"]["kind"] == ("alert" if is_lead else "event")
     ours = event(content, "json")
     assert (ours.pop("message_id"), ours.pop("link")) == tuple(
         map(found["event"].get, ["id", "url"])
@@ -46,7 +47,8 @@ def test_ocsf_has_the_required_fields(content):
         assert (found["category_uid"], found["type_uid"]) == (0, 99)
     else:
         assert (found["category_uid"], found["class_uid"]) == (2, 2004)
-        assert found["finding_info"]["uid"] == alert().id
+        is_crew = found["unmapped"]["type"].startswith("crew")
+        assert found["finding_info"]["uid"] == (CREW if is_crew else alert()).id
         assert found["finding_info"]["title"]
         assert found["finding_info"]["analytic"]["type_id"] in (1, 3)
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from samehand.connectors.sinks import posting, slack
-from samehand.connectors.sinks.base import Rejected, Undelivered
+from samehand.connectors.sinks.base import CrewRetraction, Rejected, Undelivered
 from samehand.models.errors import UserError
 from samehand.settings import load
-from tests.messages import EVERY_KIND, alert, message, retraction, verdict
+from tests.messages import CREW, EVERY_KIND, alert, message, retraction, verdict
 from tests.servers.monitoring import alertmanager, get
 from tests.servers.receiver import Receiver
 
@@ -170,4 +170,6 @@ def test_alertmanager_keeps_one_alert_for_a_lead_until_it_is_settled(tmp_path):
         assert len(after(verdict(lead, "undone"))) == 1
         assert not after(retraction(lead))
         names = {found["labels"]["alertname"] for found in after(*EVERY_KIND)}
-        assert names == {"SamehandLead", "SamehandHeldBack", "SamehandEntry"}
+        assert names == {"SamehandLead", "SamehandHeldBack", "SamehandEntry", "SamehandCrew"}
+        left = after(CrewRetraction(CREW.id, "stoat"))
+        assert "SamehandCrew" not in {found["labels"]["alertname"] for found in left}

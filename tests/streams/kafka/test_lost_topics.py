@@ -302,7 +302,7 @@ def test_a_lost_key_is_never_replaced_by_a_new_one(broker, site):
 def test_a_folder_is_kept_when_every_topic_is_lost(broker, site):
     site.commit("a", head("ann"))
     site.command("backup", site.folder / "saved.gz")
-    names = set(site.topics.names) - {site.topics.scores}
+    names = set(site.topics.names) - {site.topics.scores, site.topics.crews}
     broker.delete(*names)
     with pytest.raises(UserError, match="delete the new topics, run `samehand restore`"):
         site.republish("a")
@@ -312,7 +312,7 @@ def test_a_folder_is_kept_when_every_topic_is_lost(broker, site):
 
 
 def test_a_running_process_writes_back_what_only_it_holds(broker, site):
-    names = set(site.topics.names) - {site.topics.scores}
+    names = set(site.topics.names) - {site.topics.scores, site.topics.crews}
 
     async def lose_all(backend):
         await watch_and_forget(backend)

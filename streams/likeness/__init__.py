@@ -1,0 +1,1 @@
+"""`similar` and `crews` over the accounts that the service holds."""
