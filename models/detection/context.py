@@ -22,6 +22,8 @@ _PATTERNS: dict[OverlapKind, re.Pattern[str]] = {  # the groups are what is mark
     "tag": re.compile(r"(#(?<![A-Za-z0-9&/]#)([^\W\d]\w*))"),
     "addressee": re.compile(r"(@(?<![A-Za-z0-9/]@)([A-Za-z0-9_]+(?:[.@-][A-Za-z0-9_]+)*|\w+))"),
 }
+# Calls to a whole room, and what anonymised data has in place of every name.
+_NOBODY = {("addressee", name) for name in ("all", "channel", "everyone", "here", "room", "user")}
 
 _Item = tuple[OverlapKind, str]  # the name is in lower case
 
@@ -36,7 +38,7 @@ class Common:
         if ours:
             whole = "\0".join(texts := [post.text.lower() for post in author])
             ends = [*accumulate(len(text) + 1 for text in texts)]
-            for item in ours:
+            for item in ours.keys() - _NOBODY:
                 sought, at = _SIGNS[item[0]] + item[1], len(whole)
                 while item not in self._witness and (at := whole.rfind(sought, 0, at)) >= 0:
                     if item in self._items_of(post := author[bisect(ends, at)]):

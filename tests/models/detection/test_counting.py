@@ -143,8 +143,10 @@ def in_common():
         return [*posts[:at], replace(posts[at], text=text, thread="at://ann/1"), *posts[at + 1 :]]
 
     return explained(
-        adding(alias(), 3, "@Bob see http://www.Example.org/a https://t.co/a #Lamps @cy a@dee"),
-        adding(OWN, 1, "#lamps, says @bob: https://example.org/b https://t.co/b @cyril @dee"),
+        adding(
+            alias(), 3, "@Bob see http://www.Example.org/a https://t.co/a #Lamps @cy a@dee @here"
+        ),
+        adding(OWN, 1, "#lamps, says @bob: https://example.org/b https://t.co/b @cyril @dee @here"),
     )
 
 
