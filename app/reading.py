@@ -37,6 +37,7 @@ class Part(NamedTuple):
     position: int  # live records that the scan has had, with these
     bytes_read: int
     paused: bool = False  # the input is an empty pipe, or its reading has failed
+    notices: Sequence[str] = ()  # about the whole file, in its last part
 
 
 def read_parts(
@@ -68,7 +69,7 @@ def read_parts(
                 yield part(batches + featuriser.flush(), feed.pauses(_PAUSE_SECONDS))
             elif batches or len(skipped) > _MOST_SKIPPED:
                 yield part(batches)
-        yield part(featuriser.flush())
+        yield part(featuriser.flush())._replace(notices=feed.notices)
 
 
 def as_history(records: Sequence[Record]) -> list[Record]:

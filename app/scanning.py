@@ -95,6 +95,8 @@ class Scan(BatchBackend):
         with closing(parts):
             for part in parts:
                 self._note_platform(part.platform)
+                for notice in part.notices:
+                    self._tell(notice)
                 self.take(part.batches)
                 self.featuriser.position = part.position
                 if part.paused:  # a pipe cannot be read again, so its posts are made safe now

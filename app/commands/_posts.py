@@ -45,6 +45,8 @@ def read_posts(sources: Sequence[str], reading: ReadOptions) -> list[Post]:
                 records += chunk.records
                 skipped += len(chunk.skipped)
                 update(feed.position, counted(len(records), "post"))
+        for notice in feed.notices:
+            tell(notice)
     if skipped:
         tell(f"Skipped {counted(skipped, 'record')}.")
     return _standing(records)

@@ -66,6 +66,7 @@ def _read(reading: UploadOptions) -> Uploaded:
                         f"One upload takes up to {MAX_RECORDS:,} posts and {MAX_CHARS:,} "
                         "characters. Split the history, and upload it in parts."
                     )
+        uploaded.notices += feed.notices
         if len(uploaded.records) == before:
             uploaded.notices.append(f"{feed.name} has no posts to learn from.")
         if fault:

@@ -362,3 +362,9 @@ def test_a_terminal_gets_progress_and_readable_alerts_with_no_escapes_from_posts
     assert b"writes like" in shown
     assert b"Learning" in shown
     assert hostile.encode() not in shown
+
+
+def test_a_file_whose_posts_are_all_undated_is_named(tmp_path):
+    lines = [{"id": one.id, "account": one.account, "text": one.text} for one in invented.feed()]
+    (tmp_path / "undated.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert "No post in undated.jsonl has a time" in scan("undated.jsonl", *TAUGHT).stderr
