@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 import msgspec
 from msgspec import Struct
 
-from samehand.models.schema.alerts import Alert, Kind, Redaction, Verdict
+from samehand.models.schema.alerts import LATER_FIELDS, Alert, Kind, Redaction, Verdict
 from samehand.models.schema.lookups import CrewLead
 from samehand.models.schema.scores import PostScore
 
@@ -81,12 +81,22 @@ class Message(Struct, frozen=True, kw_only=True):
     @property
     def id(self) -> str:
         """An id that is the same on every attempt, so that a receiver can drop repeats."""
-        return hashlib.sha256(msgspec.json.encode((self.content, self.time))).hexdigest()[:32]
+        content = msgspec.to_builtins(self.content)
+        if isinstance(self.content, Alert):
+            content = _without_later_fields(content)
+        return hashlib.sha256(msgspec.json.encode((content, self.time))).hexdigest()[:32]
 
     @property
     def type(self) -> str:
         """The name of the content's type, such as `alert`."""
         return str(self.content.__struct_config__.tag)
+
+
+def _without_later_fields(value: object) -> object:
+    """A message that waits through an upgrade must keep its id, though alerts gain fields."""
+    if isinstance(value, dict):
+        return {k: _without_later_fields(v) for k, v in value.items() if k not in LATER_FIELDS}
+    return [*map(_without_later_fields, value)] if isinstance(value, list | tuple) else value
 
 
 class Undelivered(Exception):

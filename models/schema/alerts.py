@@ -11,6 +11,9 @@ Strength = Literal["weak", "moderate", "strong", "very strong"]
 Decision = Literal["same", "different", "unsure", "undone"]
 OverlapKind = Literal["host", "tag", "addressee"]
 
+# What alerts and their parts have gained since the first release. A message's id leaves them out.
+LATER_FIELDS = frozenset({"account_count", "author_count", "hours", "overlaps", "thread"})
+
 
 class Span(Struct, frozen=True):
     """Where a habit shows in a post's text, in code points; `end` is exclusive."""
