@@ -13,7 +13,7 @@ from samehand.connectors.files.opening import (
 )
 from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.files.typed import PARQUET_MAGIC
-from samehand.connectors.formats.irc import starts_log
+from samehand.connectors.formats.irc import is_log
 from samehand.connectors.formats.platforms import PRIVATE
 from samehand.models.errors import UserError
 
@@ -60,7 +60,7 @@ def recognise(head: bytes, name: str, stated: str | None) -> Layout:
         return "table"
     if stated == "mbox" or (not stated and _MBOX.match(head[:400])):
         return "mbox"
-    if stated == "irc" or starts_log(head[:400].decode(errors="replace")):
+    if stated == "irc" or is_log(head[:2000].splitlines()[:3]):
         return "irc"
     if head.startswith(b"window.YTD.direct_message"):
         raise UserError(f"{name} holds direct messages, {PRIVATE}.")

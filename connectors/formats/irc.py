@@ -14,23 +14,25 @@ _STAMP = (
 )
 _NICK = r"[ ~&@%+]?(?P<{}>[^\W\d][^\s<>]*|[\[\]\\`^{{|}}][^\s<>]*)"
 _MESSAGE = re.compile(
-    rf"{_STAMP}(?:\s+<{_NICK.format('nick')}>[ \t]?|\t{_NICK.format('column')}\t)(?P<text>.*)"
+    rf"(?:{_STAMP})?(?:\s*<{_NICK.format('nick')}>[ \t]?|\t{_NICK.format('column')}\t)(?P<text>.*)"
 )
 _BANNER = (
     r"(?:--- (?:Log opened|Day changed)|\*{4} BEGIN LOGGING AT|Session (?:Start|Time):) (?P<day>.+)"
 )
 _NEW_DAY = re.compile(_BANNER)
 _START = re.compile(
-    rf"{_BANNER}|=== \S+ (?:is|has|\[)|{_STAMP}(?:\s+(?:<[^<>]+>|[-*=<]+[-!>\s])|\t\S*\t)"
+    rf"{_BANNER}|<[^<>\s!?]+> [^<]+$|=== \S+ (?:is|has|\[)"
+    rf"|{_STAMP}(?:\s+(?:<[^<>]+>|[-*=<]+[-!>\s])|\t\S*\t)"
 )
 _DAY_IN_NAME = re.compile(r".*((?:19|20)\d\d)[-/_.]?([01]\d)[-/_.]?([0-3]\d)(?!\d)")
-_FORMATTING = re.compile(r"\x03(?:\d\d?(?:,\d\d?)?)?|[\x02\x0f\x11\x16\x1d-\x1f]")
+_FORMATTING = re.compile(r"\x03(?:\d\d?(?:,\d\d?)?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]")
 _SERVICES = ("ChanServ", "NickServ")
 
 
-def starts_log(line: str) -> bool:
-    """Say whether a file that starts with this line is an IRC log."""
-    return bool(_START.match(line))
+def is_log(lines: list[bytes]) -> bool:
+    """Say whether a file that starts with these lines is an IRC log. It may have a title."""
+    first, *below = (bool(_START.match(line[:400].decode(errors="replace"))) for line in lines)
+    return first or (len(below) > 1 and all(below))
 
 
 class Log:
@@ -45,7 +47,7 @@ class Log:
     def convert(self, raw: bytes) -> list[Outcome]:
         """Convert one line."""
         try:
-            line = _FORMATTING.sub("", raw.decode())
+            line = _FORMATTING.sub("", raw.decode()).rstrip()
         except UnicodeDecodeError:
             raise not_utf8() from None
         if banner := _NEW_DAY.match(line):
@@ -63,4 +65,5 @@ class Log:
             self._stamp, self._said = stamp, Counter()
         self._said[nick, found["text"]] += 1
         key = derived_id(nick, stamp, found["text"], str(self._said[nick, found["text"]]))
-        return [Post(key, nick, self._dates.seconds(stamp) if day else UNDATED, found["text"])]
+        when = self._dates.seconds(stamp) if day and found["clock"] else UNDATED
+        return [Post(key, nick, when, found["text"])]

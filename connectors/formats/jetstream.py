@@ -83,7 +83,7 @@ class _Range(Struct, rename="camel", gc=False):
 
 class _Feature(Struct, gc=False):
     type: str = field(name="$type", default="")
-    uri: str = ""
+    uri: str | None = None  # Parquet gives every feature the keys of all
 
 
 class _Facet(Struct, gc=False):
@@ -210,7 +210,7 @@ def _spell_out(text: str, facets: list[_Facet]) -> str:
 def _plain(shown: str, facet: _Facet) -> str:
     for feature in facet.features:
         if feature.type == "app.bsky.richtext.facet#link":
-            return "%20".join(feature.uri[:_MAX_LINK_CHARS].split())
+            return "%20".join((feature.uri or "")[:_MAX_LINK_CHARS].split())
         if feature.type == "app.bsky.richtext.facet#mention":
             return "@" + _NOT_IN_HANDLE.sub("_", shown.removeprefix("@"))
         if feature.type == "app.bsky.richtext.facet#tag":

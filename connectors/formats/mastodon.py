@@ -158,9 +158,9 @@ def _activity(post: Post, fields: Fields) -> Outcome:
 
 STATUSES = Platform(
     "mastodon",
-    marks=["id content account.acct"],
+    marks=["id content account.acct|acct"],
     fields={
-        "account": "account.acct",
+        "account": "account.acct acct",
         "text": "content",
         "thread": "in_reply_to_id",
         "url": "url uri",
@@ -172,7 +172,7 @@ STATUSES = Platform(
 )
 OUTBOX = Platform(
     "mastodon",
-    marks=["id actor published object|object.content"],
+    marks=["type actor published object|object.content"],
     fields={
         "account": "actor",
         "text": "object.content",

@@ -26,7 +26,7 @@ from samehand.models.records import Delete, Edit, Post
 
 PRIVATE = "a private messenger's export, which samehand does not read"
 
-_SLACK_LINK = re.compile(r"<([@#!]|mailto:)?([^<>|]*)(?:\|([^<>]*))?>")
+_SLACK_LINK = re.compile(r"<([@#!]|mailto:|(?=[a-z]+:))([^<>|]*)(?:\|([^<>]*))?>")
 _BBCODE_QUOTE = re.compile(r"(\[quote\b[^\[\]]*\]|\[/quote\])", re.IGNORECASE)
 
 
@@ -47,7 +47,7 @@ def _reddit(post: Post, fields: Fields) -> Outcome:
 
 REDDIT = Platform(
     "reddit",
-    marks=["author body link_id|subreddit", "author selftext"],
+    marks=["author body link_id|subreddit|created_utc", "author selftext"],
     fields={"account": "author", "text": "body selftext", "thread": "link_id", "title": "title"},
     skip=[
         Skip("deleted account", "author", lambda name: name in (None, "", "[deleted]")),
@@ -140,7 +140,7 @@ DISCORD_CSV = DISCORD._replace(
 
 def _slack_link(found: re.Match[str]) -> str:
     sign, target, label = found.groups()
-    if sign in (None, "mailto:"):
+    if sign in ("", "mailto:"):
         return target
     return f"#{label or target}" if sign == "#" else "@" + (label or target).removeprefix("@")
 
@@ -148,7 +148,7 @@ def _slack_link(found: re.Match[str]) -> str:
 SLACK = Platform(
     "slack",
     marks=[
-        "ts text subtype|client_msg_id|thread_ts|team|bot_id",
+        "ts text subtype|client_msg_id|thread_ts|user_team|bot_id",
         "ts text type user",
         "ts subtype",
     ],
@@ -157,7 +157,7 @@ SLACK = Platform(
         "handle": "user_profile.name",
         "text": "text",
         "time": "ts",
-        "id": "ts",
+        "id": "id ts",
         "thread": "thread_ts channel envelope.channel",
     },
     skip=[

@@ -46,20 +46,14 @@ _OWN_EXTRAS = ("cid", "indexed", "aliases")
 _MAX_NAMES_KEPT = 100_000
 _REPOST = "(retweet|repost|reblog|boost|crosspost|reshare|forward|fwd|rt)(ed|d)?"
 _IS_TRUE = matching(r"(?i)\s*(true|1|1\.0|yes|y|t)\s*")
-# By a column's plain name. Counts, such as retweet_count and forwards, fit none of them.
+_ORIGINAL = (
+    "(of|from|parent|original|source|status|tweet|post|message|user|author|name|id|str|ur[il])+"
+)
+# Each has a pattern for a column's plain name. Counts, such as retweet_count, fit none of them.
 _SKIPS = [
-    Skip("repost", f"(is)?{_REPOST}|isshared?", _IS_TRUE),
-    Skip(
-        "repost",
-        f"(referencedtweets)?{_REPOST}(of|from|parent|origin(al)?|source)?"
-        "(status|tweet|post|message|user|author)?(id|idstr|uri|url|name|screenname)?(?<!ed)"
-        "(?<!retweet)(?<!repost)(?<!boost)(?<!forward)(?<!reshare)(?<!rt)|shared(from|post)(id)?",
-    ),
-    Skip(
-        "repost",
-        "(post|tweet|sourcetweet|reference|message)?(type|kind)",
-        matching(f"(?i){_REPOST}|shared?"),
-    ),
+    Skip("repost", f"(is)?{_REPOST}|isshared?", lambda v: type(v) is dict or _IS_TRUE(v)),
+    Skip("repost", f"(referencedtweets)?{_REPOST}{_ORIGINAL}|shared(from|post)(id)?"),
+    Skip("repost", "(post|tweet|reference|message)?(type|kind)", matching(f"(?i){_REPOST}|share")),
     Skip("not a post", "(author|user|sender|from)?(is)?bot", _IS_TRUE),
 ]
 
@@ -69,7 +63,7 @@ UNKNOWN_SITE = Platform(
     (),
     {},
     markup=from_possible_html,
-    finish=lambda post, _: unused("repost") if re.match(r"RT @\w+:", post.text) else post,
+    finish=lambda post, _: unused("repost") if post.text.startswith("RT @") else post,
 )
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
@@ -131,6 +125,8 @@ class UsualReader(Reader):
         paths = columns.usual()
         self._ids: dict[str, str] = {}
         (column, *_), *_ = paths.get("account") or [("",)]
+        if not plain(column).endswith("id") and "handle" not in columns.chosen:
+            paths["handle"] = [path for path in paths.get("handle", ()) if path[0] == "handle"]
         if column == "account":
             return paths | {field: columns.locate(field) for field in _OWN_EXTRAS}
         if "account" not in columns.chosen:

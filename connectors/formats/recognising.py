@@ -113,7 +113,8 @@ class Recogniser:
     def _from_frame(self, value: dict[str, Any]) -> Iterable[Outcome] | None:
         """Convert what a stream or a paged API wraps around its posts."""
         if "data" in value and twitter.is_page(value):
-            return each(twitter.unpack(value), self._from_page)
+            items = twitter.unpack(value)
+            return self._from_page(items[0]) if len(items) == 1 else each(items, self._from_page)
         if ("time_us" in value or "$type" in value) and jetstream.recognises(value):
             platform, convert = "jetstream", self._resyncs.convert
         elif "event" in value and ("payload" in value or "stream" in value):

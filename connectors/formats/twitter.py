@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
 from samehand.connectors.formats.common import Outcome, Unreadable, unused
 from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.declaring import Fields, Platform, Skip, is_set, name_in
@@ -32,9 +30,10 @@ _WEB_USER = "core.user_results.result"
 def _tweet(post: Post, fields: Fields) -> Outcome:
     if post.text.startswith("RT @"):
         return unused("repost")
-    if is_set(fields.get("truncated")) and not is_set(fields.get("whole")):
+    if "truncated" in fields and is_set(fields["truncated"]) and not is_set(fields.get("whole")):
         post.text = _CUT.sub("", post.text)
-    key, later = post.id, list[str]()
+    key = post.id
+    later: list[str] = []
     # Each edit of a tweet gets a new id. The first stands for them all, and a delete may name any.
     if (
         "versions" in fields
@@ -65,7 +64,7 @@ TWEETS = Platform(
         "|sourcetweet_type"
     ],
     fields={
-        "account": f"{_AUTHOR} author.id",
+        "account": _AUTHOR,
         "text": "note_tweet.text extended_tweet.full_text full_text text",
         "thread": "conversation_id in_reply_to_status_id_str",
         "truncated": "truncated",
@@ -111,8 +110,8 @@ def is_page(value: dict[str, Any]) -> bool:
 
 def unpack(page: dict[str, Any]) -> list[Any]:
     """Return a page's tweets, each with its author, or its events."""
-    users = msgspec.convert(value_at(page, "includes", "users") or [], list[dict[str, Any]])
-    by_id = {str(user.get("id")): user for user in users}
+    users = value_at(page, "includes", "users")
+    by_id = {text_at(user, "id"): user for user in users} if type(users) is list else {}
     items = []
     for one in data if type(data := page["data"]) is list else [data]:
         author = type(one) is dict and by_id.get(str(one.get("author_id")))

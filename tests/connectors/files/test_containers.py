@@ -122,6 +122,14 @@ def test_parquet_with_nanoseconds_and_bytes():
     assert read(parquet([row])).records == [POST]
 
 
+def test_parquet_fills_in_the_keys_that_a_facet_lacks():
+    event, kind = exports.jetstream_event(POST), "app.bsky.richtext.facet#"
+    features = [{"$type": f"{kind}tag"}, {"$type": f"{kind}link", "uri": "https://a.example"}]
+    index = {"byteStart": 0, "byteEnd": 4}
+    event["commit"]["record"]["facets"] = [{"index": index, "features": features}]
+    assert read(parquet([event])).records == read(lines([event])).records
+
+
 def test_a_workbook_as_people_keep_it():
     rows = [["Reported posts"], [], ["ID", "User", "Date", "Time", "Text"]]
     rows.append([1001, "heron9", date(2024, 3, 4), time(10, 15), "two_x000D_\nlines"])

@@ -143,6 +143,11 @@ def test_irc_logs(log):
     ]
 
 
+@pytest.mark.parametrize("start", [b"", b"Saved for the mods\n"])
+def test_an_irc_log_with_no_times(start):
+    assert accounts(read(start + b"<heron9> a, b\n<reed> c\n")) == ["heron9", "reed"]
+
+
 def test_an_irc_log_may_have_its_day_in_its_name_and_a_line_twice(tmp_path):
     (tmp_path / "2024-03-04.log").write_text("[10:15] <heron9> ok\n" * 2)
     with read_feed(tmp_path / "2024-03-04.log") as feed:
@@ -163,6 +168,11 @@ def test_an_irc_log_may_have_its_day_in_its_name_and_a_line_twice(tmp_path):
 )
 def test_a_display_name_is_not_the_account(record):
     assert accounts(read(lines([{**record, "text": "hi"}]))) == ["7"]
+
+
+def test_a_display_name_is_shown_only_for_an_id():
+    records = [{"name": "Sam", key: "7", "text": "hi"} for key in ("user_id", "username")]
+    assert [post.handle for post in read(lines(records)).records] == ["Sam", ""]
 
 
 def test_two_people_with_one_name_are_never_merged():
