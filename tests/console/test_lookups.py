@@ -4,10 +4,13 @@ import asyncio
 import json
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from samehand.connectors.kafka import clients
 from samehand.models.records import Delete, Erase
 from samehand.streams.backends.kafka import queries
 from samehand.streams.likeness import coordinator
+from samehand.streams.likeness.index import PartitionIndex
 from tests import invented
 from tests.console.running import running, samehand
 from tests.crowd import CREW, crowd
@@ -218,3 +221,31 @@ def test_a_partition_that_does_not_answer_is_reported(console, monkeypatch):
     answer = similar(console, texts=PASTED)
     assert answer["gaps"] == ["1 of 2 partitions did not answer, and were not searched."]
     assert "incomplete. 1 of 2 partitions" in console.run("crews").stderr
+
+
+def test_an_account_that_goes_during_a_search_is_left_out(console, monkeypatch):
+    console.service.submit(POSTS)
+
+    def erase_before(method, account):
+        real = getattr(PartitionIndex, method)
+
+        def late(*arguments):
+            console.service.submit([Erase(account)])
+            return real(*arguments)
+
+        monkeypatch.setattr(PartitionIndex, method, late)
+
+    erase_before("search", "vole")
+    erase_before("export", "stoat")
+    shown = names(similar(console, to=["heron"]))
+    assert (shown[0], "vole" in shown) == ("stoat", False)
+    assert not any("stoat" in crew for crew in crews(console))
+
+
+def test_copies_are_found_among_too_few_accounts_for_style(console):
+    assert "There are 0." in console.run("crews", code=1).stderr
+    copies = [replace(post, account="parrot") for post in CROWD["heron"]]
+    console.service.submit([*POSTS[:200], *CROWD["heron"], *copies])
+    result = console.run("crews")
+    assert [crew["accounts"] for crew in lines(result)] == [["heron", "parrot"]]
+    assert "Style was not compared" in result.stderr
