@@ -45,8 +45,8 @@ class ModelFile:
                 small[key] = array
                 continue
             if id(array) not in known:
-                known[id(array)] = array, f"{secrets.token_hex(8)}.npz"
-                _write(self._folder / known[id(array)][1], {"array": array})
+                _write(self._folder / (name := f"{secrets.token_hex(8)}.npz"), {"array": array})
+                known[id(array)] = array, name
             files[id(array)] = known[id(array)]
             small[_ELSEWHERE + key] = np.array(known[id(array)][1])
         _write(draft := self._path.with_suffix(".draft"), small)
