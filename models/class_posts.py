@@ -7,6 +7,7 @@ import mmh3
 import msgspec
 
 from samehand.models.corpus import Corpus
+from samehand.models.detection.held_out import writer_id
 from samehand.models.records import Post
 from samehand.models.schema.ledger import Role
 from samehand.models.text import language
@@ -38,6 +39,15 @@ class ClassPosts(NamedTuple):
         some = [post.text for post in posts[:: len(posts) // _SCRIPT_POSTS + 1]]
         scripts = language.scripts_of(prepare(some, origins=False))
         return found._replace(script=language.main_scripts(scripts, scripts * 0, 1).item())
+
+    @property
+    def writer(self) -> int:
+        """The id of the account that is never scored against this class.
+
+        An author's name may be only a label, and an account that takes it must still match.
+        """
+        is_label = self.role == "watched" and all(post.account != self.name for post in self.posts)
+        return writer_id(f"\0{self.name}" if is_label else self.name)
 
 
 class Snapshot(NamedTuple):

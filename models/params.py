@@ -18,6 +18,10 @@ RARE_WINDOWS = 3  # an n-gram in this many windows has half of its weight
 # prefilter, it takes forum-zh from 0.31 to about 0.5, so that case is not held out for this one.
 FAMILY_FLOOR = 0.04
 
+# Smoothing, so that rare n-grams get no great weight. The values' source is not on record.
+VARIANCE_FLOOR = 5  # over the number of windows, added to an n-gram's variances
+PREFILTER_SMOOTHING = 3  # mean counts, added to each slot's
+
 # Samples. The first is tuned on the cases; the others bound time and memory.
 SAMPLE_POSTS = 12
 CLASS_SAMPLES = 10
@@ -25,6 +29,7 @@ CLASS_POSTS = 400
 CLASS_CHARS = 60_000
 # Old habits return, so no sample is forgotten outright. A judgement, not tuned.
 LEAST_DECAY_WEIGHT = 1 / 16
+RECENT_QUANTILE = 0.9  # of a writer's times, from which age counts back. Also a judgement.
 
 # Scorers. Tuned on the cases.
 RIDGE_PENALTY = 1.3

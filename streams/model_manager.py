@@ -1,8 +1,10 @@
 """Keeps the detector a function of the ledger: starts epochs, updates in place, and saves."""
 
 import ctypes
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import structlog
 from samehand.models.class_posts import Snapshot, digest
 from samehand.models.corpus import Corpus
 from samehand.models.detection.detector import Detector
+from samehand.models.detection.held_out import writer_id
 from samehand.models.detection.packing import pack, unpack
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.ledger import Change, Epoch, put, remove
@@ -25,9 +28,27 @@ _log = structlog.get_logger()
 # glibc keeps freed memory that lies between live arrays, and learning frees hundreds of MB.
 _release_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
-_CURRENT = "current"  # the ledger has one epoch, so the last worker to write one wins
+_CURRENT = "current"  # the last worker to write this record wins. The others are `erasure_marks`
 _MADE_BY = "made by"
 _UNKNOWN = object()  # a file that could not be loaded may still hold an erased account's traces
+
+
+def erasure_marks(ledger: LedgerView, erased: Mapping[str, int]) -> Iterator[Change]:
+    """Yields changes that end the epoch, if it was fitted to accounts that their owners deleted.
+
+    Each counts an account's erasures under its keyed hash. Unlike `forget`, it bars no later post.
+    """
+    current = ledger.epochs.get(_CURRENT)
+    for account, times in sorted(erased.items()):
+        if current and writer_id(account) in _accounts_in(current):
+            earlier = ledger.epochs.get(name := ledger.digest(account))
+            yield put(Epoch(name=name, data=(earlier.data if earlier else b"") + b"+" * times))
+
+
+@lru_cache(1)
+def _accounts_in(record: Epoch) -> frozenset[int]:
+    epoch = FrozenEpoch.decode(record.data)
+    return frozenset(epoch.accounts if epoch else ())
 
 
 class ModelManager:
@@ -53,13 +74,14 @@ class ModelManager:
         There are changes only when an epoch starts or ends, and until the ledger shows that.
         """
         if not new_epoch and self._applied == (ledger, ledger.revision):
-            return []
+            return self._unrecorded
         revision, corpus = ledger.revision, ledger.corpus()
         if (recorded := ledger.epochs.get(_CURRENT)) != self._recorded:
             self._recorded, self._unrecorded = recorded, []
             self._epoch = FrozenEpoch.decode(recorded.data) if recorded else None
         before = self.detector and self.detector.version
-        self._learn(corpus, digest(sorted(ledger.erasures)), new_epoch)
+        marks = [one for name, one in sorted(ledger.epochs.items()) if name != _CURRENT]
+        self._learn(corpus, digest(sorted(ledger.erasures), marks), new_epoch)
         if before != (self.detector and self.detector.version):
             _release_memory(0)
         self._applied = ledger, revision
@@ -73,7 +95,7 @@ class ModelManager:
             self._saved = detector
 
     def _load(self) -> Detector | None:
-        """If the file is damaged or outdated, the model is learned again."""
+        """Returns the saved detector, or None if its file is missing, damaged or outdated."""
         arrays = (self._file.load() if self._file else None) or {}
         with suppress(KeyError, msgspec.DecodeError):
             if arrays[_MADE_BY] == self._made_by:

@@ -28,7 +28,7 @@ __all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures"]
 
 _CHARS_AT_ONCE = 250_000
 _SHARDS_VERIFIED = 2
-_GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)
+_GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)  # the counts of posts that an explanation scores
 
 
 class PostFeatures(NamedTuple):
@@ -122,10 +122,8 @@ class Detector:
         """Returns which measured windows, of accounts of `counts` posts, are worth verifying."""
         promising = np.zeros(len(counts), np.bool_)
         normalised = self.normalised(grams, runs, (counts - 1) % WINDOW + 1, accumulators)
-        for shard, normalised_score in zip(self.shards, normalised, strict=True):
-            promising |= normalised_score >= shard.prefilter.thresholds_for(
-                rate / len(self.shards), counts
-            )
+        for shard, scores in zip(self.shards, normalised, strict=True):
+            promising |= scores >= shard.prefilter.thresholds_for(rate / len(self.shards), counts)
         return promising
 
     def verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:

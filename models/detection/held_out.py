@@ -36,7 +36,7 @@ class HeldOutScores:
 
     @staticmethod
     def of(labels: Indices, scores: Floats, prefiltered: Floats) -> "HeldOutScores":
-        """Each row of `labels` is a writer, a calibration length's index, a size and a language."""
+        """Labels scores. A row of `labels` is a writer, a length's index, a size and a language."""
         writers, length_indices, sizes, languages = labels.T
         return HeldOutScores(writers, length_indices, sizes, languages, scores, prefiltered)
 

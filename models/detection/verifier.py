@@ -77,7 +77,7 @@ class Verifier:
     def _measure(
         self, shard: Shard, accounts: Indices, sizes: Indices
     ) -> Iterator[tuple[Indices, Measures]]:
-        """An account is measured against strangers who write its language, if there are any."""
+        """Yields, for each calibrated language, which accounts write it and their measures."""
         languages, present = self._languages[accounts], self.space.vocabulary.present(self._grams)
         for language in sorted(shard.calibrations.keys() & set(languages[sizes > 0].tolist())):
             rows = np.flatnonzero((languages == language) & (sizes > 0))

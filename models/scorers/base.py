@@ -34,7 +34,8 @@ def decay_weights(times: NDArray[np.float64], half_life: float) -> Floats:
     A time of zero means undated, and keeps its full weight.
     """
     dated = times != 0
-    recent = np.sort(times[dated])[int(0.9 * (dated.sum() - 1))] if dated.any() else 0.0
+    place = int(params.RECENT_QUANTILE * (dated.sum() - 1))
+    recent = np.sort(times[dated])[place] if dated.any() else 0.0
     ages = np.where(dated, np.maximum(recent - times, 0), 0)
     weights = np.maximum(0.5 ** (ages / half_life), params.LEAST_DECAY_WEIGHT)
     return np.asarray(weights / weights.mean(), np.float32)

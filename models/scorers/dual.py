@@ -105,7 +105,7 @@ class DualSolution(Solution):
 
     @override
     def without(self, excluded: Collection[Hashable]) -> Solution:
-        """It must be the first exclusion, since G itself is left as it was."""
+        """Leaves writers out. Call it only once, since the result keeps G as it was."""
         shared, own = self.shared, self.own
         gone = np.array(sorted(row for y in excluded for row in _rows_of(y, shared, own)), np.intp)
         if not len(gone):
@@ -132,9 +132,7 @@ class DualSolution(Solution):
     @override
     def weights(self) -> Floats:
         classes = self.duals.shape[1]
-        duals = np.pad(
-            self.duals, [(0, 0), (0, -classes % CACHE_LINE)]
-        )  # whole vectors are quicker
+        duals = np.pad(self.duals, [(0, 0), (0, -classes % CACHE_LINE)])  # to suit SIMD
         weights = np.zeros((self.own.gram.width, duals.shape[1]), np.float32)
         theirs, ours = np.split(duals, [len(self.shared.inverse)])
         self.shared.gram.add_sums(theirs, weights)

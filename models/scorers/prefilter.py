@@ -63,9 +63,7 @@ class Prefilter:
     watched: int
     rows: NDArray[np.int8]  # slots by classes
     standards: Floats  # for each size of window: each class's mean, and one over its spread
-    thresholds: (
-        Floats  # for each size: the normalised scores that the _PASSING shares of strangers reach
-    )
+    thresholds: Floats  # for each size: the scores that the _PASSING shares of strangers reach
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", aligned(self.rows))
@@ -78,10 +76,9 @@ class Prefilter:
     def calibrated(self, strangers: HeldOutScores) -> "Prefilter":
         """Sets the normalisation and the thresholds from strangers' scores."""
         sizes, standards, thresholds = [], [], []
-        for length_index in np.unique(
-            strangers.length_indices[strangers.length_indices <= WINDOW_INDEX]
-        ):
-            rows = strangers.length_indices == length_index
+        lengths = strangers.length_indices
+        for length_index in np.unique(lengths[lengths <= WINDOW_INDEX]):
+            rows = lengths == length_index
             scores = strangers.prefiltered[rows]
             mean, spread = mean_and_spread(scores, np.ones(len(scores), np.float32))
             normalised = across((scores - mean) / spread)[:, : self.watched].max(1)
@@ -97,18 +94,15 @@ class Prefilter:
 
     def thresholds_for(self, rate: float, counts: Indices) -> Floats:
         """Returns the score that a window must reach to be verified, at each count of posts."""
-        if rate not in self._thresholds_by_rate:
+        if (table := self._thresholds_by_rate.get(rate)) is None:
             passing = params.PREFILTER_SCALE * (rate * _SHARES) ** params.PREFILTER_POWER
             thresholds = self.thresholds[np.arange(len(passing)) % WINDOW]
             normalised = [*map(np.interp, -passing, [-_PASSING] * len(thresholds), thresholds)]
+            table = np.where(passing < 1, normalised, -np.inf).astype(np.float32)
             self._thresholds_by_rate.clear()
-            self._thresholds_by_rate[rate] = np.where(passing < 1, normalised, -np.inf).astype(
-                np.float32
-            )
+            self._thresholds_by_rate[rate] = table
         last_window = len(_SHARES) - WINDOW
-        return self._thresholds_by_rate[rate][
-            np.minimum(counts - 1, last_window + (counts - 1) % WINDOW)
-        ]
+        return table[np.minimum(counts - 1, last_window + (counts - 1) % WINDOW)]
 
     def follow(self, keys: Codes, runs: Runs, accumulators: Accumulators) -> Floats:
         """Adds each run to its slot's accumulator, and returns the raw scores of those measured."""

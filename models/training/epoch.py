@@ -60,6 +60,7 @@ class FrozenEpoch:
     authors: dict[int, tuple[int, float]]  # those fitted to: how many posts, and the last's time
     scripts: tuple[int, ...]  # that those authors write
     erasures: int  # a digest of those that came before it
+    accounts: tuple[int, ...]  # all whose posts it was fitted to
 
     @staticmethod
     def fit(snapshot: Snapshot, originals: Originals, erasures: int) -> "FrozenEpoch | None":
@@ -73,6 +74,7 @@ class FrozenEpoch:
         if not (others := ClassSamples.read(snapshot.strangers, batch, lexicon)):
             return None
         shards = 1 << ((len(snapshot.authors) - 1) // params.SHARD_AUTHORS).bit_length()
+        accounts = {post.account for one in (*chosen, *snapshot.strangers) for post in one.posts}
         epoch = FrozenEpoch(
             Views.fit(authors, others, lexicon, len(snapshot.authors) // shards),
             stems,
@@ -82,6 +84,7 @@ class FrozenEpoch:
             {writer_id(one.name): (len(one.posts), float(one.posts[-1].time)) for one in chosen},
             tuple(sorted({one.script for one in chosen})),
             erasures,
+            tuple(sorted(map(writer_id, accounts))),
         )
         epoch.unread.update((one.source.digest, one) for one in (*authors, *others))
         return epoch
@@ -106,7 +109,10 @@ class FrozenEpoch:
         return digest([array.tobytes() for array in pack(self).values()])
 
     def read(self, sources: Sequence[ClassPosts]) -> list[ClassSamples]:
-        """Returns the samples of those who have words of their own. All are watched, or none."""
+        """Returns the samples of the writers who have words of their own.
+
+        `sources` must be all watched authors, or all strangers.
+        """
         ready = [self.unread.pop(one.digest) for one in sources if one.digest in self.unread]
         done = {one.source.digest for one in ready}
         rest = [one for one in sources if one.digest not in done]
@@ -130,10 +136,8 @@ class FrozenEpoch:
             return "the background has turned over"
         if not {one.script for one in snapshot.authors} <= {*self.scripts}:
             return "a watched author writes a script that the vocabulary lacks"
-        if (
-            len(snapshot.authors)
-            > (1 + params.WATCHLIST_TURNOVER) * params.SHARD_AUTHORS * self.shards
-        ):
+        room = (1 + params.WATCHLIST_TURNOVER) * params.SHARD_AUTHORS * self.shards
+        if len(snapshot.authors) > room:
             return "the watchlist has outgrown its shards"
         chosen, kept = _chosen(snapshot.authors), 0
         for one in chosen:
@@ -143,9 +147,8 @@ class FrozenEpoch:
         changed = max(before, sum(len(one.posts) for one in chosen)) - kept
         # A short watchlist has little say in the feature space, however much it changes.
         scale = max(before, sum(len(one.posts) for one in snapshot.strangers) / 2)
-        return (
-            "the watchlist has turned over" if changed > params.WATCHLIST_TURNOVER * scale else ""
-        )
+        turned_over = changed > params.WATCHLIST_TURNOVER * scale
+        return "the watchlist has turned over" if turned_over else ""
 
 
 def _chosen(authors: Sequence[ClassPosts]) -> list[ClassPosts]:

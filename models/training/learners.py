@@ -13,7 +13,7 @@ from samehand.models.class_posts import ClassPosts
 from samehand.models.compiled import CACHE_LINE, Flags, Floats, Indices
 from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.contamination import find_aliases
-from samehand.models.detection.held_out import HeldOutScores, writer_id
+from samehand.models.detection.held_out import HeldOutScores
 from samehand.models.detection.score_norm import Layout
 from samehand.models.detection.shard import Shard
 from samehand.models.scorers.base import Scorer
@@ -74,7 +74,7 @@ class _Scorers:
             self.scorers[name].track(stretches, key)
             if rank < member.background:
                 self.scorers[name].learn_many(windows, key, writer.times)
-        labels = writer_id(writer.source.name), length_indices, ends - starts, writer.language
+        labels = writer.source.writer, length_indices, ends - starts, writer.language
         seen = int(writer.windows.searchsorted(writer.windows[-1] - WINDOW, "right")) - 1
         self.classes[key] = _Class(
             np.stack(np.broadcast_arrays(*labels), axis=1),
@@ -234,7 +234,7 @@ class _ShardFit:
             digest,
             tuple(one.name for one in self._writers[:watched]),
             tuple(one.language for one in self._classes.values())[:watched],
-            np.array([writer_id(self._writers[at].name) for at in self._with_class]),
+            np.array([self._writers[at].writer for at in self._with_class]),
             layout,
             weights,
             prefilter,

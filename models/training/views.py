@@ -18,6 +18,7 @@ from samehand.models.text.lexicon import Lexicon
 from samehand.models.training.class_samples import ClassSamples
 
 _Halves = NDArray[np.float16]  # an epoch must fit in one Kafka record
+_LARGEST_HALF = 60_000  # just under float16's range
 
 
 class View(Protocol):
@@ -105,12 +106,12 @@ class _Spread:
         """
         in_a_row, scattered, sums, squares, by_writer = self._sums
         writers, windows = self._writers, self._windows
-        floor = 5 / windows
+        floor = params.VARIANCE_FLOOR / windows
         within = np.maximum(squares - by_writer, 0) / max(windows - writers, 1) + floor
         between = np.maximum(by_writer - sums * sums / windows, 0) / max(writers - 1, 1) + floor
         evenness = ((in_a_row + 1) / (scattered + 1)) ** params.BURSTINESS_POWER
         attested = in_a_row / (in_a_row + params.RARE_WINDOWS)
-        return np.asarray(evenness * attested * np.sqrt(between / within)).clip(max=60_000)
+        return np.asarray(evenness * attested * np.sqrt(between / within)).clip(max=_LARGEST_HALF)
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,8 @@ class CountView(View):
 
     @cached_property
     def _emphasis(self) -> Floats:
-        return np.asarray((np.sort(self.counts)[::-1] / self.counts.mean() + 3) ** -0.5, np.float32)
+        relative = np.sort(self.counts)[::-1] / self.counts.mean()
+        return np.asarray((relative + params.PREFILTER_SMOOTHING) ** -0.5, np.float32)
 
     def _means(self, columns: Codes, starts: Indices, ends: Indices) -> Vectors:
         """The mean n-gram of each run."""

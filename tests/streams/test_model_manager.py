@@ -24,7 +24,7 @@ from samehand.models.scorers.base import Scorer
 from samehand.models.text.normalising import prepare
 from samehand.streams.model_manager import ModelManager
 from tests.invented import DAY, START, Writer
-from tests.models.fitted import LATER, accused, alias, reworded, strangers
+from tests.models.fitted import LATER, accused, alias, matches, reworded, strangers
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -86,6 +86,10 @@ def assert_same(found, expected):
             np.testing.assert_array_equal(a.writers, b.writers)
             for x, y in ((a.scores, b.scores), (a.prefiltered, b.prefiltered)):
                 assert (np.abs(x - y) <= 0.01 * np.abs(y).max(0, initial=0)).all()
+        for name, a in ours.weights.items():
+            b = theirs.weights[name]
+            errors = np.abs(a.rows * a.scales[:, None] - b.rows * b.scales[:, None]).max(1)
+            assert (errors <= 2.5 * b.scales + 1e-6).all()  # the background's are rounded twice
         assert np.abs(ours.prefilter.rows.astype(int) - theirs.prefilter.rows).max() <= 1
     evidence = [Evidence(one, len(one)) for one in [*map(alias, range(10)), *strangers(10)]]
     for ours, theirs in zip(found.verify(evidence), expected.verify(evidence), strict=True):
@@ -191,6 +195,24 @@ def test_an_alias_in_the_background_does_not_hide_an_author_added_later():
     assert accused(models.detector, [alias(9)], 0.01) == ["watched-9"]
 
 
+def test_an_account_that_takes_an_authors_label_as_its_name_is_caught():
+    ledger, models = enrolled(), manager()
+    labelled = replace(ledger.entries["watched-0"], name="alias-0")
+    updated(models, ledger, remove(WatchEntry, "watched-0"), put(labelled))
+    assert accused(models.detector, [alias(0)], 0.01) == ["alias-0"]
+
+
+def test_a_changed_half_life_is_applied_within_the_epoch(tmp_path):
+    ledger, first = enrolled(), manager(tmp_path / "model.npz")
+    posts = [*ledger.posts_of("watched-0"), *Writer(77).posts("watched-0", 40, START + 365 * DAY)]
+    updated(first, ledger, sample("watched", posts))
+    first.save()
+    undecayed = ModelManager(float("inf"), tmp_path / "model.npz")
+    assert not updated(undecayed, ledger)
+    before, after = (matches(one.detector, alias(0))[0] for one in (first, undecayed))
+    assert after.opinions["linear"] > before.opinions["linear"]
+
+
 def test_a_restart_learns_only_the_shard_that_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
     ledger, first = enrolled(13), manager(tmp_path / "model.npz")
@@ -270,6 +292,7 @@ def test_workers_that_start_epochs_together_follow_the_last():
 def test_an_epoch_is_offered_until_it_is_recorded():
     ledger, models = enrolled(), manager()
     first = models.update(ledger)
+    assert models.update(ledger) == first != []
     ledger.apply(watch(6))
     assert models.update(ledger) == first
 
