@@ -5,6 +5,7 @@ the order of the input. So the ledger ends the same however often the samples ar
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
@@ -23,6 +24,7 @@ from samehand.models.records import Post
 from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Change, Role, Sample, put, remove
 from samehand.models.text.sketches import sketches
+from samehand.streams.model_manager import erasure_marks
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import NEWEST_POSTS, Accounts
 
@@ -60,6 +62,7 @@ class Sampler:
         self._offers: list[tuple[str, float, float]] = []
         self._losses: dict[str, str] = {}
         self._removed: set[tuple[str, str | None]] = set()
+        self._erased = Counter[str]()
 
     def note_history(self, account: Account) -> None:
         """Notes that an account has gained imported posts."""
@@ -82,6 +85,10 @@ class Sampler:
         self._removed.add((name, post_id))
         self.note_change(name)
 
+    def note_erasure(self, name: str) -> None:
+        """Notes that an account's owner has deleted it, whether or not any of it is kept here."""
+        self._erased[name] += 1
+
     def share(self) -> list[Change]:
         """Returns the changes that bring the ledger's samples up to date with these accounts."""
         ledger = self._ledger
@@ -99,13 +106,16 @@ class Sampler:
         roles.update(self._release_background(roles))
         joined = self._choose_cohort(roles) if self._offers else {}
         samples = {name: self._sample(name, role, joined.get(name)) for name, role in roles.items()}
+        marks, self._erased = [*erasure_marks(ledger, self._erased)], Counter()
         for notes in (self._changed, self._with_history, self._offers, self._losses, self._removed):
             notes.clear()
         changed = {name: one for name, one in samples.items() if one != ledger.samples.get(name)}
         gone = [remove(Sample, name) for name, one in changed.items() if one is None]
-        return [*gone, *map(put, _sketched([*filter(None, changed.values())]))]
+        # The marks go last, so that the epoch which they start lacks the erased posts.
+        return [*gone, *map(put, _sketched([*filter(None, changed.values())])), *marks]
 
     def _reconcile(self) -> Iterator[tuple[str, Role | None]]:
+        """Yields the accounts whose role the watchlist, a verdict or an erasure has changed."""
         ledger = self._ledger
         for name, sample in ledger.samples.items():
             if ledger.is_erased(name):
@@ -121,7 +131,7 @@ class Sampler:
         return [one for one in samples if one.role == role == roles.get(one.account, role)]
 
     def _choose_background(self, roles: _Roles) -> _Roles:
-        """Accounts with a whole window of history come first; among those the choice is by hash."""
+        """Returns who joins or leaves. A whole window of history ranks first, then a low hash."""
         members = {one.account: len(one.posts) for one in self._members("background", roles)}
         sizes = members | {
             name: kept
@@ -198,12 +208,20 @@ class Sampler:
 
 
 def _is_followed(name: str) -> bool:
+    """Whether a cohort account's sample grows past its first window."""
     return mmh3.hash(name, seed=1) % _LONG_SHARE == 0
 
 
 def _newest_that_fit(posts: list[Post], role: Role) -> tuple[Post, ...]:
-    posts.sort(key=attrgetter("time"))
-    del posts[: -(NEWEST_POSTS if role == "watched" else MAX_BACKGROUND_POSTS)]
+    """Returns the newest of `posts`, which are in order of arrival, in time order.
+
+    A watched account's latest live posts always stay, so that no missing or forged date can
+    stop its profile from learning.
+    """
+    latest = {post.id for post in posts[-MAX_EVIDENCE:] if role == "watched" and not post.history}
+    newest = sorted(posts, key=lambda post: (post.id in latest, post.time))
+    del newest[: -(NEWEST_POSTS if role == "watched" else MAX_BACKGROUND_POSTS)]
+    posts = sorted(newest, key=attrgetter("time"))
     most = _MAX_COHORT_SAMPLE_BYTES if role == "cohort" else MAX_SAMPLE_BYTES
     while len(posts) > MIN_BACKGROUND_POSTS and len(msgspec.msgpack.encode(posts)) > most:
         del posts[: len(posts) // 10 + 1]

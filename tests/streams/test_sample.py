@@ -191,6 +191,17 @@ def test_a_profile_outlives_its_partitions_state_and_shrinks_only_by_request():
     assert partition.ledger.posts_of("watched-0") == tuple(later)
 
 
+@pytest.mark.parametrize(("old", "new"), [(START, 0), (NOW + 999 * DAY, START)])
+def test_missing_or_forged_dates_do_not_stop_a_profile_from_learning(old, new):
+    partition = Partition()
+    partition.change(entry("watched"))
+    partition.observe(Writer(0).posts("watched", 300, old))
+    partition.observe(latest := [replace(p, time=new) for p in Writer(1).posts("watched", 30, 1)])
+    profile = partition.ledger.posts_of("watched")
+    assert len(profile) == 200
+    assert {post.id for post in latest} <= {post.id for post in profile}
+
+
 def test_samples_stored_without_a_sketch_are_used():
     partition = Partition()
     partition.change(entry("watched"))
