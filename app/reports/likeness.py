@@ -46,6 +46,8 @@ def weight_of(comparison: Comparison) -> Iterator[str]:
         )
     elif finding:
         yield _odds(finding, comparison.background_accounts)
+        if comparison.searched:
+            yield f"Those odds are the pair's own, divided by the {comparison.searched:,} searched."
     yield (
         f"From {counted(comparison.known_posts, 'post')} by A and {comparison.questioned_posts} "
         f"by B, against {counted(comparison.background_accounts, 'other account')}."
