@@ -1,7 +1,7 @@
 """Keeps the detector a function of the ledger: starts epochs, updates in place, and saves."""
 
 import ctypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import structlog
 
 from samehand.models.class_posts import Snapshot, digest
 from samehand.models.corpus import Corpus
@@ -22,8 +21,6 @@ from samehand.models.schema.ledger import Change, Epoch, put, remove
 from samehand.models.training.epoch import FrozenEpoch
 from samehand.models.training.trainer import Trainer
 from samehand.streams.model_file import ModelFile
-
-_log = structlog.get_logger()
 
 # glibc keeps freed memory that lies between live arrays, and learning frees hundreds of MB.
 _release_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
@@ -57,6 +54,7 @@ class ModelManager:
     def __init__(
         self, half_life: float, path: Path | None, executor: Executor | None = None
     ) -> None:
+        self.on_epoch: Callable[..., object] = lambda **facts: None
         self._trainer = Trainer(half_life, executor)
         self._file = ModelFile(path) if path else None
         self._made_by = np.array(f"{version('samehand')} {half_life!r}")
@@ -121,8 +119,7 @@ class ModelManager:
             self._unrecorded = []
         elif record:
             authors, strangers = len(self._snapshot.authors), len(self._snapshot.strangers)
-            if structlog.is_configured():  # or it would write among a scan's alerts
-                _log.info("started an epoch", reason=reason, authors=authors, strangers=strangers)
+            self.on_epoch(reason=reason, authors=authors, strangers=strangers)
             self._unrecorded = [put(record)]
         else:
             self._unrecorded = [remove(Epoch, _CURRENT)]

@@ -50,6 +50,7 @@ class LearningLoop:
         self._finished_at = self._rest_until = self._saved_at = -math.inf
         self._saved_model: float | None = None  # when it was learned
         engine.on_update = metrics.STAGE.labels("learn").observe
+        engine.models.on_epoch = lambda **facts: _log.info("started an epoch", **facts)
 
     def receive(self, changes: Sequence[Change]) -> None:
         """Passes the stored ledger's changes to the engine, ahead of any later batch."""

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-import structlog
 from msgspec.structs import replace
 
 from samehand.models import params
@@ -241,13 +240,13 @@ def test_a_restart_learns_only_the_shard_that_changed(tmp_path, monkeypatch):
         (lambda: [put(Epoch(name="current", data=b"junk"))], "there was none"),
     ],
 )
-def test_a_new_epoch_starts_once_and_is_logged(changes, reason):
-    ledger, models = enrolled(), manager()
+def test_a_new_epoch_starts_once_and_says_why(changes, reason):
+    ledger, models, reasons = enrolled(), manager(), []
     updated(models, ledger)
-    with structlog.testing.capture_logs() as logs:
-        assert updated(models, ledger, *changes())
-        assert not updated(models, ledger)
-    assert [entry["reason"] for entry in logs] == [reason]
+    models.on_epoch = lambda reason, **_: reasons.append(reason)
+    assert updated(models, ledger, *changes())
+    assert not updated(models, ledger)
+    assert reasons == [reason]
 
 
 def test_a_growing_watchlist_gets_more_shards(monkeypatch):
