@@ -64,3 +64,4 @@ SHARD_AUTHORS = 160  # on average, at most
 EPOCH_AUTHORS = 256  # those that the feature space is fitted to
 BACKGROUND_TURNOVER = 0.2  # the share of strangers that must change for a new epoch
 WATCHLIST_TURNOVER = 0.5  # the same for the watched authors' posts
+SCRIPT_SHARE = 0.2  # of an author's posts: the vocabulary covers a script that has this many

@@ -17,6 +17,7 @@ from samehand.models.detection.held_out import writer_id
 from samehand.models.detection.packing import pack, unpack
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Originals
+from samehand.models.text.language import scripts_of
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.subjects import stem_shares, without_subjects
 from samehand.models.training.class_samples import ClassSamples
@@ -82,7 +83,7 @@ class FrozenEpoch:
             tuple(one.digest for one in compress(snapshot.strangers, ~reposters)),
             tuple(writer_id(one.name) for one in compress(snapshot.strangers, reposters)),
             {writer_id(one.name): (len(one.posts), float(one.posts[-1].time)) for one in chosen},
-            tuple(sorted({one.script for one in chosen})),
+            tuple(sorted({one.script for one in chosen}.union(*map(_usual_scripts, authors)))),
             erasures,
             tuple(sorted(map(writer_id, accounts))),
         )
@@ -157,6 +158,12 @@ def _chosen(authors: Sequence[ClassPosts]) -> list[ClassPosts]:
     chosen, rest = ranked[: params.EPOCH_AUTHORS], ranked[params.EPOCH_AUTHORS :]
     scripts = {one.script for one in chosen}
     return [*chosen, *{one.script: one for one in rest if one.script not in scripts}.values()]
+
+
+def _usual_scripts(author: ClassSamples) -> list[int]:
+    """Returns the scripts that the author often writes. Any may seem the main one after a post."""
+    shares = np.bincount(scripts_of(author.texts)) / len(author.texts)
+    return [*map(int, np.flatnonzero(shares >= params.SCRIPT_SHARE))]
 
 
 def _read(sources: Sequence[ClassPosts], lexicon: Lexicon, stems: Floats) -> list[ClassSamples]:

@@ -249,6 +249,14 @@ def test_a_new_epoch_starts_once_and_says_why(changes, reason):
     assert reasons == [reason]
 
 
+def test_an_author_who_writes_two_scripts_does_not_keep_starting_epochs():
+    ledger, models, rng = enrolled(1), manager(), random.Random(0)
+    posts = Writer(0).posts("watched-0", 56)
+    posts = reworded(posts, lambda text: in_greek(text) if rng.random() < 0.5 else text)
+    windows = (posts[first : first + 40] for first in range(16))
+    assert sum(updated(models, ledger, sample("watched", one)) for one in windows) == 1
+
+
 def test_a_growing_watchlist_gets_more_shards(monkeypatch):
     monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
     ledger, models = enrolled(4), manager()
