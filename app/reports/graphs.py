@@ -94,5 +94,9 @@ def graphml(crews: Sequence[Crew], handles: Mapping[str, str]) -> bytes:
 
 
 def _xml(text: str) -> str:
-    """XML cannot hold controls or these two, even escaped."""
-    return printable(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+    """XML cannot hold controls or these two. Doubled backslashes keep distinct names apart."""
+    return (
+        printable(text.replace("\\", "\\\\"))
+        .replace("\ufffe", "\\ufffe")
+        .replace("\uffff", "\\uffff")
+    )

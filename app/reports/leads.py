@@ -18,17 +18,22 @@ _COINCIDENCES = {
     "co-thread": "wrote in the same thread within a minute, {} times",
 }
 _MATCH_CHANCE = (
-    "By chance: how many unrelated accounts would rank so high in a search of this size."
+    "By chance: how many unrelated accounts would rank so high in a search of this size. "
+    "Accounts with under 5 distinct posts, or in a language that few others write, are not ranked."
 )
 _LINK_CHANCE = "By chance: how many unrelated pairs here would have so strong a link of that kind."
 
 
 def similar_summary(result: Similar) -> str:
-    """Say in a sentence who stands out, if anybody."""
-    among = f"Of {counted(result.searched, 'account')}"
-    if not (count := sum(match.stands_out for match in result.matches)):
-        return f"{among}, nobody stands out as writing like {result.to}."
-    return f"{among}, {count:,} stand{'s' * (count == 1)} out as writing like {result.to}."
+    """Say how many stand out, if any, and how many share text."""
+    if not result.searched:
+        return f"No other account has enough posts to compare with {result.to}."
+    count = sum(match.stands_out for match in result.matches)
+    who = f"{count:,} stand{'s' * (count == 1)}" if count else "nobody stands"
+    said = f"Of {counted(result.searched, 'account')}, {who} out as writing like {result.to}."
+    if copiers := sum(match.copied_posts > 0 for match in result.matches):
+        said += f" The same text was posted by {copiers:,} of those listed."
+    return said
 
 
 def similar_sections(result: Similar) -> Iterator[Section]:
@@ -36,7 +41,7 @@ def similar_sections(result: Similar) -> Iterator[Section]:
     rows = [
         (
             str(match.rank),
-            match.handle or match.account,
+            _label(match.account, match.handle),
             "STANDS OUT" * match.stands_out,
             *_measures(match),
             str(match.post_count),
@@ -78,7 +83,7 @@ def crews_sections(found: Crews, handles: Mapping[str, str]) -> Iterator[Section
     yield Section(title, [*notes, _LINK_CHANCE] if found.crews else notes)
 
     def named(accounts: Sequence[str], joint: str) -> str:
-        return joint.join(handles.get(name) or name for name in accounts)
+        return joint.join(_label(name, handles.get(name)) for name in accounts)
 
     for number, crew in enumerate(found.crews, 1):
         rows = [
@@ -102,7 +107,7 @@ def crews_page(found: Crews, handles: Mapping[str, str], gaps: Sequence[str] = (
         summary=crews_summary(found),
         crews=found.crews[:_CREWS],
         left_out=len(found.crews[_CREWS:]),
-        name=lambda account: handles.get(account) or account,
+        name=lambda account: _label(account, handles.get(account)),
         chance=_LINK_CHANCE,
     )
 
@@ -111,11 +116,16 @@ def _page(**values: Any) -> str:
     import jinja2
 
     helpers: list[Any] = [similar_summary, counted, percent, printable, graphs.drawing]
-    helpers += [_measures, _copying, _expected, _reason, _pieces]
+    helpers += [_label, _measures, _copying, _expected, _reason, _pieces]
     source = (files("samehand.reports") / "leads.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     named = {helper.__name__.lstrip("_"): helper for helper in helpers}
     return str(template.render(width=graphs.WIDTH, **named, **values))
+
+
+def _label(account: str, handle: str | None) -> str:
+    """A handle alone will not do: its owner chose it, and it may be another account's name."""
+    return f"{handle} ({account})" if handle and handle != account else account
 
 
 def _expected(count: float) -> str:

@@ -15,6 +15,9 @@ _KNOTS = 32
 # The fitted stretch, as ranks for each account. The pairs above it may be true links.
 _FITTED = (0.5, 4)
 _LEAST_SCALE = 0.05
+# A few strangers share a manner, so the best scores are commoner than the fitted fall predicts.
+# The allowance grows to this factor between these distances above the fit, in units of its scale.
+_EXCESS, _EXCESS_BETWEEN = 5, (1, 6)
 
 
 class Candidates(NamedTuple):
@@ -48,4 +51,5 @@ class Tail:
         """Returns the share of unrelated pairs that score at least so high."""
         at = np.asarray(scores, float)
         beyond = np.maximum(at - self.scores[-1], 0) / self.scale
-        return np.asarray(np.exp(np.interp(at, self.scores, self.log_shares) - beyond))
+        excess = np.interp(beyond, _EXCESS_BETWEEN, (0, np.log(_EXCESS)))
+        return np.asarray(np.exp(np.interp(at, self.scores, self.log_shares) - beyond + excess))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+import mmh3
 import numpy as np
 from msgspec.structs import replace
 from scipy.cluster.hierarchy import DisjointSet
@@ -102,24 +103,18 @@ def link_accounts(
 
 
 def group(links: Sequence[Link]) -> list[Crew]:
-    """Joins linked accounts, strongest link first.
-
-    Two groups that each have several accounts join only by a strong link, or by two linked pairs.
-    """
+    """Joins linked accounts, but never two groups of several each by one weak pair alone."""
     links = sorted(links, key=attrgetter("by_chance", "accounts"))
     joined = DisjointSet(name for link in links for name in link.accounts)
-    held: list[Link] = []
-    for link in links:
-        if link.by_chance <= _STRONG or 1 in map(joined.subset_size, link.accounts):
-            joined.merge(*link.accounts)
-        else:
-            held.append(link)
-    while True:
-        apart = {link.accounts: None for link in held if not joined.connected(*link.accounts)}
-        ends = Counter(tuple(sorted(joined[name] for name in pair)) for pair in apart)
-        if not (twice := [pair for pair, count in ends.items() if count > 1]):
-            break
-        for pair in twice:
+    pairs = [*dict.fromkeys(link.accounts for link in links)]
+    degrees = Counter(name for pair in pairs for name in pair)
+    weak = _cut_edges(pairs) - {link.accounts for link in links if link.by_chance <= _STRONG}
+    # Groups form first, so that a weak pair cannot take one's accounts singly.
+    for pair in pairs:
+        if pair not in weak or 1 in map(degrees.get, pair):
+            joined.merge(*pair)
+    for pair in pairs:
+        if 1 in map(joined.subset_size, pair):
             joined.merge(*pair)
     inside: dict[str, list[Link]] = defaultdict(list)
     between: dict[str, list[Link]] = defaultdict(list)
@@ -156,6 +151,28 @@ def explained(
         elif ours and theirs and space:
             done[link] = replace(link, evidence=style_grounds(space, ours, theirs))
     return [replace(crew, links=tuple(done.get(one, one) for one in crew.links)) for crew in crews]
+
+
+def _cut_edges(pairs: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
+    """The pairs on no cycle: those of a spanning forest that no other pair goes around."""
+    joined, cuts = DisjointSet(name for pair in pairs for name in pair), set()
+    forest: dict[str, dict[str, tuple[str, str]]] = {name: {} for name in joined}
+    leaving = dict.fromkeys(joined, 0)  # the XOR of the other pairs' marks: two ends cancel
+    for number, (a, b) in enumerate(pairs):
+        if joined.merge(a, b):
+            forest[a][b] = forest[b][a] = a, b
+        else:
+            for name in a, b:
+                leaving[name] ^= mmh3.hash128(str(number))
+    for leaf in forest:
+        while len(forest[leaf]) == 1:
+            parent, pair = forest[leaf].popitem()
+            del forest[parent][leaf]
+            if not leaving[leaf]:
+                cuts.add(pair)
+            leaving[parent] ^= leaving[leaf]
+            leaf = parent
+    return cuts
 
 
 def _by_style(

@@ -1,5 +1,6 @@
 """Ranks the watched authors by likeness to some posts, by their full models."""
 
+import math
 from collections.abc import Sequence
 from heapq import nsmallest
 
@@ -55,6 +56,9 @@ def rank_watched(
     matches = []
     for rank, match in enumerate(found, 1):
         theirs = authors[match.watched]
+        # The score gives the chance of any such author, and this is how many that implies.
+        chance = 10**-match.score
+        by_chance = min(-math.log1p(-chance) if chance < 1 else math.inf, len(detector.authors))
         why = as_grounds(detector.explain(evidence, match, theirs))
         matches.append(
             Lookalike(
@@ -63,8 +67,8 @@ def rank_watched(
                 handle=theirs[-1].handle,
                 rank=rank,
                 score=round(match.score, 3),
-                by_chance=float(f"{10**-match.score:.3g}"),
-                stands_out=10**-match.score <= STANDS_OUT,
+                by_chance=float(f"{by_chance:.3g}"),
+                stands_out=by_chance <= STANDS_OUT,
                 post_count=len(theirs),
                 first_post=when(theirs[0].time),
                 evidence=why.swapped(),

@@ -7,6 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from msgspec.structs import replace
 
+from samehand.models.likeness.similar import find_similar
+from samehand.models.schema.likeness import Crew, Link
+from samehand.reports import graphs, leads
 from tests.console.browser import chromium, tab
 from tests.console.running import samehand
 from tests.crowd import CREW, crowd
@@ -53,6 +56,29 @@ def test_nobody_may_stand_out():
     assert "Of 82 accounts, nobody stands out" in shown
 
 
+def test_an_empty_search_is_not_taken_for_nobody_standing_out():
+    said = samehand("similar", "posts.jsonl", "--to", "vole", "--since", "2024-03-15").stderr
+    assert "No other account has enough posts" in said
+
+
+def test_the_summary_counts_those_who_posted_the_text_itself():
+    Path("own.txt").write_text("\n".join(post.text for post in crowd()["loner-3"]), "utf-8")
+    said = samehand("similar", "posts.jsonl", "--text", "own.txt").stderr
+    assert "The same text was posted by 1 of those listed" in said
+
+
+def test_an_account_cannot_pass_for_another():
+    names = "a\x1b", "a\\x1b"
+    link = Link(accounts=names, kind="copy", score=2, by_chance=0.1)
+    crew = Crew(accounts=names, links=(link,))
+    nodes = ElementTree.fromstring(graphs.graphml([crew], {})).findall(".//{*}node")
+    assert len({node.get("id") for node in nodes}) == 2
+    posing = [replace(post, handle="loner-1") for post in crowd()["vole"]]
+    (found,) = find_similar(crowd() | {"vole": posing}, {"heron": crowd()["heron"]}, top=2)
+    assert "loner-1 (vole)" in leads.similar_page([found])
+    assert "loner-1 (vole)" in [row[1] for row in next(leads.similar_sections(found)).rows]
+
+
 def test_watched_ranks_the_watched_alone():
     found = lines(
         "similar", "posts.jsonl", "--to", "heron", "--watched", "--watchlist", "watchlist.txt"
@@ -60,11 +86,12 @@ def test_watched_ranks_the_watched_alone():
     assert len(found) == 6
     assert (found[0]["account"], found[0]["stands_out"]) == ("stoat", True)
     assert found[0]["evidence"]["posts"][0]["account"] == "stoat"
+    assert found[-1]["by_chance"] > 1  # a count of authors, and not a probability
 
 
 def test_crews_writes_json_a_ranking_and_graphml():
     outputs = "--ranking", "ranking.jsonl", "--graphml", "crews.graphml"
-    (crew,) = lines("crews", "hostile.jsonl", "--false-links", "0.3", *outputs)
+    (crew,) = lines("crews", "hostile.jsonl", "--false-links", "0.5", *outputs)
     assert crew["accounts"] == [HOSTILE, "heron", "stoat"]
     assert [link["kind"] for link in crew["links"]] == ["style"] * 3
     best = json.loads(Path("ranking.jsonl").read_text().splitlines()[0])
@@ -76,7 +103,7 @@ def test_crews_writes_json_a_ranking_and_graphml():
 
 
 def test_reports_stand_alone_and_show_text_as_text():
-    for command in (["similar", "--to", "heron"], ["crews", "--false-links", "0.3"]):
+    for command in (["similar", "--to", "heron"], ["crews", "--false-links", "0.5"]):
         shown = samehand(*command, "hostile.jsonl", "--table", "--report", f"{command[0]}.html")
         assert "\x1b[2J" not in shown.stdout
     with chromium() as browser, tab(browser, "file:") as page:

@@ -110,6 +110,8 @@ def test_few_accounts_are_still_linked_by_copies():
         ({"bx": 0.4, "cx": 0.5}, ["abx", "cd"]),
         ({"bc": 0.5, "ad": 0.5}, ["abcd"]),
         ({"bc": 1e-4}, ["abcd"]),
+        ({"bc": 0.1, "cd": 0.2}, ["ab", "cd"]),
+        ({"bc": 0.1, "cd": 0.2, "de": 0.3, "ef": 0.3, "cf": 0.3}, ["ab", "cdef"]),
     ],
 )
 def test_one_weak_link_does_not_chain_two_crews(between, crews):
