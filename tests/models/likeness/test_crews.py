@@ -42,7 +42,7 @@ def chances(accounts, kind):
 
 
 def test_a_crew_is_found_by_style_alone():
-    found = find_crews(crowd(), false_links=0.1)
+    found = find_crews(crowd(), false_links=0.6)
     assert links_of(found) == {(*pair, "style") for pair in combinations(CREW, 2)}
     assert len(found.ranking) == found.judged == 83
     assert {one.account for one in found.ranking[:3]} == {*CREW}

@@ -72,10 +72,10 @@ def test_a_crew_are_the_nearest_neighbours(table, promising, monkeypatch):
 
 
 def test_the_tail_is_right_beyond_its_sample_despite_true_links():
-    """As among real strangers, one pair in 100 shares a manner and has a wider tail."""
+    """As among real strangers, one pair in 200 shares a manner and has a wider tail."""
     null = np.random.default_rng(0).exponential(size=1000 * 999 // 2)
-    null[::100] *= 1.8
+    null[::200] *= 2.2
     null[:50] = 40
     scores = np.array([1.0, 5, 12, 14])
-    true = 0.99 * np.exp(-scores) + 0.01 * np.exp(-scores / 1.8)
+    true = 0.995 * np.exp(-scores) + 0.005 * np.exp(-scores / 2.2)
     assert np.log(Tail.fit(null, 1000).share_above(scores)) == pytest.approx(np.log(true), abs=0.69)
