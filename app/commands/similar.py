@@ -23,7 +23,7 @@ from samehand.models.names import NameIndex
 from samehand.models.records import Post
 from samehand.models.schema.alerts import when
 from samehand.models.schema.likeness import Similar
-from samehand.models.schema.lookups import PASTED, SimilarAnswer
+from samehand.models.schema.lookups import SimilarAnswer
 from samehand.reports import leads
 from samehand.reports.sections import show
 
@@ -115,14 +115,14 @@ def _in_files(
     since: float | None,
 ) -> list[Similar]:
     index = _index(accounts)
-    queries = {name: accounts[name] for name in (_held(index, one) for one in to)}
-    queries |= {PASTED: pasted} if pasted else {}
+    queries = {name: [*accounts[name]] for name in (_held(index, one) for one in to)}
 
     import joblib
 
-    from samehand.models.likeness.similar import find_similar
+    from samehand.models.likeness.similar import find_similar, with_pasted
     from samehand.models.likeness.watched import find_watched
 
+    queries = with_pasted(queries, [*pasted])
     with steps("Searching") as progress, joblib.parallel_config("threading", n_jobs=-1):
         if authors is not None:
             return find_watched(accounts, _present(index, authors), queries, top=top)

@@ -20,6 +20,7 @@ from samehand.models.likeness.space import LEAST_POSTS, Groups, StyleSpace, own_
 from samehand.models.records import Post
 from samehand.models.schema.alerts import when
 from samehand.models.schema.likeness import NO_SCORE, Lookalike, Similar
+from samehand.models.schema.lookups import PASTED
 
 STANDS_OUT = 0.1  # unrelated accounts expected to rank as high
 
@@ -72,6 +73,14 @@ def find_similar(
         dated = (replace(one, first_post=when(accounts[one.account][0].time)) for one in matches)
         results.append(replace(ranked, matches=tuple(dated)))
     return results
+
+
+def with_pasted(accounts: Mapping[str, list[Post]], pasted: list[Post]) -> dict[str, list[Post]]:
+    """Adds any pasted posts to the queries, under a name that no account there has."""
+    name = PASTED
+    while name in accounts:
+        name += " itself"
+    return {**accounts, name: pasted} if pasted else {**accounts}
 
 
 def check_posts(to: str, posts: Sequence[Post]) -> None:

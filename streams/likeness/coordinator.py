@@ -21,7 +21,7 @@ from samehand.models.likeness.watched import rank_watched
 from samehand.models.records import Post
 from samehand.models.schema.alerts import when
 from samehand.models.schema.likeness import Crew, Crews, Lookalike, Similar
-from samehand.models.schema.lookups import PASTED, CrewsAnswer, SimilarAnswer
+from samehand.models.schema.lookups import CrewsAnswer, SimilarAnswer
 from samehand.streams import lookup
 from samehand.streams.backends.base import Backend
 from samehand.streams.engine import Engine
@@ -163,9 +163,8 @@ class Coordinator:
         held = await asked.posts(question.to)
         if absent := [name for name in question.to if name not in held]:
             raise UserError(" ".join([f"No posts by {absent[0]} were found.", *asked.gaps()]))
-        queries = {name: held[name] for name in question.to}
-        if question.texts:
-            queries[PASTED] = [Post(str(n), "", 0, one) for n, one in enumerate(question.texts, 1)]
+        pasted = [Post(str(n), "", 0, one) for n, one in enumerate(question.texts, 1)]
+        queries = similar.with_pasted({name: held[name] for name in question.to}, pasted)
         if question.watched:
             ranking = (self._thread.call(self._rank_watched, *one, top) for one in queries.items())
             return SimilarAnswer([await result for result in ranking], [])

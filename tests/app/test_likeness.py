@@ -46,6 +46,13 @@ def test_similar_ranks_for_each_account_and_for_pasted_text():
     assert {one["account"] for one in found[3:]} == {*CREW}
 
 
+def test_an_account_named_like_the_pasted_text_is_still_asked_about():
+    named = [replace(post, account="the pasted text") for post in crowd()["vole"]]
+    write_posts(Path("named.jsonl"), in_time_order((crowd() | {"vole": named}).values()))
+    asked = "--to", "the pasted text", "--text", "pasted.txt", "--top", "1"
+    assert len({one["to"] for one in lines("similar", "named.jsonl", *asked)}) == 2
+
+
 def test_since_ranks_only_later_posts():
     found = lines("similar", "posts.jsonl", "--to", "heron", "--since", "2024-03-15")
     assert [(one["account"], one["first_post"][:10]) for one in found] == [("vole", "2024-03-21")]
