@@ -4,7 +4,6 @@ In a backlog only an operator's change is learned early, so it gives the alerts 
 """
 
 import asyncio
-import ctypes
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -24,8 +23,6 @@ _POLL_SECONDS = 0.1
 _MOST_REST_SECONDS = 1.0  # after an update, scoring has as long to itself, up to this
 _SAVE_SECONDS = 60.0
 
-# glibc keeps what a thread has freed, which after a few epochs is most of the process's memory.
-_return_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)
 _log = structlog.get_logger()
 
 
@@ -72,6 +69,10 @@ class LearningLoop:
                 self._erasures_saved = erasures
             elif self._partitions:
                 await self._learn_if_due(time.monotonic(), [*self._partitions.values()])
+            elif time.monotonic() - self._finished_at > SILENT_SECONDS:
+                await self._finish(
+                    time.monotonic(), paused=True
+                )  # deletes reach a spare worker too
             self._announce_authors()
             is_unsaved = self._engine.learned_at != self._saved_model
             if is_unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
@@ -81,7 +82,6 @@ class LearningLoop:
         """Saves the model, which spares the next start a fit."""
         self._saved_at, self._saved_model = time.monotonic(), self._engine.learned_at
         await self._thread.call(self._engine.models.save)
-        await self._thread.call(_return_memory, 0)
 
     async def _learn_if_due(self, now: float, partitions: list[Partition]) -> None:
         engine, active_at = self._engine, max(one.active_at for one in partitions)
@@ -99,13 +99,17 @@ class LearningLoop:
         """Learns, and starts testing the silent accounts: after a pause, that is all of them."""
         if paused:
             self.featuriser.position = 0
+        since = time.time() - (1 if paused else SILENT_SECONDS)
+        # On Kafka a post's arrival is by its connector's clock, which may be ahead of ours.
+        cutoffs = {
+            one: max(since, one.last_arrival + 1) if paused else since
+            for one in self._partitions.values()
+        }
         await self._update()
         self._finished_at = now
         self._finished_revision = self._engine.ledger.revision if paused else None
-        since = time.time() - (1 if paused else SILENT_SECONDS)
-        for partition in self._partitions.values():
-            # On Kafka a post's arrival is by its connector's clock, which may be ahead of ours.
-            partition.finish(max(since, partition.last_arrival + 1) if paused else since)
+        for partition, cutoff in cutoffs.items():
+            partition.finish(cutoff)
 
     async def _update(self) -> None:
         began = time.monotonic()

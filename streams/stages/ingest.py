@@ -183,8 +183,12 @@ class Ingester:
         return self._accounts.get(name) or self._accounts.add(Account(name, now))
 
     def _erase(self, name: str, result: Ingested) -> None:
+        self._sampler.note_erasure(name)
         if account := self._accounts.get(name):
             self._accounts.remove(account)
+        elif name in self._ledger.samples:  # the ledger has the only copy of its posts
+            account = Account(name, 0)
+        if account:
             self._note_loss(account, "its owner deleted the account", None, result)
 
     def _note_loss(self, account: Account, why: str, post_id: str | None, result: Ingested) -> None:
