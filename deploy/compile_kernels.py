@@ -3,6 +3,9 @@
 from msgspec.structs import replace
 
 from samehand.models.detection.drift import drifted_at
+from samehand.models.evaluation.trial import by_account
+from samehand.models.likeness.crews import find_crews
+from samehand.models.likeness.similar import find_similar
 from samehand.models.schema.alerts import Alert
 from samehand.scanning import Scan
 from tests import invented
@@ -24,6 +27,9 @@ def main() -> None:
             raise SystemExit("the kernels raised no alert of some kind, so this build is broken")
         scan.detector.typical_habits(watched, posts)
         drifted_at(scan.detector, watched, posts)
+    accounts = by_account(history + invented.feed())
+    find_similar(accounts, {watched: posts})
+    find_crews(accounts)
 
 
 if __name__ == "__main__":
