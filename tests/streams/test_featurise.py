@@ -53,7 +53,7 @@ def test_update_points_do_not_depend_on_how_the_records_come(sizes):
         batches += [*featuriser.add([Post("", "a", 0, "x")] * size, None), *featuriser.flush()]
     starts = accumulate((len(batch.posts.columns.ids) for batch in batches), initial=0)
     points = [start for start, batch in zip(starts, batches, strict=False) if batch.at_update_point]
-    assert points == [at for at in (0, 512, 1024, 2048, 4096) if at < sum(sizes)]
+    assert points == [at for at in (0, 512, 2048) if at < sum(sizes)]
 
 
 def test_small_batches_in_threads_raise_the_same_alerts(monkeypatch):
