@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from numba.core.dispatcher import Dispatcher
 
-from samehand.models.records import Delete
+from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
 from samehand.scanning import Scan
 from samehand.settings import load
@@ -77,6 +77,7 @@ def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):
         taught(service)
         service.submit(Writer(50).posts("before", 20, LATER))
         assert not service.pairs()
+        service.submit([Erase("before")])  # or it would stand for strangers who write so
         before = service.status().workers[0].model
         service.submit(Writer(50).posts("watched-0", 50, LATER))
         until(lambda: service.status().workers[0].model != before, "the update")
