@@ -29,7 +29,7 @@ from tests.servers.kafka import Broker  # noqa: E402
 from tests.servers.service import as_history, client, until  # noqa: E402
 
 PATH = click.Path(exists=True, path_type=Path)
-STRANGERS, REPEATS = 60, 10
+STRANGERS, REPEATS = 60, 8
 
 
 @click.group(help=__doc__)
@@ -47,8 +47,9 @@ def delay(corpus, authors):
         writers[post.account].append(post)
     ours, others = ([p for name in sorted(writers)[at::2] for p in writers[name]] for at in (0, 1))
     watched = list(pieces(ours, "author", authors + REPEATS, 200))
-    history = [post for posts in watched for post in posts[:-1]]
-    history += [post for posts in pieces(others, "known", STRANGERS, 50) for post in posts]
+    history = [post for posts in watched[:authors] for post in posts[:-1]]
+    known = list(pieces(others, "known", STRANGERS, 50))
+    history += [post for posts in known for post in posts]
     with tempfile.TemporaryDirectory() as folder, client(load(None, {"state": folder})) as service:
         worker = service.backend.worker
         service.watch(*(posts[0].account for posts in watched[:authors]))
@@ -58,10 +59,10 @@ def delay(corpus, authors):
         def measure(title, change, cases):
             times, sizes = [], []
             for posts in cases:
-                time.sleep(2 * PAUSE_SECONDS)
+                time.sleep(PAUSE_SECONDS + 1)
                 before, began = worker.engine.detector, time.monotonic()
                 change(posts)
-                while worker.engine.detector is before:
+                while worker.engine.detector is before and time.monotonic() < began + 30:
                     time.sleep(0.005)
                 times.append(time.monotonic() - began)
                 sizes.append(megabytes())
@@ -69,10 +70,17 @@ def delay(corpus, authors):
             click.echo(f"{title}: {took}; {min(sizes):,} to {max(sizes):,} MB")
 
         def post_live(posts):
-            service.submit([replace(posts[-1], time=max(post.time for post in posts) + 60)])
+            # A text of its own, since the author's last may be a repost, which teaches nothing.
+            text = " ".join(reversed(max((post.text for post in posts), key=len).split()))
+            service.submit([replace(posts[-1], time=posts[-1].time + 60, text=text)])
+
+        def watch(posts):
+            service.watch(posts[0].account)
+            service.submit(as_history(posts))
 
         measure("A watched post", post_live, watched[:REPEATS])
-        measure("A new author", lambda posts: service.watch(posts[0].account), watched[authors:])
+        measure("A new author", watch, watched[authors:])
+        measure("A new author who was in the background", watch, known[:2])
 
 
 @main.command()

@@ -51,6 +51,11 @@ class Engine:
         """Returns the rate that lets through the candidates of every entry, whatever its own."""
         return max(rate, self._loosest_own_rate)
 
+    @property
+    def has_bulk_import(self) -> bool:
+        """Whether history of many unwatched accounts is yet to be learned."""
+        return self._import_pending and len(self._imported) >= _BULK_HISTORY
+
     def join(self, sampler: Sampler) -> None:
         """Adds a partition, which its sampler stands for."""
         self._unsaved[sampler] = {}
@@ -122,7 +127,7 @@ class Engine:
             for sampler in self._unsaved:
                 self.record(sampler, sampler.share())
             # Each part of an import starts an epoch, so the last is the same however it is cut.
-            new_epoch = self._import_pending and len(self._imported) >= _BULK_HISTORY
+            new_epoch = self.has_bulk_import
             self.record(sampler, self.models.update(self.ledger, new_epoch=new_epoch))
             self.update_due = self.authors_changed = self._import_pending = False
         else:

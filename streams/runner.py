@@ -88,7 +88,7 @@ class Runner:
         result.notices[:0] = earlier
 
         self._cascade.discard(result.changed | result.imported)
-        engine.note_changed(result.changed)
+        engine.note_changed(result.changed | result.imported)
         if result.imported:
             engine.note_history(result.imported)
         elif batch.posts:

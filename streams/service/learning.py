@@ -86,7 +86,7 @@ class LearningLoop:
     async def _learn_if_due(self, now: float, partitions: list[Partition]) -> None:
         engine, active_at = self._engine, max(one.active_at for one in partitions)
         importing = now - max(one.imported_at for one in partitions) < PAUSE_SECONDS
-        may_learn = now >= self._rest_until and not importing
+        may_learn = now >= self._rest_until and not (importing and engine.has_bulk_import)
         may_learn &= not any(one.in_backlog for one in partitions)
         paused = now - active_at > PAUSE_SECONDS and not any(one.pending for one in partitions)
         is_new = active_at > self._finished_at or self._finished_revision != engine.ledger.revision

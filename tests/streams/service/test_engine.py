@@ -14,7 +14,7 @@ from samehand.scanning import Scan
 from samehand.settings import load
 from samehand.streams.service import learning
 from tests.invented import DAY, START, Writer, feed, history, in_time_order, watchlist
-from tests.servers.service import client, taught, until
+from tests.servers.service import as_history, client, taught, until
 
 LATER = START + 30 * DAY
 
@@ -123,3 +123,18 @@ def test_no_kernel_is_compiled_on_the_event_loop(tmp_path):
         loaded, loop = pool.submit(kernels_by_thread, tmp_path).result()
     assert loaded
     assert [name for thread, name in loaded if thread == loop] == []
+
+
+def test_a_new_authors_history_is_learned_with_no_pause_in_the_input(kafka, tmp_path, monkeypatch):
+    with client(load(None, {"state": str(tmp_path), "kafka": kafka}), workers=1) as service:
+        taught(service)
+        service.submit(feed(aliases=0, strangers=1))
+        service.settle(len(history()) + 20)
+        monkeypatch.setattr(learning, "PAUSE_SECONDS", 1e9)
+        monkeypatch.setattr(learning, "SILENT_SECONDS", 1e9)
+        service.watch("late")
+        until(
+            lambda: service.status().workers[0].ledger_position >= service.backend.ledger_position
+        )
+        service.submit(as_history(Writer(9).posts("late", 40)))
+        until(lambda: service.is_scoring("late"), "the new author")
