@@ -87,8 +87,9 @@ class Runner:
         result = self._ingester.ingest(batch, int(now))
         result.notices[:0] = earlier
 
-        self._cascade.discard(result.changed | result.imported)
-        engine.note_changed(result.changed | result.imported)
+        changed = result.changed | result.imported
+        self._cascade.discard(changed)
+        engine.note_changed(changed)
         if result.imported:
             engine.note_history(result.imported)
         elif batch.posts:

@@ -74,7 +74,7 @@ class Account(Struct, array_like=True, gc=False):
     tombstones: bytearray = field(default_factory=bytearray)  # ids that must not come back
     tombstone_times: tuple[float, ...] = ()  # the least and greatest of their posts' times
     tombstone_pages: list[TombstonePage] = []
-    ranked: bool = False  # it has been a candidate
+    ranked: bool = False  # unused: it keeps the places of the stored fields after it
     candidate_of: str = ""  # the model whose prefilter passed it at its last test
     raised: dict[str, LastAlert] = {}
     copies: dict[str, int] = {}

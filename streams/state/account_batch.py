@@ -63,7 +63,6 @@ class AccountBatch:
         ):
             account.tested = count
             account.candidate_of = model if is_candidate else ""
-            account.ranked |= is_candidate
             touch(account)
 
     def note_candidates(self, model: str) -> None:

@@ -47,7 +47,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     data: bytes | None = None
     indexed: Sequence[str] = ()  # ids of posts that may be deleted without naming the account
     arrived: int | None = None  # of the account's oldest post
-    ranked: bool = False  # it has had a candidate
+    ranked: bool = False  # unused: it keeps the place of the stored field after it
     judged_by: str | None = None  # the model that has it as a candidate; "" with untested posts
 
 
