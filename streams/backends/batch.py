@@ -9,7 +9,7 @@ from pathlib import Path
 
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Record
-from samehand.models.schema.alerts import Redaction
+from samehand.models.schema.alerts import Notice
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
@@ -48,8 +48,8 @@ class BatchBackend:
         )
         self.featuriser = Featuriser(threads)
         self._on_output, self._clock = on_output, clock
-        has_served = folder and (folder / "logs.sqlite").exists()
-        self._event_log = EventLog(folder) if folder and has_served else None
+        self._event_log = EventLog(folder) if folder else None  # for the service to take over
+        self._unlogged: list[Notice] = []
         self._verifying: Scored | None = None
         self._checkpointed = 0
 
@@ -116,7 +116,9 @@ class BatchBackend:
 
     def _checkpoint(self) -> None:
         self._checkpointed = self.counts["posts"]
-        if self.state.folder is not None:
+        if self._event_log:  # first, so that a crash may repeat an alert but never lose one
+            self._event_log.add_notices(self._unlogged, self.ledger.is_erased)
+            self._unlogged.clear()
             self.runner.checkpoint({}, lambda changes, rows: self.state.record(changes))
 
     def _publish_last(self) -> None:
@@ -126,7 +128,6 @@ class BatchBackend:
 
     def _publish(self, output: Output) -> None:
         self._on_output(output)
-        if self._event_log:  # the service has run here, and its alerts may quote deleted posts
-            notices = dict.fromkeys(n for n in chain(*output) if isinstance(n, Redaction))
-            self._event_log.add_notices([*notices], self.ledger.is_erased)
+        if self._event_log:
+            self._unlogged += dict.fromkeys(n for n in chain(*output) if isinstance(n, Notice))
         self.runner.published()
