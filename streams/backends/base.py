@@ -1,5 +1,6 @@
 """The interface through which a process reaches the ledger, the logs and the posts."""
 
+import asyncio
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
@@ -32,6 +33,7 @@ class Backend(ABC):
         self.erasure_key = erasure_key
         self.host = socket.gethostname()
         self.ledger = LedgerView(erasure_key)
+        self.ledger_lock = asyncio.Lock()  # held from reading the ledger to writing the change
         self.registry = StatusRegistry()
         self.partitions = 1
         self.ledger_position = 0
