@@ -14,7 +14,7 @@ from samehand.commands._client import json_option, options, with_client, write_j
 from samehand.commands._saving import save_privately
 from samehand.console.client import Client
 from samehand.console.errors import Unavailable
-from samehand.console.responses import AlertList, Judged, Lead, State, Summary
+from samehand.console.responses import AlertList, AlertSummary, Judged, Lead, State
 from samehand.display import describe, how_often, one_in, printable, tell
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Kind, Strength
@@ -66,7 +66,7 @@ def alerts() -> None:
 @with_client
 def list_(client: Client, status: str, limit: int, as_json: bool, **search: Any) -> None:
     """List alerts, strongest first."""
-    found: list[Summary] = []
+    found: list[AlertSummary] = []
     while True:
         page = {"state": status, "offset": len(found), "limit": min(limit - len(found), _PAGE)}
         listed = client.ask(AlertList, "GET", "/alerts", params=search | page)
@@ -218,7 +218,7 @@ def _confirm(given: Judged) -> None:
     tell(_EFFECTS[given.decision].format(account=account, watched=watched))
 
 
-def _row(alert: Summary) -> Sequence[object]:
+def _row(alert: AlertSummary) -> Sequence[object]:
     rate = "copied text" if alert.false_alert_rate is None else one_in(alert.false_alert_rate)
     return (
         alert.id[:10],

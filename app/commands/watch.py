@@ -12,7 +12,14 @@ from samehand.commands._client import json_option, options, with_client, write_j
 from samehand.commands._reading import read_options
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import Client
-from samehand.console.responses import MAX_UPLOAD_BYTES, Author, Exempt, Member, Outcome, Watchlist
+from samehand.console.responses import (
+    MAX_UPLOAD_BYTES,
+    Author,
+    AuthorAccount,
+    Exempt,
+    Outcome,
+    Watchlist,
+)
 from samehand.display import counted, tell
 from samehand.models.errors import UserError
 from samehand.progress import progress
@@ -192,7 +199,7 @@ def _report(client: Client, outcome: Outcome) -> None:
         tell("`samehand watch list` shows how much is learned.")
 
 
-def _await_fetches(client: Client, names: set[str]) -> list[Member]:
+def _await_fetches(client: Client, names: set[str]) -> list[AuthorAccount]:
     with progress("Fetching history") as show:
         while True:
             authors = client.ask(Watchlist, "GET", "/watchlist").authors if names else []

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from samehand.console.errors import NotFound
-from samehand.console.inputs import Search
-from samehand.console.responses import AlertList, Group, Lead, Queue, State, Summary
+from samehand.console.inputs import AlertSearch
+from samehand.console.responses import AlertList, AlertSummary, Group, Lead, Queue, State
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Strength, Verdict
 from samehand.streams.sqlite import Tables, transaction
@@ -18,7 +18,7 @@ from samehand.streams.sqlite import Tables, transaction
 SHOWN_IN_GROUP = 5
 SHORTEST_ID = 6
 NOBODY = "-"
-_COLUMNS = ", ".join(Summary.__struct_fields__)
+_COLUMNS = ", ".join(AlertSummary.__struct_fields__)
 _STRENGTHS = typing.get_args(Strength)
 _STRONGEST = "rarity DESC"  # not the score, which means less after few posts
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
@@ -28,7 +28,7 @@ class AlertReader(Tables):
     """Searches and reads the stored alerts."""
 
     @transaction
-    def search(self, search: Search) -> AlertList:
+    def search(self, search: AlertSearch) -> AlertList:
         """Return a page of the alerts that match, without their evidence."""
         where, values = _where(search)
         total = self.db.value(f"SELECT count(*) FROM alerts WHERE {where}", *values)
@@ -38,7 +38,7 @@ class AlertReader(Tables):
         return AlertList(alerts, total, alerts[-1].change if is_cut else self._change())
 
     @transaction
-    def queue(self, search: Search) -> Queue:
+    def queue(self, search: AlertSearch) -> Queue:
         """Return a page of watched authors or, if the search names one, of that one's alerts."""
         where, values = _where(search)
         authors = self.sql.execute(
@@ -56,7 +56,7 @@ class AlertReader(Tables):
         return Queue(groups, sum(size for _, size in authors), len(authors))
 
     @transaction
-    def ids(self, search: Search) -> list[tuple[str, str]]:
+    def ids(self, search: AlertSearch) -> list[tuple[str, str]]:
         """Return the id and account of each alert that matches."""
         where, values = _where(search)
         page = _page(where, _STRONGEST)
@@ -96,7 +96,7 @@ class AlertReader(Tables):
         return list(self._leads(ids))
 
     @transaction
-    def summaries(self, ids: list[str]) -> list[tuple[Summary, Verdict | None]]:
+    def summaries(self, ids: list[str]) -> list[tuple[AlertSummary, Verdict | None]]:
         """Return these alerts without evidence, each with the verdict in force."""
         rows = self.sql.execute(
             f"SELECT {_COLUMNS}, (SELECT body FROM verdicts WHERE alert = id AND state != 'open'"
@@ -125,7 +125,7 @@ class AlertReader(Tables):
 
     def _select(
         self, where: str, values: list[Any], order: str, limit: int, offset: int
-    ) -> list[Summary]:
+    ) -> list[AlertSummary]:
         page = _page(where, order)
         query = f"SELECT {_COLUMNS} FROM alerts WHERE number IN ({page}) ORDER BY {order}, number"
         return [_summary(row) for row in self.sql.execute(query, [*values, limit, offset])]
@@ -150,7 +150,7 @@ def _page(where: str, order: str) -> str:
     return f"SELECT number FROM alerts WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
 
 
-def _where(search: Search) -> tuple[str, list[Any]]:
+def _where(search: AlertSearch) -> tuple[str, list[Any]]:
     """The search as SQL. A + keeps SQLite off an index: recent changes are far fewer to read."""
     state = None if search.state == "any" else search.state
     tests: dict[str, Any] = {
@@ -172,6 +172,8 @@ def _where(search: Search) -> tuple[str, list[Any]]:
     return " AND ".join(clauses), values
 
 
-def _summary(row: tuple[Any, ...]) -> Summary:
-    fields = dict(zip(Summary.__struct_fields__, row, strict=True))
-    return msgspec.convert(fields, Summary, strict=False)  # which reads a number as a time or flag
+def _summary(row: tuple[Any, ...]) -> AlertSummary:
+    fields = dict(zip(AlertSummary.__struct_fields__, row, strict=True))
+    return msgspec.convert(
+        fields, AlertSummary, strict=False
+    )  # which reads a number as a time or flag

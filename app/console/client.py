@@ -11,7 +11,7 @@ import msgspec
 
 from samehand.console.errors import Unavailable
 from samehand.console.local import read_local
-from samehand.console.responses import Problem
+from samehand.console.responses import Refusal
 from samehand.display import printable
 from samehand.models.errors import UserError
 
@@ -65,7 +65,8 @@ class Client:
 
     def _refusal(self, response: httpx.Response) -> UserError:
         try:
-            detail = printable(msgspec.json.decode(response.read(), type=Problem).detail)
+            refusal = msgspec.json.decode(response.read(), type=Refusal)
+            detail = printable(refusal.detail) + " To go ahead, add --force." * refusal.can_force
         except msgspec.DecodeError:
             phrase = httpx.codes.get_reason_phrase(response.status_code)
             detail = f"{self._url} answered {response.status_code} {phrase}."

@@ -19,8 +19,19 @@ class Conflict(UserError):
     """The change does not fit the watchlist or the tokens as they are."""
 
 
+class Unconfirmed(UserError):
+    """The change would override someone's work, or looks like a mistake. `force` makes it."""
+
+
 class Unavailable(UserError):
     """The service, its broker or its workers cannot be reached."""
 
 
-STATUSES = {NotSignedIn: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
+STATUSES = {
+    NotSignedIn: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    Unconfirmed: 409,
+    Unavailable: 503,
+}

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 import msgspec
 
 from samehand.console.alert_reader import AlertReader
-from samehand.console.responses import Summary
+from samehand.console.responses import AlertSummary
 from samehand.display import printable
 from samehand.models.schema.alerts import Verdict
 
@@ -38,7 +38,7 @@ def _batches(ids: list[str]) -> Iterator[list[str]]:
     return (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE))
 
 
-def _row(alert: Summary, verdict: Verdict | None) -> list[object]:
+def _row(alert: AlertSummary, verdict: Verdict | None) -> list[object]:
     cells = [getattr(alert, column) for column in _COLUMNS]
     cells += [verdict and verdict.by, verdict and verdict.note]
     return [_without_formulas(c) if isinstance(c, str) else msgspec.to_builtins(c) for c in cells]

@@ -1,5 +1,6 @@
 """What the API accepts. A wrong or unknown field is refused by name."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -16,9 +17,19 @@ MAX_PAGE = 1000
 MAX_ACCOUNTS = 100
 
 
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
 def _one_line(name: str) -> str:
     if any(character < " " for character in name):
-        raise ValueError("a name cannot hold a line break or other control character")
+        raise ValueError("cannot hold a line break or other control character")
+    return name
+
+
+def _token_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
+        raise ValueError("should be one word of up to 64 letters, digits and . @ + - _")
     return name
 
 
@@ -27,12 +38,12 @@ def _iso_date(value: object) -> object:
     try:
         return datetime.fromisoformat(str(value).strip())
     except ValueError:
-        raise ValueError("write a date as 2024-03-04, or 2024-03-04T15:00Z") from None
+        raise ValueError("should be written as 2024-03-04, or 2024-03-04T15:00Z") from None
 
 
 def _in_utc(moment: datetime) -> datetime:
     if not 1971 <= moment.year <= 9000:
-        raise ValueError("the year is out of range")
+        raise ValueError("has a year that is out of range")
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -41,7 +52,7 @@ Reason = Annotated[str, Field(min_length=1, max_length=1000)]
 Moment = Annotated[datetime, BeforeValidator(_iso_date), AfterValidator(_in_utc)]
 Days = Annotated[float, Field(gt=0, le=MAX_DAYS)]
 Count = Annotated[int, Field(ge=0, le=2**53)]
-TokenName = Annotated[str, Field(pattern=r"^\w[\w.@+-]{0,63}$")]
+TokenName = Annotated[str, AfterValidator(_token_name)]
 
 
 class Input(BaseModel):
@@ -52,13 +63,13 @@ class Input(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, fields: Any) -> Any:
-        """Drops empty strings, which a form sends for fields that were left blank."""
+        """Drops blank strings, which a form sends for fields that were left empty."""
         if not isinstance(fields, dict):
             return fields
-        return {key: value for key, value in fields.items() if value != ""}
+        return {key: value for key, value in fields.items() if not _is_blank(value)}
 
 
-class Search(Input):
+class AlertSearch(Input):
     """Which alerts to list."""
 
     state: Literal["open", "unsure", "same", "different", "any"] = "open"
@@ -72,7 +83,7 @@ class Search(Input):
     offset: Count = 0
 
 
-class Export(Search):
+class AlertExport(AlertSearch):
     """Which alerts to export, and how."""
 
     format: Literal["csv", "jsonl"] = "csv"
@@ -211,3 +222,6 @@ class Credentials(Input):
     """What a browser signs in with."""
 
     secret: str = Field(max_length=200, description="A token, or the code in a sign-in link.")
+
+
+Search = AlertSearch  # until its importers have switched

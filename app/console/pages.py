@@ -11,7 +11,7 @@ from samehand.connectors.files.options import FORMATS
 from samehand.console.api import access, alerts, operations, watchlist
 from samehand.console.context import RequestContext
 from samehand.console.errors import NotFound
-from samehand.console.inputs import AuditSearch, Count, Name, Search
+from samehand.console.inputs import AlertSearch, AuditSearch, Count, Name
 from samehand.console.names import find_author
 from samehand.console.rendering import render
 from samehand.console.routing import Context, Routes
@@ -46,7 +46,7 @@ async def _home_page() -> Response:
 
 @routes.route("GET", "/alerts", "viewer")
 async def _queue_page(
-    ctx: Context, request: Request, search: Annotated[Search, Query()]
+    ctx: Context, request: Request, search: Annotated[AlertSearch, Query()]
 ) -> Response:
     """Show the queue. An open page polls, and gets a 204 if nothing on it has changed."""
     status = ctx.app.backend.status()
@@ -71,7 +71,9 @@ async def _queue_page(
 @routes.route("GET", "/alerts/{id}", "viewer")
 async def _alert_page(ctx: Context, id: str) -> Response:
     lead = await alerts.get_alert(ctx, id)
-    crew = Search.model_construct(watched=lead.alert.watched, state="any", limit=CREW_SHOWN + 1)
+    crew = AlertSearch.model_construct(
+        watched=lead.alert.watched, state="any", limit=CREW_SHOWN + 1
+    )
     return await page(
         ctx,
         "alert.html",

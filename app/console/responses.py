@@ -15,10 +15,12 @@ ROLES: tuple[Role, ...] = ("viewer", "analyst", "operator")  # each may do all t
 State = Literal["open", "unsure", "same", "different"]
 
 
-class Problem(Struct):
+class Refusal(Struct):
     """Why a request was refused."""
 
     detail: str
+    fields: dict[str, str] = {}  # what is wrong with each field at fault
+    can_force: bool = False  # the same request with `force` would be carried out
 
 
 class Token(Struct, frozen=True):
@@ -43,13 +45,13 @@ class Issued(Struct):
     link: str  # signs one browser in, within the hour
 
 
-class Link(Struct):
+class SignInLink(Struct):
     """Signs one browser in, within the hour."""
 
     link: str
 
 
-class Summary(Struct, kw_only=True):
+class AlertSummary(Struct, kw_only=True):
     """An alert without its evidence."""
 
     id: str
@@ -74,7 +76,7 @@ class Summary(Struct, kw_only=True):
 class AlertList(Struct):
     """A page of alerts."""
 
-    alerts: list[Summary]
+    alerts: list[AlertSummary]
     total: int  # that match, on all pages
     change: int  # pass it as `after` to get what changes next
 
@@ -84,7 +86,7 @@ class Group(Struct):
 
     watched: str
     total: int
-    alerts: list[Summary]
+    alerts: list[AlertSummary]
     handle: str = ""  # if the author is named by an account's id
 
 
@@ -121,7 +123,7 @@ class Fetch(Struct):
     notice: str = ""
 
 
-class Member(Struct):
+class AuthorAccount(Struct):
     """One of a watched author's accounts."""
 
     account: str
@@ -136,7 +138,7 @@ class Author(Struct, kw_only=True):
     """A watched author's entry, and how much is known of them."""
 
     name: str
-    accounts: list[Member]
+    accounts: list[AuthorAccount]
     owner: str
     reason: str
     added: datetime
@@ -247,3 +249,6 @@ class AuditPage(Struct):
     events: list[AuditRow]  # newest first
     before: int | None  # pass it to get older ones
     notice: str = ""  # says so if the subject was never seen
+
+
+Problem, Link = Refusal, SignInLink  # until their importers have switched

@@ -14,7 +14,7 @@ from typing_extensions import override
 
 from samehand.console.context import RequestContext
 from samehand.console.guard import authenticate
-from samehand.console.responses import Problem, Role
+from samehand.console.responses import Refusal, Role
 
 _Operation = TypeVar("_Operation", bound=Callable[..., Awaitable[Any]])
 _JSON = "application/json"
@@ -108,7 +108,7 @@ def describe(web: FastAPI, routes: Sequence[Route]) -> dict[str, Any]:
     listed = [route for route in routes if route.path in document["paths"]]
     answers = [inspect.signature(route.operation).return_annotation for route in listed]
     (problem, *schemas), components = msgspec.json.schema_components(
-        [Problem, *(Any if answer is Response else answer for answer in answers)],
+        [Refusal, *(Any if answer is Response else answer for answer in answers)],
         ref_template="#/components/schemas/{name}",
     )
     for route, answer, schema in zip(listed, answers, schemas, strict=True):

@@ -9,7 +9,7 @@ import pytest
 from samehand.console.alert_reader import AlertReader
 from samehand.console.audit import AuditStore
 from samehand.console.errors import NotFound
-from samehand.console.inputs import Search
+from samehand.console.inputs import AlertSearch
 from samehand.console.store import LATE_QUOTE_SECONDS, SCHEMA, AlertStore
 from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import quotes_in
@@ -37,7 +37,7 @@ class Stored:
         return run(self.reader.lead(of.id))
 
     def accounts(self, **search):
-        return [one.account for one in run(self.reader.search(Search(**search))).alerts]
+        return [one.account for one in run(self.reader.search(AlertSearch(**search))).alerts]
 
     def judge(self, of, decision):
         self.ledger.apply([put(verdict(of, decision))])
@@ -66,10 +66,10 @@ def test_a_verdict_holds_for_an_alert_that_comes_after_it(stored):
 def test_the_queue_puts_the_author_with_the_strongest_alert_first(stored):
     crew = [alert(f"crew-{n}", "heron", 3 + n / 10) for n in range(7)]
     stored.take(*crew, alert("lone", "stoat", 5.0), alert("copier", "heron", None, kind="copy"))
-    queue = run(stored.reader.queue(Search()))
+    queue = run(stored.reader.queue(AlertSearch()))
     assert [(group.watched, group.total) for group in queue.groups] == [("stoat", 1), ("heron", 8)]
     assert [one.account for one in queue.groups[1].alerts] == [f"crew-{n}" for n in range(6, 1, -1)]
-    rest = run(stored.reader.queue(Search(watched="heron", offset=6))).groups[0].alerts
+    rest = run(stored.reader.queue(AlertSearch(watched="heron", offset=6))).groups[0].alerts
     assert [one.account for one in rest] == ["crew-0", "copier"]
     assert run(stored.reader.next_open(crew[6])) == crew[5].id
 
@@ -78,7 +78,10 @@ def test_strongest_means_rarest_among_strangers_whatever_the_score(stored):
     early = alert("early", "stoat", 6.0, false_alert_rate=1e-4)
     stored.take(early, alert("late", "heron", 5.0, false_alert_rate=2e-5))
     assert stored.accounts() == ["late", "early"]
-    assert [one.watched for one in run(stored.reader.queue(Search())).groups] == ["heron", "stoat"]
+    assert [one.watched for one in run(stored.reader.queue(AlertSearch())).groups] == [
+        "heron",
+        "stoat",
+    ]
 
 
 def test_filters(stored):
@@ -100,7 +103,9 @@ def test_following_by_change_misses_nothing_across_pages(stored):
     stored.take(*(alert(f"a-{n}") for n in range(5)))
     stored.judge(alert("a-0"), "same")
     seen, after = [], 0
-    while (page := run(stored.reader.search(Search(state="any", after=after, limit=2)))).alerts:
+    while (
+        page := run(stored.reader.search(AlertSearch(state="any", after=after, limit=2)))
+    ).alerts:
         seen, after = seen + [one.account for one in page.alerts], page.change
     assert seen == ["a-1", "a-2", "a-3", "a-4", "a-0"]
 

@@ -7,7 +7,7 @@ from samehand.console.errors import Conflict, NotSignedIn
 from samehand.console.guard import app_of, cookie_name
 from samehand.console.inputs import Credentials, NewToken, TokenName
 from samehand.console.local import LOCAL_TOKEN, Local, read_local, write_local
-from samehand.console.responses import Issued, Link, Token
+from samehand.console.responses import Issued, SignInLink, Token
 from samehand.console.routing import Context, Routes, json_response
 from samehand.console.tokens import LIFETIMES
 from samehand.models.schema.audit import SERVICE
@@ -46,9 +46,9 @@ async def sign_out(ctx: Context, request: Request) -> None:
 
 
 @routes.route("POST", "/api/session/link", "viewer")
-async def make_link(ctx: Context) -> Link:
+async def make_link(ctx: Context) -> SignInLink:
     """Make a link that signs a browser in with the caller's own token."""
-    return Link(await sign_in_link(ctx.app, ctx.token.name))
+    return SignInLink(await sign_in_link(ctx.app, ctx.token.name))
 
 
 @routes.route("GET", "/api/tokens", "analyst")

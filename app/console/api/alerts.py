@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from samehand.console.context import Action, AppContext, RequestContext, outage
 from samehand.console.errors import Conflict
 from samehand.console.exporting import as_csv, as_json_lines
-from samehand.console.inputs import Assignment, Export, Judgement, Reason, Search
+from samehand.console.inputs import AlertExport, AlertSearch, Assignment, Judgement, Reason
 from samehand.console.names import find_author
 from samehand.console.rendering import render_report
 from samehand.console.responses import AlertList, Judged, Lead, Queue
@@ -25,14 +25,14 @@ _MOST_AUDITED = 200
 
 
 @routes.route("GET", "/api/alerts", "viewer")
-async def list_alerts(ctx: Context, search: Annotated[Search, Query()]) -> AlertList:
+async def list_alerts(ctx: Context, search: Annotated[AlertSearch, Query()]) -> AlertList:
     """Alerts without their evidence, strongest first. With `after`, what has changed since."""
     await _audit_search(ctx, search := await _resolved(ctx.app, search))
     return await ctx.app.reader.search(search)
 
 
 @routes.route("GET", "/api/queue", "viewer")
-async def get_queue(ctx: Context, search: Annotated[Search, Query()]) -> Queue:
+async def get_queue(ctx: Context, search: Annotated[AlertSearch, Query()]) -> Queue:
     """Alerts by watched author. A page is of authors or, with `watched`, of that one's alerts."""
     await _audit_search(ctx, search := await _resolved(ctx.app, search))
     queue = await ctx.app.reader.queue(search)
@@ -43,7 +43,7 @@ async def get_queue(ctx: Context, search: Annotated[Search, Query()]) -> Queue:
 
 
 @routes.route("GET", "/api/export", "analyst")
-async def export_alerts(ctx: Context, export: Annotated[Export, Query()]) -> Response:
+async def export_alerts(ctx: Context, export: Annotated[AlertExport, Query()]) -> Response:
     """A CSV table of alerts, or JSON lines that hold their evidence too."""
     found = await ctx.app.reader.ids(await _resolved(ctx.app, export))
     accounts = [account for _, account in found[:_MOST_AUDITED]]
@@ -107,7 +107,7 @@ async def assign_alert(ctx: Context, id: str, assignment: Assignment) -> None:
     await ctx.record(_about(ctx, "assign", alert, detail=token.name if token else ""))
 
 
-async def _resolved(app: AppContext, search: Search) -> Search:
+async def _resolved(app: AppContext, search: AlertSearch) -> AlertSearch:
     if search.watched is None or search.watched in app.ledger.entries:
         return search
     watched = find_author(app.ledger, search.watched, former=await app.reader.counts_by_state())
@@ -146,7 +146,7 @@ def _about(
     return ctx.action(action, *names, alert=alert.id, reason=reason, detail=detail)
 
 
-async def _audit_search(ctx: RequestContext, search: Search) -> None:
+async def _audit_search(ctx: RequestContext, search: AlertSearch) -> None:
     """Audits whom a search found. Its text may be most of a name, so that is left out."""
     if search.q:
         found = await ctx.app.reader.ids(search.model_copy(update={"limit": 10}))

@@ -11,7 +11,7 @@ from samehand.console.context import AppContext
 from samehand.console.errors import Conflict, NotFound
 from samehand.console.inputs import AboutAccount, Removal, Renewal
 from samehand.console.names import find_account, find_author
-from samehand.console.responses import Author, Exempt, Member, Watchlist
+from samehand.console.responses import Author, AuthorAccount, Exempt, Watchlist
 from samehand.console.routing import Context, Routes
 from samehand.models.erasing import without_erased
 from samehand.models.names import NameIndex
@@ -120,9 +120,11 @@ def _author(
     )
 
 
-def _member(app: AppContext, entry: WatchEntry, account: str, handles: dict[str, str]) -> Member:
+def _member(
+    app: AppContext, entry: WatchEntry, account: str, handles: dict[str, str]
+) -> AuthorAccount:
     sample = app.ledger.samples.get(account)
-    return Member(
+    return AuthorAccount(
         account=account,
         handle=handles.get(account, ""),
         posts=len(sample.posts) if sample else 0,
