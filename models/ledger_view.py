@@ -14,6 +14,7 @@ from samehand.models.schema.ledger import (
     Epoch,
     Erasure,
     Exemption,
+    LastBan,
     Role,
     Sample,
     WatchEntry,
@@ -40,6 +41,7 @@ class LedgerView:
         self.samples: dict[str, Sample] = {}
         self.verdicts: dict[str, Verdict] = {}
         self.epochs: dict[str, Epoch] = {}
+        self.bans: dict[str, LastBan] = {}
         self.author_of: dict[str, str] = {}
         self.accounts_of: dict[str, list[str]] = {}
         self.cleared: set[tuple[str, str]] = set()  # (account, watched author)
@@ -52,6 +54,7 @@ class LedgerView:
             Sample.__struct_config__.tag: self.samples,
             Verdict.__struct_config__.tag: self.verdicts,
             Epoch.__struct_config__.tag: self.epochs,
+            LastBan.__struct_config__.tag: self.bans,
         }
 
     def apply(self, changes: Iterable[Change]) -> None:

@@ -174,6 +174,4 @@ def _where(search: AlertSearch) -> tuple[str, list[Any]]:
 
 def _summary(row: tuple[Any, ...]) -> AlertSummary:
     fields = dict(zip(AlertSummary.__struct_fields__, row, strict=True))
-    return msgspec.convert(
-        fields, AlertSummary, strict=False
-    )  # which reads a number as a time or flag
+    return msgspec.convert(fields, AlertSummary, strict=False)  # reads numbers as times and flags

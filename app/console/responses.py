@@ -10,7 +10,7 @@ from samehand.models.schema.status import Readiness, WarmUp
 
 MAX_UPLOAD_BYTES = 128 << 20
 
-Role = Literal["viewer", "analyst", "operator"]
+Role = Literal["viewer", "analyst", "operator", "ingest"]
 ROLES: tuple[Role, ...] = ("viewer", "analyst", "operator")  # each may do all that those before may
 State = Literal["open", "unsure", "same", "different"]
 
@@ -32,7 +32,9 @@ class Token(Struct, frozen=True):
     signed_in: datetime | None = None
 
     def may(self, role: Role) -> bool:
-        """Say whether the token has this role or a higher one."""
+        """Say whether the token has this role or a higher one. Only operator is above ingest."""
+        if "ingest" in (role, self.role):
+            return self.role in (role, "operator")
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
@@ -42,7 +44,7 @@ class Issued(Struct):
     name: str
     role: Role
     secret: str
-    link: str  # signs one browser in, within the hour
+    link: str  # signs one browser in, within the hour; empty for the role ingest
 
 
 class SignInLink(Struct):

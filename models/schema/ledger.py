@@ -9,6 +9,7 @@ from samehand.models.records import Post
 from samehand.models.schema.alerts import Verdict
 
 Role = Literal["watched", "negative", "background", "cohort"]
+SOURCE_OWNER = "source:"  # begins the owner of an entry that a ban made, and an unban may remove
 
 
 class WatchEntry(Struct, frozen=True, kw_only=True, tag="watch"):
@@ -70,7 +71,16 @@ class Epoch(Struct, frozen=True, kw_only=True, tag="epoch"):
     data: bytes
 
 
-Entry = WatchEntry | Exemption | Erasure | Sample | Verdict | Epoch
+class LastBan(Struct, frozen=True, tag="ban"):
+    """The newest ban or unban that a source gave for an account, by which replays are known."""
+
+    digest: str  # the account's keyed hash
+    lifted: bool
+    time: float  # 0 if the source gave none, as for `until`
+    until: float
+
+
+Entry = WatchEntry | Exemption | Erasure | Sample | Verdict | Epoch | LastBan
 
 
 class Change(Struct, frozen=True, array_like=True):
@@ -90,7 +100,7 @@ def put(entry: Entry) -> Change:
     match entry:
         case WatchEntry() | Epoch():
             name = entry.name
-        case Erasure():
+        case Erasure() | LastBan():
             name = entry.digest
         case Verdict():
             name = entry.alert_id

@@ -67,7 +67,8 @@ async def create_token(ctx: Context, new: NewToken) -> Issued:
             raise Conflict(f"There is already a token called {new.name}. Revoke it first.")
         await ctx.record(ctx.action("create token", detail=f"{new.name}, {new.role}"))
         secret = await ctx.app.tokens.create(new.name, new.role)
-    return Issued(new.name, new.role, secret, await sign_in_link(ctx.app, new.name))
+    link = "" if new.role == "ingest" else await sign_in_link(ctx.app, new.name)
+    return Issued(new.name, new.role, secret, link)
 
 
 @routes.route("DELETE", "/api/tokens/{name}", "operator")

@@ -22,7 +22,7 @@ from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.names import NameIndex
 from samehand.models.records import Post
-from samehand.models.schema.ledger import WatchEntry, put
+from samehand.models.schema.ledger import SOURCE_OWNER, WatchEntry, put
 
 routes = Routes()
 
@@ -130,6 +130,8 @@ def _entry(ctx: RequestContext, terms: Terms, name: str, found: Sequence[Found])
     old = ledger.entries.get(name) or WatchEntry(
         name=name, accounts=(), owner=ctx.token.name, reason="", added=now
     )
+    if old.owner.startswith(SOURCE_OWNER):
+        old = replace(old, owner=ctx.token.name)
     expires = now + timedelta(terms.days or ctx.app.settings.entry_days)
     entry = replace(
         old,
