@@ -2,7 +2,9 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import click
 
@@ -15,6 +17,7 @@ _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2
 _OVERLAPS = {"host": "links to {}", "tag": "tags #{}", "addressee": "addresses the same person"}
 _HABITS_SHOWN = 4
 _POSTS_SHOWN = 2
+_COLLECTOR = ContextVar[tuple[Callable[[str], None] | None, bool]]("notices", default=(None, True))
 
 
 def printable(text: str) -> str:
@@ -23,8 +26,22 @@ def printable(text: str) -> str:
 
 
 def tell(message: str) -> None:
-    """Print a notice on standard error."""
-    click.echo(printable(message), err=True)
+    """Print a notice on standard error, or pass it to whoever is collecting notices."""
+    collect, echo = _COLLECTOR.get()
+    if collect:
+        collect(message)
+    if echo:
+        click.echo(printable(message), err=True)
+
+
+@contextmanager
+def collecting_notices(collect: Callable[[str], None], *, echo: bool) -> Iterator[None]:
+    """Pass this thread's or task's notices to `collect`, and print them only if `echo`."""
+    token = _COLLECTOR.set((collect, echo))
+    try:
+        yield
+    finally:
+        _COLLECTOR.reset(token)
 
 
 def counted(count: int, noun: str) -> str:

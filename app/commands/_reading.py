@@ -2,11 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
+from msgspec.structs import asdict
 
 from samehand.connectors.files.options import FORMATS, ReadOptions
+
+if TYPE_CHECKING:
+    from samehand.library.calls import Options
 
 _OPTIONS = [
     click.option(
@@ -45,3 +49,8 @@ def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         with_reading = option(with_reading)
     return with_reading
+
+
+def aloud(reading: ReadOptions) -> "Options":
+    """Return the library's options for a command, which shows its progress and notices."""
+    return cast("Options", {**asdict(reading), "verbose": True})

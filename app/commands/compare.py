@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import click
 
+import samehand
 from samehand.commands._client import json_option
-from samehand.commands._posts import POSTS_FILE, read_accounts, steps, write
-from samehand.commands._reading import read_options
+from samehand.commands._posts import POSTS_FILE, steps, write
+from samehand.commands._reading import aloud, read_options
 from samehand.commands._settings import settings_options
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import connect
-from samehand.models.comparing.headlines import after_search
+from samehand.library.likeness import is_file
 from samehand.models.comparing.opinions import Comparison
-from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
-from samehand.models.names import NameIndex
-from samehand.models.records import Post
 from samehand.reports.likeness import comparison_sections
 from samehand.settings import Settings
 
@@ -59,9 +56,10 @@ def compare(
     if a == b:
         raise UserError(f"A and B are both {a!r}. Give two accounts, or two files.")
     if background:
-        comparison = _from_files(a, b, read_accounts(background, reading), reading)
-        comparison = after_search(comparison, searched) if searched else comparison
-    elif _is_file(a) or _is_file(b):
+        comparison = samehand.compare(
+            a, b, background=background, searched=searched, **aloud(reading)
+        ).comparison
+    elif is_file(a) or is_file(b):
         raise UserError(
             "Any two people on one site write somewhat alike, so comparing files needs "
             "--background FILE: posts by 40 or more other accounts of that site."
@@ -71,36 +69,3 @@ def compare(
             query = {"known": a, "questioned": b, "reason": reason, "searched": searched}
             comparison = client.ask(Comparison, "GET", "/comparison", params=query)
     write(comparison, comparison_sections(comparison), as_json)
-
-
-def _from_files(a: str, b: str, background: Accounts, reading: ReadOptions) -> Comparison:
-    known, questioned = (_side(name, background, reading) for name in (a, b))
-    with steps("Comparing") as progress:
-        from samehand.models.comparing import comparison
-
-        return comparison.compare(known, questioned, background, progress)
-
-
-def _side(name: str, background: Accounts, reading: ReadOptions) -> Sequence[Post]:
-    if not _is_file(name):
-        found = NameIndex(background).resolve(name).unambiguous()
-        if not found.is_held:
-            problem = f"{name!r} is neither a file nor an account in the background."
-            raise UserError(problem + found.suggestion)
-        return background[found.account]
-    if name in background:
-        raise UserError(f"{name!r} is both a file and an account. For the file, write ./{name}.")
-    accounts = read_accounts([name], reading)
-    if len(accounts) > 1:
-        raise UserError(
-            f"{name} holds {len(accounts):,} accounts, and not one. To compare one of them, "
-            "give its name, and pass the file as --background."
-        )
-    return next(iter(accounts.values()), [])
-
-
-def _is_file(name: str) -> bool:
-    try:
-        return name == "-" or (Path(name).exists() and not Path(name).is_dir())
-    except OSError:  # too long to be a path
-        return False

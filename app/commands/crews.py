@@ -7,11 +7,12 @@ from urllib.parse import quote
 import click
 import msgspec
 
+import samehand
 from samehand.commands._client import json_option, write_json, write_table
 from samehand.commands._files_or_service import files_or_service, tell_gaps
 from samehand.commands._output import check_output
-from samehand.commands._posts import POSTS_FILE, positive, read_accounts, steps
-from samehand.commands._reading import read_options
+from samehand.commands._posts import POSTS_FILE, positive, steps
+from samehand.commands._reading import aloud, read_options
 from samehand.commands._saving import save_privately
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import Client
@@ -80,7 +81,8 @@ def crews(
         _watch(client, watch, reason)
         return
     if not client:
-        answer = _in_files(files, reading, false_links)
+        result = samehand.crews(files, false_links=false_links, **aloud(reading))
+        answer = CrewsAnswer(result.found, result.handles, [])
     elif lead:
         answer = client.ask(CrewsAnswer, "GET", _path(lead), params={"reason": reason})
     else:
@@ -100,19 +102,6 @@ def crews(
         save_privately([graphs.graphml(found.crews, handles)], graphml)
     if ranking:
         save_privately([msgspec.json.Encoder().encode_lines(found.ranking)], ranking)
-
-
-def _in_files(files: Sequence[str], reading: ReadOptions, false_links: float) -> CrewsAnswer:
-    accounts = read_accounts(files, reading)
-
-    import joblib
-
-    from samehand.models.likeness.crews import find_crews
-
-    with steps("Finding crews") as progress, joblib.parallel_config("threading", n_jobs=-1):
-        found = find_crews(accounts, false_links=false_links, progress=progress)
-    handles = {name: accounts[name][-1].handle for crew in found.crews for name in crew.accounts}
-    return CrewsAnswer(found, handles, [])
 
 
 def _list_leads(client: Client, as_json: bool) -> None:

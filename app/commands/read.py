@@ -6,10 +6,9 @@ import click
 import msgspec
 
 from samehand.commands._reading import read_options
-from samehand.connectors.files import Chunk, Preview, ReadOptions, preview, read_feed
-from samehand.connectors.formats.common import describe
+from samehand.connectors.files import Chunk, ReadOptions, preview, read_feed
 from samehand.connectors.formats.posts import own_format
-from samehand.display import counted, printable, tell
+from samehand.display import printable, tell
 from samehand.models.records import Record
 
 _SHOWN_CHARS = 300
@@ -38,7 +37,8 @@ def read(files: tuple[str, ...], rows: int, as_json: bool, reading: ReadOptions)
             found = preview(feed, rows, None if as_table else _write)
         if as_table and found.records:
             _show(found.records)
-        _summarise(found)
+        for line in (*found.summary(), *found.remarks()):
+            tell(line)
 
 
 def _write(chunk: Chunk) -> None:
@@ -69,15 +69,3 @@ def _show(records: list[Record]) -> None:
     for row in rows:
         table.add_row(*(Text(printable(row.get(field, "")[:_SHOWN_CHARS])) for field in shown))
     Console().print(table)
-
-
-def _summarise(found: Preview) -> None:
-    counts = [counted(count, kind) for kind, count in found.counts.items()] or ["no posts"]
-    tell(f"{found.name} ({found.format}): {', '.join(counts)}.")
-    if found.columns:
-        tell(f"Columns: {', '.join(map('='.join, found.columns.items()))}.")
-    if found.skipped:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in found.skipped.most_common())
-        tell(f"Skipped {found.skipped.total():,}: {reasons}.")
-    for line in (*map(describe, found.faults), *found.notices):
-        tell(line)

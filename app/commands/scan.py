@@ -1,31 +1,23 @@
 """`samehand scan`."""
 
 import gc
-import math
 import os
 import sys
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
 from click.core import ParameterSource
 
 from samehand.commands._output import check_output
-from samehand.commands._reading import read_options
-from samehand.connectors.files import ReadOptions, read_watchlist
-from samehand.display import counted, describe, tell
+from samehand.commands._reading import aloud, read_options
+from samehand.connectors.files import ReadOptions
+from samehand.display import describe
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert
 from samehand.models.schema.scores import ScoreNotice
-from samehand.progress import progress
-
-if TYPE_CHECKING:
-    from samehand.scanning import Scan
-    from samehand.summary import Summary
 
 _INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 
@@ -97,25 +89,16 @@ def scan(
     Alerts go to standard output: readable on a terminal, and otherwise as JSON lines.
     """
     inputs = [*feeds, *history, *filter(None, [watchlist])]
-    if inputs.count("-") > 1:
-        raise UserError("Standard input can be read only once, but - is given more than once.")
-    _check_history(feeds, history)
-    _check_scores(scores, score_threshold, ranking)
+    _check_scores(scores, ranking)
     for option, path in (("--ranking", ranking), ("--scores", scores)):
         if path:
             check_output(option, path, inputs)
-    watched = read_watchlist(watchlist, reading.encoding) if watchlist else None
 
-    from samehand.scanning import Scan  # slow to import, so mistakes are caught first
+    from samehand.library import scans  # slow to import, so mistakes are caught first
     from samehand.streams.state.store import has_state
-    from samehand.summary import Summary
 
     gc.freeze()  # the collector need never walk the libraries again
-    summary, encode = Summary(), msgspec.json.Encoder().encode_lines
-
-    def on_alert(alert: Alert) -> None:
-        summary.note_alert(alert)
-        click.echo(describe(alert) if sys.stdout.isatty() else msgspec.json.encode(alert))
+    encode = msgspec.json.Encoder().encode_lines
 
     def on_scores(notices: Sequence[ScoreNotice]) -> None:
         scores_file.write(encode(notices))
@@ -123,64 +106,31 @@ def scan(
 
     # A state's posts are scored only once, so a later scan must not overwrite their scores.
     mode = "ab" if state and has_state(state) else "wb"
-    with (
-        Scan(
-            on_alert,
-            rate=false_alert_rate,
-            folder=state,
-            tell=tell,
-            on_scores=on_scores,
+    with click.open_file(scores or os.devnull, mode, lazy=True) as scores_file:
+        result = scans.scan(
+            feeds,
+            history=history,
+            watchlist=watchlist,
+            state=state,
+            false_alert_rate=false_alert_rate,
+            ranking=bool(ranking),
             score_threshold=score_threshold if scores else None,
-        ) as run,
-        Path(scores or os.devnull).open(mode) as scores_file,
-    ):
-        _read(run, history, reading, summary, history=True)
-        if watched is not None:
-            run.watch(watched)
-        with progress("Learning"):
-            run.learn()
-            run.commit()
-        summary.note_feed_start(run)
-        _read(run, feeds, reading, summary, history=False)
-        with progress("Testing the last evidence"):
-            run.finish()
-            if ranking:
-                ranked = sorted(run.ranking(), key=lambda pair: -pair[1].score)
-                lines = [{"account": n, "watched": m.watched, "score": m.score} for n, m in ranked]
-                ranking.write_bytes(encode(lines))
-        summary.conclude(run)
+            on_alert=_print_alert,
+            on_scores=on_scores,
+            **aloud(reading),
+        )
+        scores_file.flush()  # this makes the file, if nothing was scored
+    if ranking:
+        ranking.write_bytes(encode(result.ranking))
 
 
-def _read(
-    run: "Scan", sources: Sequence[str], reading: ReadOptions, summary: "Summary", *, history: bool
-) -> None:
-    for source in sources:
-        size = None if source == "-" else Path(source).stat().st_size or None
-        with progress(source, size) as show:
-            before = run.counts["posts"]
-            for part in run.read(source, reading, history=history):
-                summary.note_skipped(part.skipped)
-                show(part.bytes_read, counted(run.counts["posts"] - before, "post"))
+def _print_alert(alert: Alert) -> None:
+    click.echo(describe(alert) if sys.stdout.isatty() else msgspec.json.encode(alert))
 
 
-def _check_scores(scores: Path | None, threshold: float, ranking: Path | None) -> None:
+def _check_scores(scores: Path | None, ranking: Path | None) -> None:
     given = click.get_current_context().get_parameter_source("score_threshold")
     if not scores and given is not ParameterSource.DEFAULT:
         raise UserError("--score-threshold does nothing alone: give --scores too.")
-    if math.isnan(threshold):
-        raise UserError("--score-threshold is not a number.")
     if scores and ranking and scores.resolve() == ranking.resolve():
         raise UserError("--scores and --ranking are the same file.")
-
-
-def _check_history(feeds: Sequence[str], history: Sequence[str]) -> None:
-    for feed, earlier in product(feeds, history):
-        if (
-            "-" not in (feed, earlier)
-            and Path(feed).samefile(earlier)
-            and Path(feed).stat().st_size
-        ):
-            raise UserError(
-                f"{feed} is both feed and history, and history never alerts. Leave out --history:"
-                " watched authors are then learned from the feed."
-            )

@@ -5,24 +5,20 @@ from pathlib import Path
 
 import click
 
+import samehand
 from samehand.commands._client import json_option, write_json
 from samehand.commands._files_or_service import files_or_service, tell_gaps
 from samehand.commands._output import check_output
-from samehand.commands._posts import POSTS_FILE, read_accounts, steps
-from samehand.commands._reading import read_options
+from samehand.commands._posts import POSTS_FILE, steps
+from samehand.commands._reading import aloud, read_options
 from samehand.commands._saving import save_privately
-from samehand.connectors.files import ReadOptions, read_watchlist
+from samehand.connectors.files import ReadOptions
 from samehand.connectors.files.pasted import read_pasted
-from samehand.connectors.formats.common import Unreadable
-from samehand.connectors.formats.dates import Dates
 from samehand.console.client import Client
-from samehand.display import counted, tell
-from samehand.models.corpus import Accounts
+from samehand.display import tell
+from samehand.library.likeness import seconds_of
 from samehand.models.errors import UserError
-from samehand.models.names import NameIndex
-from samehand.models.records import Post
 from samehand.models.schema.alerts import when
-from samehand.models.schema.likeness import Similar
 from samehand.models.schema.lookups import SimilarAnswer
 from samehand.reports import leads
 from samehand.reports.sections import show
@@ -73,8 +69,6 @@ def similar(
     inputs = [*files, *filter(None, [text, watchlist])]
     if not to and not text:
         raise UserError("Say whose like to find: pass --to ACCOUNT, or --text FILE.")
-    if inputs.count("-") > 1:
-        raise UserError("Standard input can be read only once, but - is given more than once.")
     if client and watchlist:
         raise UserError("The service has its own watchlist: pass --watched alone.")
     if files and watched != bool(watchlist):
@@ -83,17 +77,19 @@ def similar(
         raise UserError("--watched learns from all of an author's posts, so it takes no --since.")
     if report:
         check_output("--report", report, inputs)
-    start = _seconds(since, reading) if since else None
-    pasted = read_pasted(text, reading.encoding) if text else []
     if client:
+        start = seconds_of(since, reading.date_order)
+        pasted = read_pasted(text, reading.encoding) if text else []
         search = {"to": to, "texts": [post.text for post in pasted], "top": top, "reason": reason}
         search |= {"watched": watched, "since": start and str(when(start))}
         with steps("Searching"):
             answer = client.ask(SimilarAnswer, "POST", "/similar", json=search)
     else:
-        authors = read_watchlist(watchlist, reading.encoding) if watchlist else None
-        accounts = read_accounts(files, reading)
-        answer = SimilarAnswer(_in_files(accounts, to, pasted, authors, top, start), [])
+        path = Path(text) if text else None
+        found = samehand.similar(
+            files, to, text=path, top=top, since=since, watchlist=watchlist, **aloud(reading)
+        )
+        answer = SimilarAnswer(found.results, [])
     results = answer.results
     if as_json:
         write_json(match for result in results for match in result.matches)
@@ -104,54 +100,3 @@ def similar(
     tell_gaps(answer.gaps)
     if report:
         save_privately([leads.similar_page(results, since, answer.gaps).encode()], report)
-
-
-def _in_files(
-    accounts: Accounts,
-    to: Sequence[str],
-    pasted: Sequence[Post],
-    authors: Sequence[str] | None,
-    top: int,
-    since: float | None,
-) -> list[Similar]:
-    index = _index(accounts)
-    queries = {name: [*accounts[name]] for name in (_held(index, one) for one in to)}
-
-    import joblib
-
-    from samehand.models.likeness.similar import find_similar, with_pasted
-    from samehand.models.likeness.watched import find_watched
-
-    queries = with_pasted(queries, [*pasted])
-    with steps("Searching") as progress, joblib.parallel_config("threading", n_jobs=-1):
-        if authors is not None:
-            return find_watched(accounts, _present(index, authors), queries, top=top)
-        return find_similar(accounts, queries, top=top, since=since, progress=progress)
-
-
-def _seconds(date: str, reading: ReadOptions) -> float:
-    try:
-        return Dates(reading.date_order).seconds(date)
-    except Unreadable:
-        raise UserError(f"--since {date!r} is not a date, such as 2026-05-01.") from None
-
-
-def _index(accounts: Accounts) -> NameIndex:
-    index = NameIndex(accounts)
-    for name, posts in accounts.items():
-        if posts[-1].handle:
-            index.add(posts[-1].handle, name)
-    return index
-
-
-def _held(index: NameIndex, name: str) -> str:
-    if problem := (found := index.resolve(name)).problem:
-        raise UserError(problem)
-    return found.account
-
-
-def _present(index: NameIndex, authors: Sequence[str]) -> list[str]:
-    found = [index.resolve(name).unambiguous() for name in authors]
-    if absent := [one.typed for one in found if not one.is_held]:
-        tell(f"The files lack {counted(len(absent), 'watched author')}, such as {absent[0]}.")
-    return [one.account for one in found]

@@ -1,5 +1,7 @@
 """Text that a user pasted into a file, a post a line."""
 
+from collections.abc import Iterable
+
 from samehand.connectors.files.opening import Damaged, InputFile, Readable, as_utf8, read_blocks
 from samehand.models.errors import UserError
 from samehand.models.records import MAX_TEXT_CHARS, Post
@@ -21,7 +23,12 @@ def read_pasted(source: Readable, encoding: str | None = None) -> list[Post]:
             raise UserError(f"{opened.name} is not UTF-8: pass --encoding.") from error
         except Damaged as error:
             raise UserError(f"{opened.name}: {error}.") from error
+    return pasted_posts(lines, opened.name)
+
+
+def pasted_posts(lines: Iterable[str], name: str) -> list[Post]:
+    """Return each text that is not blank as a post, with no account and no date."""
     numbered = [(str(number), line) for number, line in enumerate(lines, 1) if line.strip()]
     if not numbered:
-        raise UserError(f"{opened.name} is empty. It should hold a post on each line.")
+        raise UserError(f"{name} is empty. It should hold a post on each line.")
     return [Post(number, "", 0.0, line[:MAX_TEXT_CHARS]) for number, line in numbered]

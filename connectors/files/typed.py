@@ -75,6 +75,11 @@ def _refusing_damage(source: InputFile, kind: str) -> Iterator[None]:
         raise UserError(f"{source.name} is a damaged {kind}: {str(error)[:200]!a}.") from error
 
 
+def is_frame(data: Any) -> bool:
+    """Say whether an object is a pandas, Polars or Arrow table."""
+    return any(hasattr(type(data), name) for name in ("itertuples", "collect_schema", "to_batches"))
+
+
 def frame_rows(data: Any) -> Iterable[dict[str, Any]] | None:
     """Return the rows of a pandas, Polars or Arrow table, or None for anything else."""
     if hasattr(data, "iter_rows"):
@@ -91,6 +96,7 @@ def frame_rows(data: Any) -> Iterable[dict[str, Any]] | None:
 
 def as_json(value: Any) -> Any:
     """Return a copy of a Python object as JSON would hold it."""
+    value = value._asdict() if hasattr(value, "_asdict") else value
     try:
         return msgspec.to_builtins(value, str_keys=True, enc_hook=_builtin, builtin_types=[bytes])
     except TypeError as error:

@@ -1,0 +1,1 @@
+"""The Python library, which `samehand` exports and the commands on files are built on."""
