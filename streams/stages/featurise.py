@@ -172,7 +172,8 @@ class _PostsBuilder:
             self._hashing.append(INLINE.submit(_hash, self._unhashed, self._detector))
         owners, ids, times, history, sizes = map(np.concatenate, zip(*self._columns, strict=True))
         prints, features = zip(*(job.result() for job in self._hashing), strict=True)
-        stored = b"".join(self._packed), np.append(0, sizes.cumsum()), self._indexed
+        packed = np.frombuffer(bytearray().join(self._packed), np.uint8)
+        stored = packed, np.append(0, sizes.cumsum()), self._indexed
         columns = PostColumns(
             list(self._places), owners, ids, times, history, np.concatenate(prints), *stored
         )

@@ -80,7 +80,7 @@ class Ingester:
 
     def _admit(self, posts: Featurised, now: int, result: Ingested) -> None:
         columns = posts.columns
-        accounts = AccountBatch.open(self._accounts, columns.names, now)
+        accounts = AccountBatch.open(self._accounts, columns.names)
         rows = self._new_rows(posts, accounts, result)
         counts = np.zeros(len(columns.owners), np.intp)
         counts[rows] = accounts.append(columns, rows, now)
@@ -107,7 +107,8 @@ class Ingester:
         columns = posts.columns
         reasons = np.where(columns.fingerprints == 0, dedup.NO_WORDS, dedup.NEW).astype(np.uint8)
         if self._ledger.erasures:
-            erased = accounts.where(lambda one: not one.kept and self._ledger.is_erased(one.name))
+            erased = accounts.kept() == 0
+            erased[erased] = [*map(self._ledger.is_erased, accounts.select(erased).names)]
             reasons[erased[columns.owners]] = dedup.FORGOTTEN
         rows = accounts.find_new(columns, reasons)
         counts = zip(dedup.REASONS, np.bincount(reasons).tolist(), strict=False)
@@ -129,7 +130,10 @@ class Ingester:
         """Returns the new texts of edited posts, which are then admitted like any post."""
         self._accounts.load([one.account for one in amendments])
         edited: list[Post] = []
+        unaddressed = next((one for one in amendments if not one.account), None)
         for amendment in amendments:
+            if amendment is unaddressed:  # these come last, and look for their posts in the state
+                self._accounts.flush()
             match amendment:
                 case Edit(post):
                     result.counts["edits"] += 1
@@ -159,8 +163,8 @@ class Ingester:
 
     def _note_aliases(self, edit: Edit, now: int) -> None:
         if edit.aliases and (account := self._open(edit.account, now)):
-            aliases = account.aliases | dict.fromkeys(edit.aliases, edit.post.id)
-            account.aliases = dict([*aliases.items()][-_MOST_ALIASES:])
+            aliases = account.details.aliases | dict.fromkeys(edit.aliases, edit.post.id)
+            account.details.aliases = dict([*aliases.items()][-_MOST_ALIASES:])
             self._accounts.touch(account)
 
     def _delete(self, delete: Delete, now: int, result: Ingested) -> None:
@@ -170,7 +174,7 @@ class Ingester:
             accounts.tombstones.add_unclaimed(nameless := accounts.nameless(), delete.id)
             accounts.touch(nameless)
         for account in filter(None, owners):
-            post_id, times = account.aliases.get(delete.id, delete.id), list(ANY_TIME)
+            post_id, times = account.details.aliases.get(delete.id, delete.id), list(ANY_TIME)
             if (at := account.position_of(post_id)) is not None:
                 times = [post.time for post in accounts.remove_posts(account, at, at + 1)]
             accounts.tombstones.add(account, hash_ids([post_id]).tobytes(), times)
@@ -178,18 +182,15 @@ class Ingester:
             self._note_loss(account, "its posts were deleted", post_id, result)
 
     def _open(self, name: str, now: int) -> Account | None:
-        if self._ledger.is_erased(name):
-            return None
-        return self._accounts.get(name) or self._accounts.add(Account(name, now))
+        return None if self._ledger.is_erased(name) else self._accounts.open(name, now)
 
     def _erase(self, name: str, result: Ingested) -> None:
         self._sampler.note_erasure(name)
-        if account := self._accounts.get(name):
-            self._accounts.remove(account)
-        elif name in self._ledger.samples:  # the ledger has the only copy of its posts
-            account = Account(name, 0)
-        if account:
+        # The ledger may have the only copy of its posts.
+        if self._accounts.get(name) or name in self._ledger.samples:
+            account = self._accounts.open(name, 0)
             self._note_loss(account, "its owner deleted the account", None, result)
+            self._accounts.remove(account)
 
     def _note_loss(self, account: Account, why: str, post_id: str | None, result: Ingested) -> None:
         self._sampler.note_loss(account.name, why, post_id)

@@ -72,7 +72,7 @@ class Maintenance:
         version = self._engine.detector.revision if self._engine.detector else None
         names = self._accounts.to_finalise(version, _FINALISED_AT_ONCE) if version else ()
         for accounts in self._may_alert(names):
-            silent = accounts.select(accounts.where(lambda one: one.last_arrival < silent_since))
+            silent = accounts.select(accounts.last_arrivals() < silent_since)
             if detector := self._engine.detector:
                 found = self._cascade.score_now(
                     detector, silent, self._engine.prefilter_rate(self.rate)
@@ -153,5 +153,5 @@ class Maintenance:
             self._accounts.trim()
             watched, exempt = self._ledger.author_of, self._ledger.exemptions
             free = [name for name in some if name not in watched and name not in exempt]
-            accounts = AccountBatch(self._accounts, self._accounts.get_all(free))
+            accounts = AccountBatch.open(self._accounts, free)
             yield accounts.select(np.flatnonzero(accounts.counts()))

@@ -88,7 +88,7 @@ class Cascade:
         runs = Runs(nothing, nothing, slots, ~every, every)
         no_grams = detector.prefilter_grams(texts_of([]))
         passed = detector.prefilter(no_grams, runs, counts, cache.tables, rate)
-        chosen = passed | accounts.where(lambda account: account.candidate_of)
+        chosen = passed | accounts.candidates()
         # No model is recorded, or each later one would give a stranger another chance to alert.
         accounts.note_tests(counts, chosen, model="")
         return self.verify(detector, accounts.select(chosen), counts[chosen])

@@ -1,16 +1,23 @@
 """Account storage for one partition: pages on disk, behind a cache of bounded size."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from typing import NamedTuple
+from itertools import repeat
 
+import mmh3
 import msgspec
+import numpy as np
 
+from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE
 from samehand.models.records import Post
 from samehand.streams.executor import INLINE
-from samehand.streams.state.account import KEY_BYTES, Account, PageRef, PostPage
+from samehand.streams.state import format_1
+from samehand.streams.state.account import Account
+from samehand.streams.state.details import PageRef, PostPage
+from samehand.streams.state.ragged import split
 from samehand.streams.state.store import HEAD, Row, State
+from samehand.streams.state.table import LATEST_POSTS, STRINGS, AccountTable
 from samehand.streams.state.tombstones import Tombstones
 
 # A full page is written once, so a commit costs the same however much an account has posted.
@@ -20,22 +27,15 @@ _LATEST_PAGES = MAX_EVIDENCE // PAGE_POSTS  # kept by arrival, as evidence
 _MAX_PAGES = NEWEST_POSTS // PAGE_POSTS + _LATEST_PAGES
 
 CACHE_BYTES = 200_000_000
-_ACCOUNT_BYTES = 1000
 _WRITTEN_AT_ONCE = 4096  # while the next are packed
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_account = msgspec.msgpack.Decoder(Account).decode
 _decode_page = msgspec.msgpack.Decoder(PostPage).decode
 
 
-class PackedPosts(NamedTuple):
-    """New posts in their stored form, each account's in a row."""
-
-    dedup_keys: bytes
-    packed: bytearray
-    bounds: list[int]  # of each post in `packed`
-    times: list[float]
-    indexed: list[str]  # each post's id if it is indexed; or empty, if none is
+def model_tag(model: str) -> int:
+    """Returns a number above 0 that stands for a model's revision."""
+    return mmh3.hash(model, signed=False) | 1
 
 
 class Accounts:
@@ -55,103 +55,96 @@ class Accounts:
         self.tombstones = Tombstones(state, self._write)
         self._state, self._cache_bytes = state, cache_bytes
         self._executor = executor
-        self._cache: dict[str, Account] = {}
-        self._changed: dict[str, Account] = {}
-        self._with_new_pages: dict[str, Account] = {}
+        self.table = AccountTable(cache_bytes)  # the cache
         self._unwritten: dict[tuple[str, int], PostPage] = {}
-        self._bytes_used = 0
         self._journal: dict[tuple[str, int], Row] | None = {} if journal else None
         self._written: dict[str, bool] | None = None
 
     def get(self, name: str) -> Account | None:
         """Returns an account, if it exists."""
-        return self._cache.get(name) or self.load([name]).get(name)
+        row = self._row(name)
+        return Account(self.table, row) if self.table.exists[row] else None
 
     def get_all(self, names: Sequence[str]) -> list[Account]:
         """Returns those of the accounts that exist."""
-        return [*filter(None, map(self.load(names).get, names))]
+        rows = self.load(names)
+        return [Account(self.table, row) for row in rows[self.table.exists[rows]].tolist()]
 
-    def load(self, names: Iterable[str]) -> Mapping[str, Account]:
-        """Brings those of the accounts that exist into the cache, and returns the cache."""
-        for data in self._state.heads(set(names).difference(self._cache)):
-            account = _decode_account(data)
-            self._cache[account.name] = account
-            self._bytes_used += _ACCOUNT_BYTES + len(data)
-        return self._cache
-
-    def add(self, account: Account) -> Account:
-        """Puts a new account in the cache. It is stored once it is touched."""
-        self._cache[account.name] = account
-        self._bytes_used += _ACCOUNT_BYTES
+    def open(self, name: str, now: int) -> Account:
+        """Returns an account, which is made if need be, and stored once it is touched."""
+        account = Account(self.table, self._row(name))
+        if not self.table.exists[account.row]:
+            self.table.exists[account.row], account.opened = True, now
         return account
+
+    def load(self, names: Sequence[str]) -> Indices:
+        """Brings accounts into the cache, and returns each name's row there."""
+        rows = self.table.rows(names)
+        if len(missing := np.flatnonzero(rows < 0)):
+            new = [names[at] for at in missing.tolist()]
+            distinct = [*dict.fromkeys(new)]
+            added = self._read_heads(self.table, distinct)
+            rows[missing] = added if len(distinct) == len(new) else self.table.rows(new)
+        return rows
 
     def nameless(self) -> Account:
         """Returns the account that keeps the deletes that name none. No listing includes it."""
-        return self.get("") or self.add(Account("", 0))
+        return self.open("", 0)
 
     def touch(self, account: Account) -> None:
         """Marks an account as changed."""
-        self._changed[account.name] = account
+        self.table.changed[account.row] = True
 
-    def keep(self, account: Account, posts: PackedPosts, start: int, stop: int) -> None:
-        """Appends a run of new posts. `write_pages` must follow before any other change."""
-        keys, packed, bounds, times, indexed = posts
-        if account.name not in self._cache:
-            self.add(account)
-        self._changed[account.name] = account
-        self._bytes_used += bounds[stop] - bounds[start] + KEY_BYTES * (stop - start)
-        account.dedup_keys += keys[start * KEY_BYTES : stop * KEY_BYTES]
-        while start < stop:
-            page = account.latest
-            if (end := start + PAGE_POSTS - page.size) > stop:  # faster than `min`
-                end = stop
-            page.size += end - start
-            page.packed += packed[bounds[start] : bounds[end]]
-            for time in times[start:end]:
-                if time > page.newest:
-                    page.newest = time
-            if indexed:
-                page.indexed += tuple(filter(None, indexed[start:end]))
-            if page.size == PAGE_POSTS:
-                self._start_page(account)
-            start = end
+    def start_pages(self, rows: Indices) -> None:
+        """Closes these accounts' latest pages. `write_pages` must follow."""
+        table, cells = self.table, rows * STRINGS + LATEST_POSTS
+        packed, newest = split(*table.strings.joined(cells)), table.columns["latest_newest"][rows]
+        for row, time, posts in zip(rows.tolist(), newest.tolist(), packed, strict=True):
+            details = table.details(row)
+            number = details.pages[-1].number + 1 if details.pages else 0
+            details.pages.append(PageRef(number, PAGE_POSTS, time))
+            page = PostPage(PAGE_POSTS, time, posts, details.latest_indexed)
+            self._unwritten[table.names[row], number], details.latest_indexed = page, ()
+            if len(details.pages) > _MAX_PAGES:
+                self._drop_oldest_page(Account(table, row))
+        table.strings.sizes[cells] = table.columns["latest_size"][rows] = 0
+        table.columns["latest_newest"][rows] = 0
 
     def write_pages(self) -> None:
-        """Writes the pages that have filled, and drops each account's oldest beyond the limit."""
-        for account in self._with_new_pages.values():
-            while len(account.pages) > _MAX_PAGES:
-                self._drop_oldest_page(account)
+        """Writes the pages that have filled, and removes those that were dropped."""
         self._write([_page_row(*key, page) for key, page in sorted(self._unwritten.items())])
-        self._with_new_pages.clear()
         self._unwritten.clear()
 
     def kept_posts(self, account: Account) -> list[Post]:
         """Returns all of an account's kept posts, in order of arrival."""
-        paged = [post for page in account.pages for post in self._read(account, page).posts()]
+        pages = account.details.pages if account.kept > account.latest_size else ()
+        paged = [post for page in pages for post in self._read(account, page).posts()]
         return paged + account.latest.posts()
 
     def peek_posts(self, names: Sequence[str]) -> dict[str, list[Post]]:
         """Returns the kept posts of those of the accounts that exist, and caches nothing."""
-        stored = map(_decode_account, self._state.heads(set(names).difference(self._cache)))
-        found = {one.name: one for one in (*filter(None, map(self._cache.get, names)), *stored)}
-        return {name: self.kept_posts(found[name]) for name in names if name in found}
+        uncached = AccountTable()
+        self._read_heads(uncached, [*set(names).difference(self.table.row_of)])
+        tables = (uncached if name in uncached.row_of else self.table for name in names)
+        accounts = (Account(one, one.row_of[name]) for one, name in zip(tables, names, strict=True))
+        return {one.name: self.kept_posts(one) for one in accounts if one.table.exists[one.row]}
 
     def evidence(self, account: Account, count: int, most: int = MAX_EVIDENCE) -> list[Post]:
         """Returns the latest posts that were evidence when the account had written `count`."""
         later = account.count - count
         wanted = min(most, count) + later
         posts = [post for post in account.latest.posts() if not post.history]
-        for page in reversed(account.pages):
+        for page in reversed(account.details.pages if len(posts) < wanted else ()):
+            posts[:0] = [post for post in self._read(account, page).posts() if not post.history]
             if len(posts) >= wanted:
                 break
-            posts[:0] = [post for post in self._read(account, page).posts() if not post.history]
         return posts[max(len(posts) - wanted, 0) : max(len(posts) - later, 0)]
 
     def remove_posts(self, account: Account, start: int, stop: int) -> list[Post]:
         """Removes a run of kept posts, given by their positions, and returns them."""
         removed: list[Post] = []
-        at = 0
-        for page in account.pages:
+        at, details = 0, account.details
+        for page in details.pages:
             size = page.size
             if start < at + size and stop > at:
                 posts = self._read(account, page).posts()
@@ -163,7 +156,7 @@ class Accounts:
             posts = account.latest.posts()
             removed += _cut(posts, start - at, stop - at)
             account.latest = PostPage.of(posts)
-        account.pages = [page for page in account.pages if page.size]
+        details.pages = [page for page in details.pages if page.size]
         account.drop_keys(start, len(removed), [post.id for post in removed if post.indexed])
         evidence = sum(not post.history for post in removed)
         account.count = max(account.count - evidence, 0)
@@ -173,15 +166,13 @@ class Accounts:
 
     def remove(self, account: Account) -> None:
         """Removes an account with all its pages."""
-        self._cache.pop(account.name, None)
-        self._changed.pop(account.name, None)
-        numbers = [page.number for page in account.pages]
-        numbers += [page.number for page in account.tombstone_pages]
+        numbers = [page.number for page in account.details.pages]
+        numbers += [page.number for page in account.details.tombstone_pages]
+        self.table.clear(account.row)
         self._write([Row(account.name, number) for number in (HEAD, *numbers)])
 
     def owners(self, post_id: str) -> list[Account]:
-        """Finds the accounts that have an indexed post with this id."""
-        self.flush()
+        """Finds the accounts that have an indexed post with this id, as of the last `flush`."""
         return self.get_all(self._state.owners(post_id))
 
     def names(self) -> Iterator[list[str]]:
@@ -192,31 +183,33 @@ class Accounts:
     def to_finalise(self, model: str, step: int) -> Iterator[list[str]]:
         """Lists the accounts with untested posts, and the candidates of other models."""
         # Those that are yet to be written come first, so that they are written only once.
-        changed = self._changed.items()
-        names = sorted(name for name, one in changed if one.judged_by not in (None, model))
+        table, tag = self.table, model_tag(model)
+        rows = np.flatnonzero(table.changed)
+        candidate_of = table.columns["candidate_of"][rows]
+        due = self._untested(rows) | ((candidate_of != 0) & (candidate_of != tag))
+        names = sorted(table.names[row] for row in rows[due].tolist())
         for start in range(0, len(names), step):
             yield names[start : start + step]
         self.flush()
-        yield from self._state.accounts_to_finalise(model, step)
+        yield from self._state.accounts_to_finalise(str(tag), step)
 
     def flush(self) -> None:
         """Writes the changed accounts to the state."""
         # In key order, each page of the table's index is visited once.
-        names, writing = sorted(self._changed), INLINE.submit(self._write, ())
-        for first in range(0, len(names), _WRITTEN_AT_ONCE):
-            some = names[first : first + _WRITTEN_AT_ONCE]
-            rows = [_head_row(self._changed[name]) for name in some]
+        rows = sorted(np.flatnonzero(self.table.changed).tolist(), key=self.table.names.__getitem__)
+        writing = INLINE.submit(self._write, ())
+        for first in range(0, len(rows), _WRITTEN_AT_ONCE):
+            heads = self._head_rows(np.array(rows[first : first + _WRITTEN_AT_ONCE]))
             writing.result()
-            writing = self._executor.submit(self._write, rows)
+            writing = self._executor.submit(self._write, heads)
         writing.result()
-        self._changed.clear()
+        self.table.changed[rows] = False
 
     def trim(self) -> None:
         """Empties the cache if it is full. Accounts loaded before this must be loaded again."""
-        if self._bytes_used > self._cache_bytes:
+        if self.table.bytes_used > self._cache_bytes:
             self.flush()
-            self._cache.clear()
-            self._bytes_used = 0
+            self.table = AccountTable(self._cache_bytes)
 
     def take_journal(self) -> list[Row]:
         """Returns the rows written since the last call."""
@@ -234,18 +227,45 @@ class Accounts:
         """Stops noting which accounts change, until the next `take_written`."""
         self._written = None
 
-    def _start_page(self, account: Account) -> None:
-        page, account.latest = account.latest, PostPage()
-        number = account.pages[-1].number + 1 if account.pages else 0
-        account.pages.append(PageRef(number, page.size, page.newest))
-        self._with_new_pages[account.name] = account
-        self._unwritten[account.name, number] = page
-        self._bytes_used -= len(page.packed)
+    def _row(self, name: str) -> int:
+        row = self.table.row_of.get(name)
+        return self.load([name]).item() if row is None else row
+
+    def _read_heads(self, table: AccountTable, names: Sequence[str]) -> Indices:
+        heads = self._state.heads(names)
+        rows = table.add(names)
+        for name in [name for name, head in heads.items() if format_1.is_format_1(head)]:
+            format_1.fill(Account(table, table.row_of[name]), heads.pop(name))
+        if heads:
+            table.decode(table.rows([*heads]), [*heads.values()])
+        return rows
+
+    def _untested(self, rows: Indices) -> Flags:
+        return np.asarray(self.table.columns["tested"][rows] != self.table.columns["count"][rows])
+
+    def _head_rows(self, rows: Indices) -> list[Row]:
+        table, columns = self.table, self.table.columns[rows]
+        indexed: list[Sequence[str]] = [()] * len(rows)
+        for at in np.flatnonzero(table.has_details[rows]).tolist():
+            indexed[at] = table.details(rows.item(at)).indexed
+        # Retention counts from the oldest post. An account that alerts quote outlasts its posts.
+        arrived, empty = table.arrivals(rows, last=False).astype(object), table.kept(rows) == 0
+        arrived[empty] = columns["opened"][empty]
+        arrived[empty & columns["quotable"]] = None
+        judged_by, candidates = np.full(len(rows), None), columns["candidate_of"] != 0
+        judged_by[candidates] = columns["candidate_of"][candidates].astype(str)
+        judged_by[self._untested(rows)] = ""
+        names, found_by = (
+            map(table.names.__getitem__, rows.tolist()),
+            (arrived, repeat(False), judged_by),
+        )
+        return [*map(Row, names, repeat(HEAD), table.encode(rows), indexed, *found_by)]
 
     def _drop_oldest_page(self, account: Account) -> None:
-        older = account.pages[:-_LATEST_PAGES]
+        pages = account.details.pages
+        older = pages[:-_LATEST_PAGES]
         index = min(range(len(older)), key=lambda at: older[at].newest)
-        page = self._read(account, account.pages.pop(index))
+        page = self._read(account, pages.pop(index))
         ids = account.drop_keys(sum(one.size for one in older[:index]), page.size, page.indexed)
         self.tombstones.add(account, ids, [post.time for post in page.posts()])
         self._unwritten[account.name, older[index].number] = PostPage()
@@ -276,9 +296,3 @@ def _cut(posts: list[Post], start: int, stop: int) -> list[Post]:
 
 def _page_row(name: str, number: int, page: PostPage) -> Row:
     return Row(name, number, _encode(page) if page.size else None, page.indexed)
-
-
-def _head_row(account: Account) -> Row:
-    indexed = (*account.latest.indexed, *account.quotable_ids, *account.aliases)
-    found_by = account.oldest_arrival, account.ranked, account.judged_by
-    return Row(account.name, HEAD, _encode(account), indexed, *found_by)

@@ -2,8 +2,9 @@
 
 from samehand.models.schema.alerts import Alert
 from samehand.models.schema.scores import PostScore
-from samehand.streams.state.account import Account, LastAlert
+from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.details import LastAlert
 
 
 class AlertState:
@@ -18,36 +19,38 @@ class AlertState:
 
     def last(self, name: str, alert_id: str) -> LastAlert | None:
         """Returns the last revision of an alert."""
-        return self._account(name).raised.get(alert_id)
+        return self._account(name).details.raised.get(alert_id)
 
     def has_copied(self, name: str, watched: str) -> bool:
         """Says whether any copy of this author's text has been counted."""
-        return watched in self._account(name).copies
+        return watched in self._account(name).details.copies
 
     def count_copy(self, name: str, watched: str) -> int:
         """Counts one more copied post, and returns the total."""
         self._store.touch(account := self._account(name))
-        account.copies[watched] = account.copies.get(watched, 0) + 1
-        return account.copies[watched]
+        account.details.copies[watched] = account.details.copies.get(watched, 0) + 1
+        return account.details.copies[watched]
 
     def revise(self, name: str, alert_id: str, measure: float) -> int:
         """Records a new revision of an alert, and returns its number."""
         self._store.touch(account := self._account(name))
-        revision = last.revision + 1 if (last := account.raised.get(alert_id)) else 1
-        account.raised[alert_id] = LastAlert(revision, measure)
+        revision = last.revision + 1 if (last := account.details.raised.get(alert_id)) else 1
+        account.details.raised[alert_id] = LastAlert(revision, measure)
         account.quotable = True
         return revision
 
     def note_published(self, notice: Alert | PostScore, now: int) -> None:
         """Makes deletes reach what went out, though a crash may have undone its record."""
-        account = self._store.get(notice.account) or self._store.add(Account(notice.account, now))
+        account = self._store.open(notice.account, now)
         if isinstance(notice, Alert):
             account.quotable, ids = True, [post.id for post in notice.posts]
         else:
             account.scored, ids = True, [notice.id]
         not_kept = {id_ for id_ in ids if account.position_of(id_) is None}
-        account.note_quotable(sorted(not_kept.difference(account.quotable_ids)))
+        account.note_quotable(sorted(not_kept.difference(account.details.quotable_ids)))
         self._store.touch(account)
 
     def _account(self, name: str) -> Account:
-        return self._store.load([name])[name]
+        if account := self._store.get(name):
+            return account
+        raise KeyError(name)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from samehand.models.compiled import Bytes, Flags, Indices, kernel
+from samehand.models.compiled import Bytes, Flags, Indices
 from samehand.models.records import Post
 from samehand.models.text.copies import Hashes
 
@@ -25,31 +25,15 @@ class PostColumns(NamedTuple):
     times: NDArray[np.float64]
     history: Flags
     fingerprints: Hashes  # of the normalised text; 0 if it has no words of its own
-    packed: bytes
+    packed: Bytes
     bounds: Indices  # of each post in `packed`
     indexed: dict[int, str]  # the ids of those that may be deleted without naming the account
 
     def post(self, row: int) -> Post:
         """Unpacks one post."""
-        return _unpack_post(self.packed[self.bounds[row] : self.bounds[row + 1]])
-
-    def repacked(self, rows: Indices) -> tuple[bytearray, list[int]]:
-        """Returns these posts packed in a row, and the bounds of each."""
-        bounds = np.append(0, np.diff(self.bounds)[rows].cumsum())
-        packed = bytearray(int(bounds[-1]))
-        source, target = np.frombuffer(self.packed, np.uint8), np.frombuffer(packed, np.uint8)
-        _gather(source, self.bounds[rows], bounds, target)
-        return packed, bounds.tolist()
+        return _unpack_post(self.packed.data[self.bounds[row] : self.bounds[row + 1]])
 
 
 def hash_ids(ids: Iterable[str]) -> Hashes:
     """Hashes post ids to 64 bits."""
     return np.frombuffer(b"".join(map(mmh3.hash_bytes, ids)), np.uint64)[::2]
-
-
-@kernel
-def _gather(source: Bytes, starts: Indices, bounds: Indices, target: Bytes) -> None:
-    for run in range(len(starts)):
-        given, taken = source[starts[run] :], target[bounds[run] : bounds[run + 1]]
-        for at in range(len(taken)):
-            taken[at] = given[at]

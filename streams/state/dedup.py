@@ -1,6 +1,6 @@
 """Deduplication: finds the posts of a batch that their accounts have had before."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,41 +9,47 @@ from samehand.models.text.copies import Hashes
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import Accounts
 from samehand.streams.state.columns import PostColumns
+from samehand.streams.state.table import DEDUP_KEYS, STRINGS, TOMBSTONES
 
 REASONS = ("", "no words of its own", "forgotten account", "seen before", "repeated text")
 NEW, NO_WORDS, FORGOTTEN, SEEN, REPEATED = range(len(REASONS))
 
 
 def mark_duplicates(
-    posts: PostColumns, order: Indices, records: Sequence[Account], store: Accounts, reasons: Bytes
+    posts: PostColumns, order: Indices, rows: Indices, store: Accounts, reasons: Bytes
 ) -> None:
-    """Changes NEW to SEEN or REPEATED in `reasons`. `order` sorts the posts by account."""
-    for gone in _with_paged_tombstones(posts, order, records, store):
+    """Changes NEW to SEEN or REPEATED in `reasons`.
+
+    `order` sorts the posts by account, and `rows` has each account's row in the store's table.
+    """
+    for gone in _with_paged_tombstones(posts, order, rows, store):
         reasons[gone] = np.where(reasons[gone] == NEW, SEEN, reasons[gone])
-    keys = _joined([account.dedup_keys for account in records])
-    tombstones = _joined([account.tombstones for account in records])
+    keys = _hashes(store, rows, DEDUP_KEYS)
+    tombstones = _hashes(store, rows, TOMBSTONES)
     scratch = np.empty((2, len(order) + np.diff(keys[1]).max()), np.uint64)
     _mark((order, posts.owners, posts.ids, posts.fingerprints), keys, tombstones, scratch, reasons)
 
 
 def _with_paged_tombstones(
-    posts: PostColumns, order: Indices, records: Sequence[Account], store: Accounts
+    posts: PostColumns, order: Indices, rows: Indices, store: Accounts
 ) -> Iterator[Indices]:
     """Yields the rows of posts whose tombstones are not in their accounts' heads."""
-    if busy := [at for at, account in enumerate(records) if account.tombstone_pages]:
+    table = store.table
+    detailed = np.flatnonzero(table.has_details[rows]).tolist()
+    if busy := [at for at in detailed if table.details(rows.item(at)).tombstone_pages]:
         runs = posts.owners[order].searchsorted(np.add.outer(busy, (0, 1))).tolist()
         for at, (start, stop) in zip(busy, runs, strict=True):
             own = order[start:stop]
             span = posts.times[own].min(), posts.times[own].max()
-            if len(paged := store.tombstones.paged(records[at], *span)):
+            if len(paged := store.tombstones.paged(Account(table, rows.item(at)), *span)):
                 yield own[np.isin(posts.ids[own], paged)]
     if posts.indexed and (unclaimed := store.tombstones.unclaimed(store.nameless())):
         yield np.array([at for at in posts.indexed if posts.ids.item(at) in unclaimed], np.intp)
 
 
-def _joined(parts: Sequence[bytearray]) -> tuple[Hashes, Indices]:
-    sizes = np.fromiter(map(len, parts), np.intp, len(parts))
-    return np.frombuffer(b"".join(parts), np.uint64), np.append(0, sizes.cumsum() // 8)
+def _hashes(store: Accounts, rows: Indices, which: int) -> tuple[Hashes, Indices]:
+    joined, bounds = store.table.strings.joined(rows * STRINGS + which)
+    return joined.view(np.uint64), bounds // 8
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -12,7 +12,6 @@ import msgspec
 from samehand.models.schema.ledger import Change, Erasure
 from samehand.streams import sqlite
 
-FORMAT_VERSION = 1  # of the rows and ledger entries, here and in Kafka
 HEAD = -1  # the page that holds an account's newest posts and all else that is known of it
 _NAMES_AT_ONCE = 256
 _ROWS_AT_ONCE = 4096
@@ -31,7 +30,7 @@ CREATE TABLE owners (account TEXT, page INTEGER, id TEXT, PRIMARY KEY (account, 
 CREATE INDEX owners_by_id ON owners (id)
 """
 _SCHEMA = sqlite.Schema(
-    [_TABLES],
+    [_TABLES, "SELECT 1"],  # format 2 has the same tables, but another form of head
     if_lost="the watchlist, the profiles and all kept posts are then lost",
     siblings=["model.npz", "logs.sqlite", ".logs.sqlite.made"],
     page_size=16384,
@@ -161,13 +160,10 @@ class State:
             rows.append(Row(account, HEAD, data, ids[HEAD], arrived, bool(ranked), judged_by))
         return rows
 
-    def heads(self, accounts: Collection[str]) -> list[bytes]:
+    def heads(self, accounts: Sequence[str]) -> dict[str, bytes]:
         """Return the heads of those of the accounts that exist."""
-        if not accounts:
-            return []
-        query = "SELECT data FROM json_each(?) CROSS JOIN heads ON account = value"
-        names = msgspec.json.encode(sorted(accounts)).decode()
-        return [data for (data,) in self._db.execute(query, (names,))]
+        query = "SELECT account, data FROM json_each(?) CROSS JOIN heads ON account = value"
+        return dict(self._db.execute(query, (msgspec.json.encode(accounts).decode(),)))
 
     def owners(self, post_id: str) -> list[str]:
         """Return the accounts that have an indexed post with this id."""

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from samehand.models.text.copies import Hashes
-from samehand.streams.state.account import Account, TombstonePage
+from samehand.streams.state.account import Account
 from samehand.streams.state.columns import hash_ids
+from samehand.streams.state.details import TombstonePage
 from samehand.streams.state.store import HEAD, Row, State
 
 ANY_TIME = (-math.inf, math.inf)
@@ -30,15 +31,17 @@ class Tombstones:
 
     def add(self, account: Account, id_hashes: bytes, times: Sequence[float]) -> None:
         """Adds tombstones for posts that were written at these times."""
-        span = (*times, *account.tombstone_times)
+        span = (*times, *account.details.tombstone_times)
         account.tombstones += id_hashes
-        account.tombstone_times = min(span), max(span)
+        account.details.tombstone_times = min(span), max(span)
         if len(account.tombstones) >= _PAGE_BYTES:
             self._write_page(account)
 
     def paged(self, account: Account, oldest: float, newest: float) -> Hashes:
         """Returns those in pages, at least for posts written between these times."""
-        pages = (p for p in account.tombstone_pages if p.oldest <= newest and oldest <= p.newest)
+        pages = (
+            p for p in account.details.tombstone_pages if p.oldest <= newest and oldest <= p.newest
+        )
         data = b"".join([self._state.read(account.name, page.number) or b"" for page in pages])
         return np.frombuffer(data, np.uint64)
 
@@ -51,16 +54,16 @@ class Tombstones:
     def unclaimed(self, nameless: Account) -> set[int]:
         """Returns the id hashes of the deletes that found no post."""
         if self._unclaimed is None:
-            latest = np.frombuffer(bytes(nameless.tombstones), np.uint64)
+            latest = np.frombuffer(nameless.tombstones, np.uint64)
             self._unclaimed = set(np.append(self.paged(nameless, *ANY_TIME), latest).tolist())
         return self._unclaimed
 
     def _write_page(self, account: Account) -> None:
-        pages = account.tombstone_pages
+        pages = account.details.tombstone_pages
         number = (pages[-1].number if pages else HEAD) - 1
-        pages.append(TombstonePage(number, *account.tombstone_times))
-        rows = [Row(account.name, number, bytes(account.tombstones))]
-        account.tombstones, account.tombstone_times = bytearray(), ()
+        pages.append(TombstonePage(number, *account.details.tombstone_times))
+        rows = [Row(account.name, number, account.tombstones)]
+        account.tombstones, account.details.tombstone_times = b"", ()
         if len(pages) > (_MOST_PAGES if account.name else _MOST_UNCLAIMED_PAGES):
             rows.append(Row(account.name, pages.pop(0).number))
         if not account.name:

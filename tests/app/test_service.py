@@ -4,10 +4,10 @@ import json
 import socket
 import subprocess
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import jsonschema
-import msgspec
 import pytest
 from click.testing import CliRunner
 from kafka import KafkaProducer
@@ -15,8 +15,8 @@ from kafka.admin import KafkaAdminClient
 
 from samehand.cli import main
 from samehand.settings import load
-from samehand.streams.state.account import Account
-from samehand.streams.state.store import HEAD, State
+from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.store import State
 from tests.invented import as_line, feed, history, watchlist, write_posts
 from tests.programs import need
 from tests.servers.kafka import PASSWORD, USER
@@ -40,8 +40,7 @@ def scanned(tmp_path):
 
 def counts(folder):
     with closing(State(folder)) as state:
-        heads = [state.read(name, HEAD) for names in state.accounts() for name in names]
-    accounts = [msgspec.msgpack.decode(head, type=Account) for head in heads]
+        accounts = Accounts(state).get_all([*chain.from_iterable(state.accounts())])
     return {account.name: account.count for account in accounts if account.count}
 
 

@@ -259,7 +259,7 @@ def test_an_account_that_falls_silent_between_two_tests_is_judged_on_all_it_wrot
     assert not any(finalise(silent_since=NOW))
     (alert,) = (alert for step in finalise(silent_since=NOW + 1) for alert in step)
     assert (alert.watched, alert.post_count) == ("watched-0", 19)
-    assert ready.accounts.get("alias-0").judged_by is None
+    assert not any(ready.accounts.to_finalise(ready.engine.detector.revision, 100))
 
 
 def test_held_evidence_is_tested_again_when_the_rate_loosens(ready):

@@ -5,7 +5,7 @@ import random
 import signal
 import threading
 from collections import Counter, defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import count
 
 import msgspec
@@ -14,8 +14,8 @@ import pytest
 from samehand.connectors.kafka import clients
 from samehand.models.schema.alerts import Alert
 from samehand.settings import load
-from samehand.streams.state.account import Account
-from samehand.streams.state.store import HEAD, Row
+from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.store import HEAD, Row, State
 from tests.invented import DAY, START, Writer, as_line, history, in_time_order, watchlist
 from tests.servers.service import Process, as_history, client, settings_file, until
 
@@ -177,7 +177,9 @@ def committed_accounts(observer):
             key = msgspec.msgpack.decode(record.key)
             if isinstance(key, list) and key[1] == HEAD:
                 rows[key[0]] = msgspec.msgpack.decode(record.value, type=Row)
-    return [msgspec.msgpack.decode(row.data, type=Account) for row in rows.values()]
+    with closing(State(None)) as state:
+        state.write([*rows.values()])
+        return Accounts(state).get_all([row.account for row in rows.values()])
 
 
 def counts(accounts):
@@ -218,7 +220,7 @@ def test_every_post_counts_once_and_no_alert_is_lost(faults, broker, kafka, tmp_
     assert counts(accounts) == feed.counts
     assert feed.pairs <= {(alert.account, alert.watched) for alert in alerts}
     sent = {(alert.id, alert.revision) for alert in alerts}
-    raised = {(id_, last.revision) for one in accounts for id_, last in one.raised.items()}
+    raised = {(id_, last.revision) for one in accounts for id_, last in one.details.raised.items()}
     assert raised <= sent
     ids = defaultdict(set)
     for alert in alerts:

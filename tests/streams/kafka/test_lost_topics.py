@@ -29,8 +29,8 @@ from samehand.streams.backends.kafka.backend import KafkaBackend, open_kafka
 from samehand.streams.backends.kafka.changelog import republish_folders, take_over
 from samehand.streams.backends.kafka.rebalance import _RebalanceListener
 from samehand.streams.backends.kafka.state_records import TOKEN, TOKEN_OFFSET, CommitToken
-from samehand.streams.state.account import Account
 from samehand.streams.state.store import HEAD, Row, State
+from samehand.streams.state.table import AccountTable
 from tests.invented import Writer
 from tests.servers.service import client, entry, settings_file, until
 
@@ -109,7 +109,8 @@ def site(kafka, tmp_path, monkeypatch):
 
 
 def head(name):
-    return Row(name, HEAD, pack(Account(name, 5)), [], 5)
+    table = AccountTable()
+    return Row(name, HEAD, *table.encode(table.add([name])), [], 5)
 
 
 async def watch_and_forget(backend):

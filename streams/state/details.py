@@ -1,0 +1,72 @@
+"""The parts of an account that are stored as MessagePack. The order of their fields is fixed."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from samehand.models.records import Post
+from samehand.streams.state.columns import pack_post
+
+_unpack_posts = msgspec.msgpack.Decoder(list[Post]).decode
+
+
+class PostPage(Struct, array_like=True, gc=False):
+    """Some of an account's posts. They stay packed, since few are ever read again."""
+
+    size: int = 0
+    newest: float = 0.0
+    packed: bytes = b""
+    indexed: tuple[str, ...] = ()  # ids of posts that may be deleted without naming the account
+
+    @staticmethod
+    def of(posts: Sequence[Post]) -> "PostPage":
+        """Packs posts into a page."""
+        newest = max((post.time for post in posts), default=0.0)
+        indexed = tuple(post.id for post in posts if post.indexed)
+        return PostPage(len(posts), newest, b"".join(map(pack_post, posts)), indexed)
+
+    def posts(self) -> list[Post]:
+        """Unpacks the page."""
+        return _unpack_posts(b"\xdc" + self.size.to_bytes(2) + self.packed)  # a MessagePack array
+
+
+class PageRef(Struct, array_like=True, gc=False):
+    """Where a page of older posts is stored."""
+
+    number: int
+    size: int
+    newest: float
+
+
+class TombstonePage(Struct, array_like=True, gc=False):
+    """Where a page of tombstones is stored, and when their posts were written."""
+
+    number: int
+    oldest: float
+    newest: float
+
+
+class LastAlert(Struct, array_like=True, gc=False):
+    """The last alert of one kind for one watched author."""
+
+    revision: int
+    measure: float  # the false-alert rate of a style alert; the number of posts in a copy alert
+
+
+class Details(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What few accounts have, and so has no column."""
+
+    pages: list[PageRef] = []
+    latest_indexed: tuple[str, ...] = ()  # the latest page's `indexed`
+    tombstone_times: tuple[float, ...] = ()  # the least and greatest of their posts' times
+    tombstone_pages: list[TombstonePage] = []
+    raised: dict[str, LastAlert] = {}
+    copies: dict[str, int] = {}
+    quotable_ids: list[str] = []  # indexed posts that are no longer kept
+    aliases: dict[str, str] = {}  # from the ids that edits gave a post to its own
+
+    @property
+    def indexed(self) -> tuple[str, ...]:
+        """The ids by which a delete that names no account finds the head."""
+        return *self.latest_indexed, *self.quotable_ids, *self.aliases
