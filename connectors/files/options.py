@@ -1,5 +1,7 @@
 """What the user can say about a file."""
 
+from typing import get_args
+
 from msgspec import Struct
 
 from samehand.connectors.formats.columns import FIELDS
@@ -22,6 +24,8 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"the format must be one of {', '.join(FORMATS)}")
         if not (self.fields.keys() <= set(FIELDS) and all(self.fields.values())):
             raise ValueError(f"a field is FIELD=NAME, where FIELD is one of {', '.join(FIELDS)}")
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise ValueError(f"the date order must be one of {', '.join(get_args(DateOrder))}")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):

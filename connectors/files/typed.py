@@ -82,6 +82,8 @@ def is_frame(data: Any) -> bool:
 
 def frame_rows(data: Any) -> Iterable[dict[str, Any]] | None:
     """Return the rows of a pandas, Polars or Arrow table, or None for anything else."""
+    if hasattr(type(data), "collect"):
+        data = data.collect()
     if hasattr(data, "iter_rows"):
         return cast(Iterable[dict[str, Any]], data.iter_rows(named=True))
     if hasattr(data, "to_batches"):
