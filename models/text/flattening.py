@@ -49,11 +49,11 @@ def _find_traits(codes: Codes, starts: Indices, ends: Indices, kinds: Bytes, fou
     for post in range(len(starts)):
         text, seen = codes[starts[post] : ends[post]], 0
         for code in text:
-            if (kind := kinds[min(code, LAST)]) < DIGIT:
+            if (kind := kinds[code if code < LAST else LAST]) < DIGIT:
                 seen = _CASED * (kind <= UPPER)
                 break
         for code in text:
-            kind = kinds[min(code, LAST)]
+            kind = kinds[code if code < LAST else LAST]
             is_sign = (kind == SIGN) | (kind == EMOJI) & (code != _EMOJI_SELECTOR)
             seen |= _SMALL * (kind == LOWER) | _CAPITAL * (kind == UPPER) | _SIGN * is_sign
             if seen % _CASED == _SMALL | _CAPITAL | _SIGN:
@@ -72,7 +72,7 @@ def _flatten(
     for post in range(len(starts)):
         size, spaced = firsts[post], False
         for code in codes[starts[post] : ends[post]]:
-            kind = kinds[min(code, LAST)]
+            kind = kinds[code if code < LAST else LAST]
             if not signs and SPACE <= kind <= EMOJI:
                 spaced |= kind == SPACE  # spaces between words become one, and others go
                 continue
