@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from samehand.connectors.sources.base import SourceSettings
+from samehand.connectors.sources.settings import Pushed
 from samehand.models.errors import UserError
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
@@ -92,7 +93,8 @@ class _Process:
             backend = await self._open_backend(stack)
             if self._console:
                 await stack.enter_async_context(self._serving_console(backend))
-            connectors = [Connector(source, backend) for source in self._sources]
+            read = (source for source in self._sources if not isinstance(source, Pushed))
+            connectors = [Connector(source, backend) for source in read]
             checks = health.watch(backend.status, whole=self._worker or self._console)
             await stack.enter_async_context(background(self._read(connectors), checks))
             # A full collection stops all scoring, so it is made rare and spared the libraries.
@@ -108,7 +110,7 @@ class _Process:
             return await stack.enter_async_context(open_backend(self._settings))
         from samehand.streams.backends.kafka.backend import open_kafka
 
-        replica = self._worker or self._console
+        replica = self._worker or self._console or any(source.bans for source in self._sources)
         backend = await stack.enter_async_context(open_kafka(self._settings, replica=replica))
         self._needs["Kafka does not answer"] = lambda: backend.connected
         if self._worker:

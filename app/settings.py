@@ -5,7 +5,6 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -110,12 +109,7 @@ def _check_foreign(variable: str, ours: set[str], table: dict[str, Any]) -> None
     """Refuses a likely slip. Others only get a warning: Kubernetes sets such names unasked."""
     if variable in _OTHER_VARIABLES or repr({"env": variable}) in repr(table):
         return
-    of_sources = {
-        _variable(point.name, field)
-        for point in entry_points(group="samehand.sources")
-        for field in point.load().__struct_fields__
-    }
-    if variable in of_sources:
+    if variable in (of_sources := registry.variables()):
         return
     known = sorted(ours | of_sources | _OTHER_VARIABLES)
     tail = variable.removeprefix("SAMEHAND")

@@ -60,3 +60,19 @@ class Skipped(Struct, gc=False):
     where: str = ""  # "feed.jsonl:12"
     detail: str = ""
     faulty: bool = True  # false for input that is in order but of no use, such as a repost
+
+
+class Ban(Skipped, kw_only=True):
+    """A site's ban of an account, or its lifting. It changes the watchlist, and no post.
+
+    Every reader counts it as skipped. Only the service applies it, for a source that allows bans.
+    """
+
+    reason: str = "ban or unban, which needs a live source with bans = true"
+    faulty: bool = False
+    account: str
+    lifted: bool = False
+    grounds: str = ""  # the site's reason
+    time: float = 0.0  # 0 if the site gave none, as for `until`
+    until: float = 0.0  # when a temporary ban ends
+    restated: bool = False  # the site sends the account's state, whether or not that has changed

@@ -19,10 +19,14 @@ def connect(settings: "Settings", sources: tuple[str, ...]) -> None:
 
     It keeps its place in Kafka and needs no disk. It exits if all its sources end.
     """
+    from samehand.connectors.sources.settings import Pushed
     from samehand.service import require_broker, serve
 
     require_broker(settings, "connect")
     configured = settings.configured_sources(sources)
-    if not configured:
-        raise UserError("there is nothing to read: give --source, or [[sources]] in the settings")
+    if all(isinstance(source, Pushed) for source in configured):
+        raise UserError(
+            "there is nothing to read: give --source, or [[sources]] in the settings."
+            " Webhooks and HTTP are taken by `samehand console`."
+        )
     serve(settings, sources=configured)

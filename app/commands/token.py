@@ -6,7 +6,7 @@ import click
 
 from samehand.commands._client import json_option, with_client, write_json, write_table
 from samehand.console.client import Client
-from samehand.console.responses import ROLES, Issued, Link, Token
+from samehand.console.responses import ROLES, Issued, SignInLink, Token
 from samehand.display import printable, tell
 
 
@@ -17,13 +17,14 @@ def token() -> None:
 
 @token.command(short_help="Make a token, and print its secret.")
 @click.argument("name")
-@click.option("--role", type=click.Choice(ROLES), default="viewer", show_default=True)
+@click.option("--role", type=click.Choice([*ROLES, "ingest"]), default="viewer", show_default=True)
 @with_client
 def create(client: Client, name: str, role: str) -> None:
     """Make a token for the person or program NAME, and print its secret, once.
 
     A viewer reads alerts. An analyst also judges and exports them. An operator also changes the
-    watchlist, erases accounts, reads the audit log and makes tokens.
+    watchlist, erases accounts, reads the audit log and makes tokens. An ingest token only sends
+    posts.
     """
     issued = client.ask(Issued, "POST", "/tokens", json={"name": name, "role": role})
     click.echo(printable(issued.secret))
@@ -41,7 +42,7 @@ def list_(client: Client, as_json: bool) -> None:
     write_table(
         ("NAME", "ROLE", "CREATED", "LAST SIGN-IN"),
         [
-            (t.name, t.role, t.created.date(), t.signed_in.date() if t.signed_in else "")
+            (t.name, t.role, *(day.date() if day else "" for day in (t.created, t.signed_in)))
             for t in tokens
         ],
     )
@@ -60,4 +61,4 @@ def revoke(client: Client, name: str) -> None:
 @with_client
 def link(client: Client) -> None:
     """Print a link that signs one browser in with your token, within the hour."""
-    click.echo(printable(client.ask(Link, "POST", "/session/link").link))
+    click.echo(printable(client.ask(SignInLink, "POST", "/session/link").link))

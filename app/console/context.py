@@ -55,7 +55,7 @@ class AppContext:
         self.reader = AlertReader(alerts)
         self.crews = StandingCrews(backend.ledger, settings.retention_days)
         self.fetcher = Fetcher(directory, backend)
-        self.ledger_lock = asyncio.Lock()  # held from reading the ledger to writing the change
+        self.ledger_lock = backend.ledger_lock
         self.lookups: dict[object, float] = {}
         self.url = ""  # where browsers find the console, once it listens
         self.local_url = ""  # and where commands on its own machine do

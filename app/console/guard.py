@@ -9,6 +9,8 @@ from samehand.console.context import AppContext, RequestContext
 from samehand.console.errors import Forbidden, NotSignedIn
 from samehand.console.responses import Role
 
+WEBHOOKS = "/api/webhooks/"
+
 
 def app_of(request: Request) -> AppContext:
     """Return the context of the app that a request came to."""
@@ -23,6 +25,8 @@ def cookie_name(app: AppContext) -> str:
 
 async def authenticate(request: Request, role: Role | None) -> RequestContext | None:
     """Check the request's origin, token and role. With no role, it needs no token."""
+    if role is None and request.url.path.startswith(WEBHOOKS):
+        return None  # the route checks a signature, which no other site's page can make
     app = app_of(request)
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     is_bearer = scheme.lower() == "bearer"

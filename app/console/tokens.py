@@ -68,7 +68,7 @@ class Tokens(Tables):
     def sign_in(self, secret: str) -> tuple[Token, str] | None:
         """Trade a token, or a link's code, which is then used up, for a session."""
         token = self._holder("token", secret) or self._holder("link", secret)
-        if token is None:
+        if token is None or not token.may("viewer"):
             return None
         now = time.time()
         self._drop("link", secret)

@@ -17,6 +17,7 @@ from samehand.connectors.formats.common import (
     latest_time,
     quoted,
     unused,
+    vet,
 )
 from samehand.connectors.formats.declaring import (
     NO_ID,
@@ -33,16 +34,19 @@ from samehand.connectors.formats.markup import from_possible_html
 from samehand.models.records import (
     MAX_NAME_CHARS,
     MAX_TEXT_CHARS,
+    Ban,
     Delete,
     Edit,
     Erase,
     Post,
     Record,
+    Skipped,
 )
 
 _NOBODY = "[deleted]"  # Reddit's one name for every deleted account
 _NO_TEXT = ("[deleted]", "[removed]")
 _OWN_EXTRAS = ("cid", "indexed", "aliases")
+_BAN_FIELDS = ("reason", "until")
 _MAX_NAMES_KEPT = 100_000
 _REPOST = "(retweet|repost|reblog|boost|crosspost|reshare|forward|fwd|rt)(ed|d)?"
 _IS_TRUE = matching(r"(?i)\s*(true|1|1\.0|yes|y|t)\s*")
@@ -117,6 +121,13 @@ def own_format(record: Record) -> dict[str, Any]:
     return spelled | {field: value for field in others if (value := getattr(record, field))}
 
 
+def vet_ban(ban: Ban) -> Skipped:
+    """Return the ban, with a long reason cut short, or why it is past a post's limits."""
+    ban.grounds = ban.grounds.strip()[:MAX_NAME_CHARS]
+    vetted = vet(Post("ban", ban.account, ban.time, ban.grounds or "none"))
+    return vetted if isinstance(vetted, Skipped) else ban
+
+
 class UsualReader(Reader):
     """Reads records by their fields' usual or chosen names."""
 
@@ -127,6 +138,8 @@ class UsualReader(Reader):
         (column, *_), *_ = paths.get("account") or [("",)]
         if not plain(column).endswith("id") and "handle" not in columns.chosen:
             paths["handle"] = [path for path in paths.get("handle", ()) if path[0] == "handle"]
+        if "record" in paths:
+            paths |= {field: columns.locate(field) for field in _BAN_FIELDS}
         if column == "account":
             return paths | {field: columns.locate(field) for field in _OWN_EXTRAS}
         if "account" not in columns.chosen:
@@ -144,6 +157,13 @@ class UsualReader(Reader):
         kind = str(fields["record"]).strip().lower() if "record" in fields else ""
         if kind == "erase":
             return Erase(self._account(fields, record))
+        if kind in ("ban", "unban"):
+            time, until = (self._dates.seconds(fields.get(key)) for key in ("time", "until"))
+            account, grounds = self._account(fields, record), str(fields.get("reason", ""))
+            lifted = kind == "unban"
+            return vet_ban(
+                Ban(account=account, lifted=lifted, grounds=grounds, time=time, until=until)
+            )
         if kind in ("edit", "delete") and not name_in(fields, "id"):
             raise self._missing("id", record)
         if kind == "delete":

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta, field
+from msgspec import Meta
 from typing_extensions import override
 
-from samehand.connectors.files.options import ReadOptions
-from samehand.connectors.formats.dates import DateOrder
 from samehand.connectors.kafka.cluster import Cluster as Cluster
-from samehand.connectors.sources.base import Position, Source, SourceSettings
+from samehand.connectors.sources.base import Position, Source
+from samehand.connectors.sources.settings import JsonSettings
 
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}\Z")]
 
@@ -21,23 +20,12 @@ class KafkaSettings(Cluster, frozen=True, kw_only=True):
     replicas: Annotated[int, Meta(ge=1, le=16)] | None = None
 
 
-class TopicSettings(SourceSettings, frozen=True, kw_only=True):
+class TopicSettings(JsonSettings, frozen=True, kw_only=True):
     """A `[[sources]]` table for a topic of the user's own, with one post a record."""
 
     topic: _Name
     cluster: Cluster | None = None  # by default the service's own
     group: str = ""  # by default PREFIX.connect
-    format: str | None = None
-    fields: dict[str, str] = field(default_factory=dict)
-    date_order: DateOrder | None = None
-
-    def __post_init__(self) -> None:
-        _ = self.options  # it checks them
-
-    @property
-    def options(self) -> ReadOptions:
-        """How its records are read."""
-        return ReadOptions(self.format, self.fields, self.date_order)
 
     @property
     @override

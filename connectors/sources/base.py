@@ -49,6 +49,7 @@ class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """A `[[sources]]` table. Subclasses are the entry points of the group `samehand.sources`."""
 
     platform: str = ""  # makes each account `platform:name`
+    bans: bool = False  # lets its bans and unbans change the watchlist
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from typing_extensions import override
 
 from samehand.connectors.sources.base import Batch, Source, Status
-from samehand.models.records import Edit, Post, Record
+from samehand.models.records import Ban, Edit, Post, Record
 
 
 class Labelled(Source):
@@ -22,13 +22,20 @@ class Labelled(Source):
     @override
     async def next_batch(self) -> Batch | None:
         batch = await self._source.next_batch()
-        if batch is None:
-            return None
-        return replace(batch, records=[label(record, self._platform) for record in batch.records])
+        return batch and label_batch(batch, self._platform)
 
     @override
     async def close(self) -> None:
         await self._source.close()
+
+
+def label_batch(batch: Batch, platform: str) -> Batch:
+    """Return the batch with the accounts of its records and bans spelled `platform:name`."""
+    skipped = [
+        replace(one, account=prefixed(one.account, platform)) if isinstance(one, Ban) else one
+        for one in batch.skipped
+    ]
+    return replace(batch, records=[label(one, platform) for one in batch.records], skipped=skipped)
 
 
 def label(record: Record, platform: str) -> Record:

@@ -8,14 +8,26 @@ from pathlib import Path
 from typing import Any, cast
 
 import msgspec
-from msgspec.inspect import CollectionType, StructType, type_info
+from msgspec.inspect import CollectionType, Field, StructType, type_info
 
+from samehand.connectors.kafka.settings import TopicSettings
+from samehand.connectors.sources import settings as built_in
 from samehand.connectors.sources.base import Position, Secret, Source, SourceSettings
 from samehand.connectors.sources.platform import Labelled
 from samehand.models.errors import UserError
 
 Table = Mapping[str, Any]
 _GROUP = "samehand.sources"
+_BUILT_IN: dict[str, type[SourceSettings]] = {
+    "bluesky": built_in.BlueskySettings,
+    "discourse": built_in.DiscourseSettings,
+    "file": built_in.FileSettings,
+    "http": built_in.HttpSettings,
+    "kafka": TopicSettings,
+    "mastodon": built_in.MastodonSettings,
+    "mastodon-webhook": built_in.MastodonWebhookSettings,
+    "stdin": built_in.StdinSettings,
+}
 
 
 def configure(tables: Sequence[Table], flags: Sequence[str] = ()) -> list[SourceSettings]:
@@ -35,13 +47,25 @@ def open_source(settings: SourceSettings, position: Position) -> Source:
     return Labelled(source, settings.platform) if settings.platform else source
 
 
+def variables() -> set[str]:
+    """Return the environment variables that set a source's keys."""
+    return {_variable(kind, field.encode_name) for kind in _types() for field in _fields(kind)}
+
+
+def _variable(kind: str, key: str) -> str:
+    return f"SAMEHAND_{kind}_{key}".upper().replace("-", "_")
+
+
+def _fields(kind: str) -> tuple[Field, ...]:
+    return cast(StructType, type_info(_settings_class(kind))).fields
+
+
 def _types() -> list[str]:
-    return sorted(entry_points(group=_GROUP).names)
+    return sorted({*_BUILT_IN, *entry_points(group=_GROUP).names})
 
 
 def _settings_class(kind: str) -> type[SourceSettings]:
-    settings: type[SourceSettings] = entry_points(group=_GROUP)[kind].load()
-    return settings
+    return _BUILT_IN.get(kind) or entry_points(group=_GROUP)[kind].load()
 
 
 def _tables_for(flag: str, tables: Sequence[Table]) -> list[Table]:
@@ -61,9 +85,8 @@ def _tables_for(flag: str, tables: Sequence[Table]) -> list[Table]:
 def _from_environment(kind: str) -> Table:
     """Never merged into a table: the token might then reach a server that it is not for."""
     table: dict[str, Any] = {"type": kind}
-    for field in cast(StructType, type_info(_settings_class(kind))).fields:
-        variable = f"SAMEHAND_{kind}_{field.encode_name}".upper().replace("-", "_")
-        if value := os.environ.get(variable, "").strip():
+    for field in _fields(kind):
+        if value := os.environ.get(_variable(kind, field.encode_name), "").strip():
             many = isinstance(field.type, CollectionType)
             table[field.encode_name] = value.replace(",", " ").split() if many else value
     return table

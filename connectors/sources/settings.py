@@ -15,6 +15,7 @@ from samehand.connectors.sources.base import Position, Secret, Source, SourceSet
 
 _Seconds = Annotated[float, Meta(gt=0, le=3_600)]
 
+_SHORTEST_SECRET = 12  # Discourse and Mastodon demand as much
 _JETSTREAM_HOSTS = """
     jetstream.us-east.bsky.network jetstream.us-west.bsky.network
     jetstream1.us-east.bsky.network/subscribe jetstream1.us-west.bsky.network/subscribe
@@ -96,16 +97,27 @@ class MastodonSettings(SourceSettings, frozen=True, kw_only=True):
         return MastodonSource(self.name, api, self.timeline == "local", position)
 
 
-class _ReadSettings(SourceSettings, frozen=True, kw_only=True):
+class JsonSettings(SourceSettings, frozen=True, kw_only=True):
+    """The keys of a source that takes JSON records of any format."""
+
     format: str | None = None
     fields: dict[str, str] = field(default_factory=dict)
     date_order: DateOrder | None = None
-    encoding: str | None = None
 
     def __post_init__(self) -> None:
         _ = self.options  # checks them
 
     @property
+    def options(self) -> ReadOptions:
+        """How its records are read."""
+        return ReadOptions(self.format, self.fields, self.date_order)
+
+
+class _ReadSettings(JsonSettings, frozen=True, kw_only=True):
+    encoding: str | None = None
+
+    @property
+    @override
     def options(self) -> ReadOptions:
         return ReadOptions(self.format, self.fields, self.date_order, self.encoding)
 
@@ -145,6 +157,50 @@ class StdinSettings(_ReadSettings, frozen=True, kw_only=True):
         from samehand.connectors.sources.piped import Pipe
 
         return Pipe(self.name, None, self.options)
+
+
+class HttpSettings(JsonSettings, frozen=True, kw_only=True):
+    """What programs send to `POST /api/posts`."""
+
+    @property
+    @override
+    def name(self) -> str:
+        return "http"
+
+
+class WebhookSettings(SourceSettings, frozen=True, kw_only=True):
+    """A site that sends signed events to `POST /api/webhooks/HOST`."""
+
+    server: str
+    secret: Secret
+
+    def __post_init__(self) -> None:
+        _checked("server", self.server)
+        if len(self.secret.reveal()) < _SHORTEST_SECRET:
+            raise ValueError(f"`secret` must have at least {_SHORTEST_SECRET} characters")
+
+    @property
+    def host(self) -> str:
+        """The site's host, with its port if that is not the usual one."""
+        return address(self.server).host_port_subcomponent or ""
+
+    @property
+    @override
+    def name(self) -> str:
+        return f"webhook:{self.host}"
+
+
+class DiscourseSettings(WebhookSettings, frozen=True, kw_only=True):
+    """A Discourse forum's webhook."""
+
+
+class MastodonWebhookSettings(WebhookSettings, frozen=True, kw_only=True):
+    """A Mastodon server's webhook."""
+
+    domain: str = ""  # of its accounts' names, where that is not the server's host
+
+
+Pushed = HttpSettings | WebhookSettings  # the console serves these, and nothing opens them
 
 
 def _checked(key: str, text: str) -> URL:

@@ -1,13 +1,14 @@
 """The interface through which a process reaches the ledger, the logs and the posts."""
 
 import asyncio
+import random
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 
 from samehand.connectors.sources.base import Batch, Position
 from samehand.models.ledger_view import LedgerView
-from samehand.models.records import Record
+from samehand.models.records import Post, Record
 from samehand.models.schema.alerts import Notice
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import Change
@@ -17,8 +18,11 @@ from samehand.models.schema.scores import ScoreNotice
 from samehand.models.schema.status import Report, Status
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.lookup import Answers, AnswerT, Query, Question
+from samehand.streams.service.post_scoring import Matches, ScorePosts
 from samehand.streams.service.status import StatusRegistry, key_of
 from samehand.streams.settings import StreamSettings
+
+_MOST_LAG_SECONDS = 30.0  # half the lag that is reported as a problem
 
 
 class Backend(ABC):
@@ -38,11 +42,17 @@ class Backend(ABC):
         self.partitions = 1
         self.ledger_position = 0
         self.event_log: EventLog | None = None  # if the logs are in this process's folder
+        self.local_scorer: Callable[[Sequence[Post]], Awaitable[Matches]] | None = None
         self.on_change: list[Callable[[Sequence[Change]], None]] = []
 
     def status(self) -> Status:
         """Adds up the reports of all processes."""
         return self.registry.status(self.ledger, self.settings)
+
+    @property
+    def is_backlogged(self) -> bool:
+        """Whether so much waits to be scored that senders should hold back."""
+        return any(one.lag_seconds > _MOST_LAG_SECONDS for one in self.registry.workers())
 
     def report(self, report: Report) -> None:
         """Replaces this process's last report of the same kind and name."""
@@ -66,6 +76,18 @@ class Backend(ABC):
     async def publish(self, notices: Sequence[Notice]) -> None:
         """Like `announce`, for a person's request: it raises UserError if an outage lasts."""
         await self.announce(notices)
+
+    async def enqueue(self, records: Sequence[Record]) -> None:
+        """Like `submit`, but it returns once they are durable, however long scoring takes."""
+        await self.submit(records)
+
+    async def score_alone(self, posts: Sequence[Post]) -> Matches:
+        """Scores each post by itself, in this process if it has a model, or else on a worker."""
+        if self.local_scorer and (matches := await self.local_scorer(posts)):
+            return matches
+        held = [n for one in self.registry.workers() if one.model for n in one.partitions]
+        answers = await self.gather(ScorePosts(posts), [random.choice(held)]) if held else {}
+        return next(iter(answers.values()), None)
 
     async def ask(self, query: Query) -> Answers:
         """Asks every partition which accounts it holds."""

@@ -20,17 +20,20 @@ from samehand.models.schema.scores import ScoreNotice
 from samehand.streams.agents import add_agents
 from samehand.streams.backends.base import Backend
 from samehand.streams.backends.event_log import EventLog
+from samehand.streams.backends.inbox import Inbox
 from samehand.streams.faust_app import FaustApp
 from samehand.streams.lookup import AnswerT, Question
 from samehand.streams.service.job import Job
 from samehand.streams.service.partition import Partition
 from samehand.streams.service.respelling import keep_respelling
+from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.service.tasks import background
 from samehand.streams.service.worker import Worker
 from samehand.streams.settings import DAY, StreamSettings
 from samehand.streams.state.store import Row, State
 
 _SUBMIT_BATCH = 5_000
+_MOST_WAITING = 100_000  # records in the inbox: a few seconds of scoring
 _PRUNE_SECONDS = 3_600.0
 
 
@@ -47,6 +50,12 @@ class LocalBackend(Backend):
         self.apply(ledger, len(ledger))
         self._state = state
         self.event_log: EventLog = event_log
+        self._inbox = Inbox(settings.folder / "inbox", self)
+
+    @property
+    @override
+    def is_backlogged(self) -> bool:
+        return self._inbox.waiting >= _MOST_WAITING or super().is_backlogged
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -59,8 +68,11 @@ class LocalBackend(Backend):
             worker.holding(0, self._state, replica=self) as self._partition,
             app.running(),
             background(self._keep_pruning(), keep_respelling(self, worker)),
+            self._inbox.draining(),
+            background(self._keep_measuring_lag()),
         ):
             yield
+            await self._inbox.drained()
             await self._commit_input()
 
     def prepare(self, samples: Sequence[Change], rows: Sequence[Row]) -> Sequence[Change]:
@@ -95,6 +107,11 @@ class LocalBackend(Backend):
             await self.worker.submit(Job(self._partition, some, time.time()))
         await self._commit_input()
         await self.worker.thread.call(self.worker.engine.end_import)
+
+    @override
+    async def enqueue(self, records: Sequence[Record]) -> None:
+        if records:
+            await self._inbox.put(records)
 
     @override
     async def accept(self, source: str, batch: Batch, when_safe: Callable[[], None]) -> None:
@@ -135,6 +152,11 @@ class LocalBackend(Backend):
         await self.worker.submit(Job(self._partition, (), time.time(), {}, published.set))
         await published.wait()
         await self._partition.commit()
+
+    async def _keep_measuring_lag(self) -> None:
+        while True:
+            self._partition.lag_seconds = self._inbox.lag_seconds
+            await asyncio.sleep(REPORT_SECONDS)
 
     async def _keep_pruning(self) -> None:
         while True:

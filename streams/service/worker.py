@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from samehand.models.ledger_view import LedgerView
-from samehand.models.records import Record
+from samehand.models.records import Post, Record
 from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
 from samehand.streams.engine import Engine
@@ -21,6 +21,7 @@ from samehand.streams.runner import Runner
 from samehand.streams.service.job import Job
 from samehand.streams.service.learning import LearningLoop
 from samehand.streams.service.partition import Partition, Replica
+from samehand.streams.service.post_scoring import Matches, ScorePosts, best_matches
 from samehand.streams.service.reporter import Reporter
 from samehand.streams.service.retention import keep_sweeping
 from samehand.streams.service.tasks import EngineThread, background
@@ -62,6 +63,7 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         """Follows the ledger, learns and reports beside the block."""
         self._backend.on_change.append(self._learning.receive)
+        self._backend.local_scorer = self._score_alone
         try:
             await self.thread.call(self.engine.receive, self._backend.ledger.changes())
             async with background(self._learning.run(), self._reporter.run(), self._indexer.run()):
@@ -118,10 +120,17 @@ class Worker:
         """Answers a question for those of the partitions that it holds."""
         if isinstance(question, Query):
             return await self.query(question.answer)
+        if isinstance(question, ScorePosts):
+            return {numbers[0]: await self._score_alone(question.posts)}
         if isinstance(question, ForCoordinator):
             return {COORDINATOR: await self._coordinator.answer(question)}
         assert isinstance(question, ForIndex)
         return await self._indexer.answer(question, numbers)
+
+    async def _score_alone(self, posts: Sequence[Post]) -> Matches:
+        """A spare worker's model may be old, so it gives none."""
+        detector = self.engine.detector if self.partitions else None
+        return await best_matches(detector, self._backend.ledger, posts) if detector else None
 
     @asynccontextmanager
     async def _listed(self, partition: Partition) -> AsyncIterator[None]:

@@ -26,6 +26,7 @@ from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.kafka.topics import TopicNames
 from samehand.models.errors import UserError
 from samehand.streams.lookup import AnswerT, AnyQuestion, Question
+from samehand.streams.service.post_scoring import ScorePosts
 from samehand.streams.service.tasks import background
 from samehand.streams.service.worker import Worker
 
@@ -176,7 +177,7 @@ class QueryTopic:
 
     async def _answer(self, sent: bytes, worker: Worker, exchange: _Exchange) -> None:
         try:
-            question = msgspec.msgpack.decode(sent, type=AnyQuestion)
+            question = msgspec.msgpack.decode(sent, type=AnyQuestion | ScorePosts)
             answers = await worker.answer(question, exchange.partitions)
             reply = _Reply({number: msgspec.Raw(_encode(one)) for number, one in answers.items()})
         except UserError as error:

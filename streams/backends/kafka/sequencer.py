@@ -19,7 +19,7 @@ from samehand.models.records import Skipped
 from samehand.streams.backends.kafka.backend import KafkaBackend
 from samehand.streams.backends.kafka.state_records import POSITION
 from samehand.streams.service import metrics
-from samehand.streams.service.connector import DEAD_LETTERS
+from samehand.streams.service.intake import DEAD_LETTERS
 from samehand.streams.service.job import Job
 from samehand.streams.service.partition import Partition
 from samehand.streams.service.tasks import nap

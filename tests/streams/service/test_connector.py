@@ -38,7 +38,7 @@ def last_report(record):
         return None
 
     backend = SimpleNamespace(
-        host="here", accept=accept, position_of=position_of, report=reports.append
+        host="here", record=None, accept=accept, position_of=position_of, report=reports.append
     )
     asyncio.run(Connector(Settings(), backend).run())
     return reports[-1]

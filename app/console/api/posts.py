@@ -1,0 +1,216 @@
+"""Taking in posts: from programs that hold a token, and from sites' signed webhooks."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import cast
+
+import msgspec
+from fastapi import HTTPException, Request
+from msgspec import Struct
+
+from samehand.connectors.files import Chunk, LineDecoder
+from samehand.connectors.formats import webhooks
+from samehand.connectors.formats.common import Outcome, gather
+from samehand.connectors.formats.mastodon import Server
+from samehand.connectors.sources.addresses import address
+from samehand.connectors.sources.base import SourceSettings
+from samehand.connectors.sources.settings import (
+    HttpSettings,
+    MastodonWebhookSettings,
+    Pushed,
+    WebhookSettings,
+)
+from samehand.console.context import AppContext, outage
+from samehand.console.errors import NotFound, NotSignedIn
+from samehand.console.guard import WEBHOOKS, app_of
+from samehand.console.routing import Context, Routes
+from samehand.models.errors import UserError
+from samehand.models.records import Edit, Post, Record, Skipped
+from samehand.streams.service.connector import Receiver
+from samehand.streams.service.post_scoring import BestMatch
+from samehand.streams.service.status import REPORT_SECONDS
+from samehand.streams.service.tasks import background
+
+routes = Routes()
+
+MAX_BYTES, MAX_RECORDS = 16 << 20, 50_000
+MAX_EVENT_BYTES = 2 << 20
+_MAX_COMMAS = 1_000_000  # each may begin an item, which costs 60 bytes before it can be counted
+_MOST_BYTES_HELD = 4 * MAX_BYTES  # by all requests at once
+_WAIT_SECONDS = 2.0  # for room, so that a sender who is only a little too fast is slowed instead
+_OWN_LIMIT = sys.maxsize  # the framework's refusal would not state the limit
+
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class SkippedItem(Struct):
+    """An item that was not taken."""
+
+    index: int  # in the array, or among the lines, from 0
+    reason: str
+    detail: str
+
+
+class SentScore(Struct, omit_defaults=True):
+    """One post's own score: a stranger's post in 10**score matches the author so well."""
+
+    id: str
+    account: str
+    watched: str | None
+    score: float | None
+    reason: str = ""  # why it has no score
+
+
+class Accepted(Struct, omit_defaults=True):
+    """What came of a request."""
+
+    accepted: int  # records that are now durable
+    skipped: list[SkippedItem]
+    scores: list[SentScore] | None = None
+
+
+@routes.route("POST", "/api/posts", "ingest", max_body_size=_OWN_LIMIT)
+async def send_posts(ctx: Context, request: Request, scores: bool = False) -> Accepted:
+    """Take records as a JSON array or JSON lines. It answers once they are durable."""
+    receiver = ctx.app.receivers["http"]
+    options = cast(HttpSettings, receiver.settings).options
+    async with _admitted(ctx.app, receiver, request) as body:
+        chunk = await asyncio.to_thread(_decode, body, LineDecoder(options))
+        records, answer = await _take(receiver, chunk, ctx.token.name)
+        if scores:
+            answer.scores = await _scores(ctx.app, records)
+    return answer
+
+
+@routes.route("POST", WEBHOOKS + "{name}", None, max_body_size=_OWN_LIMIT)
+async def receive_webhook(request: Request, name: str) -> Accepted:
+    """Take an event that Discourse or Mastodon has signed. `name` is that site's host."""
+    receiver = app_of(request).receivers.get(f"webhook:{name.lower()}")
+    if not (receiver and isinstance(site := receiver.settings, WebhookSettings)):
+        raise NotFound("No webhook source has this host as its `server`.")
+    is_mastodon = isinstance(site, MastodonWebhookSettings)
+    header = webhooks.MASTODON_SIGNATURE if is_mastodon else webhooks.DISCOURSE_SIGNATURE
+    body = await _body(request, MAX_EVENT_BYTES)
+    if not webhooks.is_signed(body, request.headers.get(header, ""), site.secret.reveal()):
+        receiver.health.warn("signature", "the last event had a bad signature: check `secret`")
+        raise NotSignedIn(f"{header} is missing, or was not made with this source's secret.")
+    receiver.health.clear("signature")
+    chunk = await asyncio.to_thread(gather, [body], partial(_from_event, site, request))
+    return (await _take(receiver, chunk, site.name))[1]
+
+
+@asynccontextmanager
+async def receiving(app: AppContext, sources: Sequence[SourceSettings]) -> AsyncIterator[None]:
+    """Set up the sources that send to the console, and report on them beside the block."""
+    listed = {source.name: source for source in sources if isinstance(source, Pushed)}
+    for source in (*app.settings.configured_sources(("http",)), *listed.values()):
+        app.receivers[source.name] = Receiver(source, app.backend)
+    async with background(_keep_reporting(app, "http" in listed)):
+        yield
+
+
+async def _keep_reporting(app: AppContext, is_http_listed: bool) -> None:
+    """HTTP counts as a source only if posts are expected by it, or it would seem to be silent."""
+    http = app.receivers["http"]
+    while True:
+        has_sender = any(token.role == "ingest" for token in await app.tokens.all())
+        for receiver in app.receivers.values():
+            receiver.report(receiver is not http or is_http_listed or has_sender)
+        await asyncio.sleep(REPORT_SECONDS)
+
+
+@asynccontextmanager
+async def _admitted(app: AppContext, receiver: Receiver, request: Request) -> AsyncIterator[bytes]:
+    """Reads the body once there is room for it. Until then it stays with the sender."""
+    size = _declared_size(request, MAX_BYTES) or MAX_BYTES
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while app.backend.is_backlogged or receiver.bytes_held + size > _MOST_BYTES_HELD:
+        if time.monotonic() > deadline:
+            receiver.health.warn("backlog", "requests are refused with 429: add CPU", 60)
+            async for _ in request.stream():  # or a client that is still sending sees no answer
+                pass
+            raise HTTPException(429, "Posts wait to be scored: send again", {"Retry-After": "1"})
+        await asyncio.sleep(_WAIT_SECONDS / 100)
+    receiver.bytes_held += size
+    try:
+        yield await _body(request, MAX_BYTES)
+    finally:
+        receiver.bytes_held -= size
+
+
+def _declared_size(request: Request, limit: int) -> int:
+    if (size := int(request.headers.get("content-length", 0))) > limit:
+        raise _too_large(f"{limit >> 20} MiB")
+    return size
+
+
+async def _body(request: Request, limit: int) -> bytes:
+    _declared_size(request, limit)
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise HTTPException(415, "Send the body uncompressed")
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > limit:
+            raise _too_large(f"{limit >> 20} MiB")
+    return bytes(body)
+
+
+def _too_large(limit: str) -> HTTPException:
+    return HTTPException(413, f"A request may hold {limit}, and nothing of this one was taken")
+
+
+def _decode(body: bytes, decoder: LineDecoder) -> Chunk:
+    items = _items(body.removeprefix(b"\xef\xbb\xbf"))
+    if len(items) > MAX_RECORDS:
+        raise _too_large(f"{MAX_RECORDS:,} records")
+    return decoder.decode(items, str)
+
+
+def _items(body: bytes) -> list[bytes]:
+    """Splits an array or lines, by their content: clients' content types cannot be trusted."""
+    if body.lstrip().startswith(b"["):
+        if body.count(b",") > _MAX_COMMAS:
+            raise _too_large(f"{MAX_RECORDS:,} records and {_MAX_COMMAS:,} commas")
+        try:
+            return [*map(bytes, _split_array(body)[: MAX_RECORDS + 1])]
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"Nothing was taken, since the array is not JSON: {error}.") from None
+    if b"{" not in body:
+        raise UserError("Send records as a JSON array, or as JSON lines.")
+    try:
+        return [bytes(msgspec.json.decode(body, type=msgspec.Raw))]  # one object, of any lines
+    except (ValueError, RecursionError):
+        return body.rstrip().split(b"\n", MAX_RECORDS)
+
+
+def _from_event(site: WebhookSettings, request: Request, body: bytes) -> Iterator[Outcome]:
+    if isinstance(site, MastodonWebhookSettings):
+        return webhooks.from_mastodon(body, Server(site.host, site.domain), time.time())
+    return webhooks.from_discourse(body, request.headers, str(address(site.server)).rstrip("/"))
+
+
+async def _take(receiver: Receiver, chunk: Chunk, actor: str) -> tuple[Sequence[Record], Accepted]:
+    with outage():
+        batch, bans = await receiver.take(chunk, actor)
+    items = sorted(map(_item, batch.skipped), key=lambda item: item.index)
+    return batch.records, Accepted(len(batch.records) + bans, items)
+
+
+def _item(skipped: Skipped) -> SkippedItem:
+    return SkippedItem(int(skipped.where), skipped.reason, skipped.detail)
+
+
+async def _scores(app: AppContext, records: Sequence[Record]) -> list[SentScore]:
+    written = (one.post if isinstance(one, Edit) else one for one in records)
+    posts = [one for one in written if isinstance(one, Post)]
+    matches = await app.backend.score_alone(posts) if posts else []
+    if matches is None:
+        problems = (one for one in app.backend.status().problems if "source" not in one.reason)
+        cause = next((one.text for one in problems if one.blind), "it is being learned")
+        matches = [BestMatch(reason=f"no model: {cause}")] * len(posts)
+    return [SentScore(one.id, one.account, *best) for one, best in zip(posts, matches, strict=True)]
