@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samehand.models.compiled import Bytes, Codes, Indices, kernel
+from samehand.models.compiled import Bytes, Codes, Indices, kernel, step
 from samehand.models.text import alphabet as ab
 from samehand.models.text.alphabet import DIGIT, EMOJI, LAST, LOWER, SIGN, SPACE, UPPER
 from samehand.models.text.normalising import Texts
@@ -44,16 +44,21 @@ def flattened(texts: Texts, *, signs: bool) -> Texts:
     return replace(texts, codes=codes, origins=codes[:0], starts=starts, ends=ends)
 
 
+@step
+def _kind(kinds: Bytes, code: int) -> int:
+    return int(kinds[np.uint32(code if code < LAST else LAST)])
+
+
 @kernel
 def _find_traits(codes: Codes, starts: Indices, ends: Indices, kinds: Bytes, found: Codes) -> None:
     for post in range(len(starts)):
         text, seen = codes[starts[post] : ends[post]], 0
         for code in text:
-            if (kind := kinds[code if code < LAST else LAST]) < DIGIT:
-                seen = _CASED * (kind <= UPPER)
+            if (first := _kind(kinds, code)) < DIGIT:
+                seen = _CASED * (first <= UPPER)
                 break
         for code in text:
-            kind = kinds[code if code < LAST else LAST]
+            kind = _kind(kinds, code)
             is_sign = (kind == SIGN) | (kind == EMOJI) & (code != _EMOJI_SELECTOR)
             seen |= _SMALL * (kind == LOWER) | _CAPITAL * (kind == UPPER) | _SIGN * is_sign
             if seen % _CASED == _SMALL | _CAPITAL | _SIGN:
@@ -72,7 +77,7 @@ def _flatten(
     for post in range(len(starts)):
         size, spaced = firsts[post], False
         for code in codes[starts[post] : ends[post]]:
-            kind = kinds[code if code < LAST else LAST]
+            kind = _kind(kinds, code)
             if not signs and SPACE <= kind <= EMOJI:
                 spaced |= kind == SPACE  # spaces between words become one, and others go
                 continue
