@@ -46,24 +46,21 @@ def flattened(texts: Texts, *, signs: bool) -> Texts:
 
 @step
 def _kind(kinds: Bytes, code: int) -> int:
-    return int(kinds[np.uint32(code if code < LAST else LAST)])
+    return kinds[np.uint32(code if code < LAST else LAST)]  # type: ignore[no-any-return]
 
 
 @kernel
 def _find_traits(codes: Codes, starts: Indices, ends: Indices, kinds: Bytes, found: Codes) -> None:
     for post in range(len(starts)):
-        text, seen = codes[starts[post] : ends[post]], 0
-        for code in text:
-            if (first := _kind(kinds, code)) < DIGIT:
-                seen = _CASED * (first <= UPPER)
-                break
-        for code in text:
+        seen, first = 0, DIGIT  # the kind of the first letter
+        for code in codes[starts[post] : ends[post]]:
             kind = _kind(kinds, code)
+            first = first if first < DIGIT else kind
             is_sign = (kind == SIGN) | (kind == EMOJI) & (code != _EMOJI_SELECTOR)
             seen |= _SMALL * (kind == LOWER) | _CAPITAL * (kind == UPPER) | _SIGN * is_sign
-            if seen % _CASED == _SMALL | _CAPITAL | _SIGN:
+            if seen == _SMALL | _CAPITAL | _SIGN:
                 break
-        found[post] = seen
+        found[post] = seen | _CASED * (first <= UPPER)
 
 
 @kernel
