@@ -25,6 +25,7 @@ _MIN_LIKENESS = 0.7
 _MAX_BRANCHES = 100  # characters that are tried in place of a mistyped one
 _LAST_FOLDED = 0x2FA1D  # no later code point has a case or a decomposition
 _LONGEST_FOLD = 4
+_UNACCENTED = str.maketrans("øłđı", "oldi", "".join(map(chr, range(0x300, 0x370))))
 
 Seek = Callable[[str], str | None]  # gives the first account, in code point order, from a text on
 
@@ -40,6 +41,11 @@ def as_typed(name: str) -> str:
 def name_key(name: str) -> str:
     """Return what all spellings of one name have in common."""
     return _fold(as_typed(name).removeprefix("@"))
+
+
+def plain_key(name: str) -> str:
+    """Return the name's key without accents. It is for searching: José is not Jose."""
+    return name_key(name).translate(_UNACCENTED)
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,19 @@ def search(seek: Seek, names: Iterable[str], suggest: bool) -> set[str]:
     matched = set(map(name_key, found))
     for key in islice((key for key in keys if suggest and key not in matched), MAX_SUGGESTED):
         found.update(NameIndex(_walk(seek, key, 1)).resolve(key).nearest)
+    return found
+
+
+def search_plainly(seek: Seek, name: str) -> set[str]:
+    """Find in a sorted index the accounts with the same `plain_key` as this name."""
+    found, paths = set(), [(start, plain_key(name)) for start in ("", "@")]
+    while paths:
+        prefix, rest = paths.pop()
+        if prefix and not rest and seek(prefix) == prefix:
+            found.add(prefix)
+        for longer in _branches(seek, prefix):
+            if rest.startswith(plain := _fold(longer[-1]).translate(_UNACCENTED)):
+                paths.append((longer, rest.removeprefix(plain)))
     return found
 
 

@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, get_args
 
 from msgspec import Struct
 
-from samehand.models.names import NameIndex, Resolution, search
+from samehand.models.names import NameIndex, Resolution, search, search_plainly
 from samehand.models.records import Post
 from samehand.models.schema.likeness import Crew
 from samehand.models.schema.lookups import CrewsAnswer, SimilarAnswer
@@ -36,11 +36,19 @@ class _Partition(Protocol):
     def accounts(self) -> Accounts: ...
 
 
+class Activity(Struct, frozen=True):
+    """How much an account has written."""
+
+    posts: int
+    newest: float  # the time of its newest kept post, or 0
+
+
 class Answer(Struct, frozen=True):
     """What one partition holds of what was asked."""
 
     accounts: set[str]
     posts: list[Post]
+    activity: dict[str, Activity]
 
 
 class Query(Question[Answer], frozen=True, kw_only=True):
@@ -48,15 +56,28 @@ class Query(Question[Answer], frozen=True, kw_only=True):
 
     names: Sequence[str] = ()  # as typed; the answer has every spelling that is held
     suggest: bool = False  # and the nearest accounts, for a name that matches none
+    like: str = ""  # a name; the answer has those that differ from it even in their accents
     posts_of: str = ""  # an account, spelled exactly
+    activity_of: Sequence[str] = ()  # accounts, spelled exactly
 
     def answer(self, partition: _Partition) -> Answer:
         """Answer for one partition, on the thread that runs it."""
         accounts = partition.accounts
-        accounts.flush()
-        account = accounts.get(self.posts_of) if self.posts_of else None
+        if self.names or self.like:
+            accounts.flush()
         found = search(partition.state.first_account_from, self.names, self.suggest)
-        return Answer(found, accounts.kept_posts(account) if account else [])
+        if self.like:
+            found |= search_plainly(partition.state.first_account_from, self.like)
+        kept = {
+            name: accounts.kept_posts(account)
+            for name in (self.posts_of, *self.activity_of)
+            if name and (account := accounts.get(name))
+        }
+        activity = {
+            name: Activity(len(posts), max((post.time for post in posts), default=0))
+            for name, posts in kept.items()
+        }
+        return Answer(found, kept.get(self.posts_of, []), activity)
 
 
 class Answers(NamedTuple):

@@ -11,7 +11,7 @@ from samehand.console.context import AppContext, sampled_handles
 from samehand.console.errors import Conflict, NotFound
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
-from samehand.models.names import NameIndex, Resolution, as_typed, name_key
+from samehand.models.names import NameIndex, Resolution, as_typed, name_key, plain_key
 from samehand.streams.lookup import NAMES_PER_QUERY, Query
 
 UNCHECKED = "Not every worker answered, so the spelling could not be checked."
@@ -99,11 +99,30 @@ class Names:
         more = len(unseen) - len(first)
         return [*lines, f"Nor have {more:,} more of these accounts."] if more else lines
 
-    async def _ask(self, query: Query) -> None:
-        if self.is_complete:
-            answers = await self._app.backend.ask(query)
-            self.is_complete = answers.is_complete
-            self._seen.update(answers.accounts)
+    async def search(self, typed: str) -> set[str]:
+        """Return every account with this name or handle, whatever its case or accents."""
+        ledger, key = self._app.ledger, plain_key(typed)
+        known = {*ledger.samples, *ledger.author_of, *ledger.exemptions}
+        called = [*zip(known, known, strict=True), *sampled_handles(ledger, known)]
+        found = {account for name, account in called if plain_key(name) == key}
+        found |= await self._ask(Query(like=typed))
+        found.update(self._listed.resolve(typed).matches)
+        if isinstance(profile := self._profiles[typed], Profile):
+            found.update(self._seen.resolve(profile.account).matches)
+        return found
+
+    async def nearest(self, typed: str) -> list[str]:
+        """Return the accounts that are spelled most like a name."""
+        await self._ask(Query(names=[typed], suggest=True))
+        return self._seen.resolve(typed).nearest
+
+    async def _ask(self, query: Query) -> set[str]:
+        if not self.is_complete:
+            return set()
+        answers = await self._app.backend.ask(query)
+        self.is_complete = answers.is_complete
+        self._seen.update(answers.accounts)
+        return answers.accounts
 
 
 async def find_account(app: AppContext, typed: str) -> tuple[Found, str]:

@@ -12,13 +12,18 @@ from urllib.parse import urlencode
 
 import jinja2
 from fastapi.responses import HTMLResponse
+from msgspec.structs import replace
 
 from samehand.console import charts
 from samehand.console.responses import Lead, Token
 from samehand.display import counted, hours_words, one_in, overlap_words, printable, shares_of
-from samehand.models.schema.alerts import Habit, Quote
+from samehand.models.schema.alerts import Explanation, Habit, Quote
+from samehand.models.schema.ledger import WatchEntry
+from samehand.models.schema.likeness import Grounds
+from samehand.reports import leads
 
 _LANGUAGES = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
+_STYLE_SHEETS = "console.css", "investigate.css"
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
@@ -53,6 +58,12 @@ def pieces(quote: Quote, habits: Sequence[Habit]) -> list[Piece]:
 def language(text: str) -> str:
     """Guess a `lang` attribute, since Japanese, Korean and Chinese draw characters differently."""
     return next((code for code, script in _LANGUAGES.items() if re.search(script, text)), "")
+
+
+def _as_explanation(grounds: Grounds) -> Explanation:
+    """Its habits were counted in more posts than it quotes, so they are shown as shares."""
+    habits = (replace(one, account_count=None, author_count=None) for one in grounds.habits)
+    return Explanation(habits=(*habits,), posts=grounds.posts, watched_posts=grounds.other_posts)
 
 
 def _is_web_link(url: str) -> bool:
@@ -104,7 +115,7 @@ _FILTERS: list[Any] = [
     printable,
     shares_of,
 ]
-_FILTERS += [_day, _minute, _percent, _relative, _rounded]
+_FILTERS += [_as_explanation, _day, _minute, _percent, _relative, _rounded]
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("samehand.console"),
     autoescape=True,
@@ -113,7 +124,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": _link, "charts": charts}
+_templates.globals |= {"link": _link, "charts": charts, "leads": leads}
 _templates.tests["web_link"] = _is_web_link
 _templates.filters |= {one.__name__.removeprefix("_"): one for one in _FILTERS}
 _templates.filters["number"] = "{:,.0f}".format
@@ -124,10 +135,11 @@ def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_templates.get_template(template).render(values), status)
 
 
-def render_report(lead: Lead, by: Token) -> str:
+def render_report(lead: Lead, by: Token, entry: WatchEntry | None = None) -> str:
     """Render an alert as one file, with its own style sheet and content security policy."""
-    style = (files("samehand.console") / "static" / "console.css").read_text("utf-8")
+    static = files("samehand.console") / "static"
+    style = "".join((static / sheet).read_text("utf-8") for sheet in _STYLE_SHEETS)
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return _templates.get_template("report.html").render(
-        lead=lead, by=by, now=datetime.now(UTC), style=style, digest=digest
+        lead=lead, by=by, entry=entry, now=datetime.now(UTC), style=style, digest=digest
     )

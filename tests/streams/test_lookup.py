@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samehand.models.names import name_key, search
+from samehand.models.names import name_key, plain_key, search, search_plainly
 from samehand.streams.lookup import resolve_in
 from samehand.streams.state.store import HEAD, Row, State
 
@@ -26,6 +26,15 @@ def test_the_search_finds_what_comparing_every_account_would(accounts, typed):
     with holding(accounts) as state:
         found = search(state.first_account_from, typed, suggest=False)
     assert found == {account for account in accounts if name_key(account) in keys}
+
+
+@given(st.sets(NAMES, max_size=40), NAMES)
+def test_the_plain_search_also_passes_over_accents(accounts, typed):
+    with holding(accounts | {"Łe\u0301Ø", "@leo", "leon"}) as state:
+        assert search_plainly(state.first_account_from, "LÉO") == {"Łe\u0301Ø", "@leo"}
+        for name in (typed, *sorted(accounts)[::5]):
+            expected = {one for one in accounts if plain_key(one) == plain_key(name)}
+            assert search_plainly(state.first_account_from, name.swapcase()) == expected
 
 
 @pytest.mark.parametrize(
