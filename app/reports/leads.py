@@ -17,11 +17,11 @@ _COINCIDENCES = {
     "co-link": "posted the same link within a minute, {} times",
     "co-thread": "wrote in the same thread within a minute, {} times",
 }
-_MATCH_CHANCE = (
+MATCH_CHANCE = (
     "By chance: how many unrelated accounts would rank so high in a search of this size. "
     "Accounts with under 5 distinct posts, or in a language that few others write, are not ranked."
 )
-_LINK_CHANCE = "By chance: how many unrelated pairs here would have so strong a link of that kind."
+LINK_CHANCE = "By chance: how many unrelated pairs here would have so strong a link of that kind."
 
 
 def similar_summary(result: Similar) -> str:
@@ -43,15 +43,15 @@ def similar_sections(result: Similar) -> Iterator[Section]:
             str(match.rank),
             _label(match.account, match.handle),
             "STANDS OUT" * match.stands_out,
-            *_measures(match),
+            *match_measures(match),
             str(match.post_count),
             f"{match.first_post:%Y-%m-%d}" if match.first_post else "",
-            "; ".join(filter(None, [_copying(match), _habits(match.evidence)])),
+            "; ".join(filter(None, [copying_words(match), _habits(match.evidence)])),
         )
         for match in result.matches
     ]
     header = "", "Account", "", "By chance", "Score", "Posts", "First post", "In common"
-    yield Section(similar_summary(result), [_MATCH_CHANCE], header, rows)
+    yield Section(similar_summary(result), [MATCH_CHANCE], header, rows)
 
 
 def similar_page(
@@ -59,7 +59,7 @@ def similar_page(
 ) -> str:
     """Render each query's matches, with the posts side by side."""
     title = "Who writes like " + (results[0].to if len(results) == 1 else "these accounts") + "?"
-    return _page(title=title, results=results, since=since, gaps=gaps, chance=_MATCH_CHANCE)
+    return _page(title=title, results=results, since=since, gaps=gaps, chance=MATCH_CHANCE)
 
 
 def crews_summary(found: Crews) -> list[str]:
@@ -80,14 +80,19 @@ def crews_summary(found: Crews) -> list[str]:
 def crews_sections(found: Crews, handles: Mapping[str, str]) -> Iterator[Section]:
     """Yield the summary, and then a table of each crew's strongest links."""
     title, *notes = crews_summary(found)
-    yield Section(title, [*notes, _LINK_CHANCE] if found.crews else notes)
+    yield Section(title, [*notes, LINK_CHANCE] if found.crews else notes)
 
     def named(accounts: Sequence[str], joint: str) -> str:
         return joint.join(_label(name, handles.get(name)) for name in accounts)
 
     for number, crew in enumerate(found.crews, 1):
         rows = [
-            (named(link.accounts, " + "), link.kind, _expected(link.by_chance), _reason(link))
+            (
+                named(link.accounts, " + "),
+                link.kind,
+                expected_count(link.by_chance),
+                link_reason(link),
+            )
             for link in crew.links[:_LINKS]
         ]
         notes = [f"And {more:,} weaker."] if (more := len(crew.links) - _LINKS) > 0 else []
@@ -108,7 +113,7 @@ def crews_page(found: Crews, handles: Mapping[str, str], gaps: Sequence[str] = (
         crews=found.crews[:_CREWS],
         left_out=len(found.crews[_CREWS:]),
         name=lambda account: _label(account, handles.get(account)),
-        chance=_LINK_CHANCE,
+        chance=LINK_CHANCE,
     )
 
 
@@ -116,7 +121,7 @@ def _page(**values: Any) -> str:
     import jinja2
 
     helpers: list[Any] = [similar_summary, counted, percent, printable, graphs.drawing]
-    helpers += [_label, _measures, _copying, _expected, _reason, _pieces]
+    helpers += [_label, match_measures, copying_words, expected_count, link_reason, _pieces]
     source = (files("samehand.reports") / "leads.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     named = {helper.__name__.lstrip("_"): helper for helper in helpers}
@@ -128,17 +133,20 @@ def _label(account: str, handle: str | None) -> str:
     return f"{handle} ({account})" if handle and handle != account else account
 
 
-def _expected(count: float) -> str:
+def expected_count(count: float) -> str:
+    """Write a count that is expected by chance."""
     return f"{count:,.0f}" if count >= 10 else f"{count:.2g}" if count >= 1e-3 else "under 0.001"
 
 
-def _measures(match: Lookalike) -> tuple[str, str]:
+def match_measures(match: Lookalike) -> tuple[str, str]:
+    """Write a match's chance and score, or dashes if it has only copies."""
     if match.score <= NO_SCORE:
         return "–", "–"
-    return _expected(match.by_chance), f"{match.score:.1f}"
+    return expected_count(match.by_chance), f"{match.score:.1f}"
 
 
-def _copying(match: Lookalike) -> str:
+def copying_words(match: Lookalike) -> str:
+    """Say how many of a match's posts are copies, if any."""
     return f"the same text in {counted(match.copied_posts, 'post')}" if match.copied_posts else ""
 
 
@@ -146,7 +154,8 @@ def _habits(evidence: Grounds) -> str:
     return "; ".join([habit.text for habit in evidence.habits if habit.weight > 0][:_HABITS])
 
 
-def _reason(link: Link) -> str:
+def link_reason(link: Link) -> str:
+    """Say in a phrase why two accounts are linked."""
     if link.kind == "style":
         return "; ".join(filter(None, [f"score {link.score:.1f}", _habits(link.evidence)]))
     return _COINCIDENCES[link.kind].format(round(link.score))

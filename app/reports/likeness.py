@@ -37,7 +37,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
         yield opinions_section(comparison)
 
 
-def weight_of(comparison: Comparison) -> Iterator[str]:
+def weight_of(comparison: Comparison, remedy: str = "pass --searched N") -> Iterator[str]:
     """Yield the sentences that say how strong a comparison's evidence is, and what it rests on."""
     if (finding := comparison.finding) and comparison.alert:
         yield (
@@ -61,7 +61,7 @@ def weight_of(comparison: Comparison) -> Iterator[str]:
     elif finding and not comparison.searched:
         yield (
             "Search a hundred accounts, and one will match at 1 in 100 by chance. If B was picked "
-            "for its likeness from N accounts, pass --searched N."
+            f"for its likeness from N accounts, {remedy}."
         )
 
 

@@ -30,6 +30,7 @@ class KeptPosts(Struct, frozen=True):
 
     account: str
     posts: list[Quote]
+    handle: str = ""
 
 
 class CrewLead(Struct, frozen=True, kw_only=True, tag="crew"):

@@ -11,6 +11,7 @@ from samehand.console.context import AppContext, RequestContext
 from samehand.console.errors import Conflict, NotFound, Unavailable
 from samehand.console.inputs import (
     MAX_ACCOUNTS,
+    Count,
     CrewSearch,
     Name,
     NewAuthor,
@@ -79,20 +80,27 @@ async def list_crew_leads(ctx: Context) -> list[CrewLead]:
 
 
 @routes.route("GET", "/api/crews/{id}", "viewer")
-async def get_crew_lead(ctx: Context, id: str, reason: Reason | None = None) -> CrewsAnswer:
-    """A crew lead, with evidence from the posts that are now held. Six characters will do."""
-    lead = _lead(ctx.app, id)
+async def get_crew_lead(
+    ctx: Context, id: str, reason: Reason | None = None, link: Count | None = None
+) -> CrewsAnswer:
+    """A crew lead, with evidence from the posts that are now held. Six characters will do.
+
+    `link` picks one of its links, counting from 0.
+    """
+    lead = find_crew_lead(ctx.app, id)
+    if not (links := lead.links if link is None else lead.links[link : link + 1]):
+        raise NotFound(f"That crew lead has {counted(len(lead.links), 'link')}.")
     members = lead.accounts[:_MOST_AUDITED]
     await ctx.record_lookup(ctx.action("view", *members, reason=reason, detail=f"crew {lead.id}"))
     return await _coordinated(
-        ctx.app, lookup.ExplainCrew(Crew(accounts=lead.accounts, links=lead.links))
+        ctx.app, lookup.ExplainCrew(Crew(accounts=lead.accounts, links=links))
     )
 
 
 @routes.route("POST", "/api/crews/{id}/watch", "operator")
 async def watch_crew(ctx: Context, id: str, terms: WatchedCrew) -> Outcome:
     """Watch a crew lead's accounts as one author."""
-    accounts = _lead(ctx.app, id).accounts
+    accounts = find_crew_lead(ctx.app, id).accounts
     if len(accounts) > MAX_ACCOUNTS:
         raise Conflict(f"It has {len(accounts):,} accounts: watch {MAX_ACCOUNTS} at most, by name.")
     # A crew that has grown since it was watched adds its new accounts to that author.
@@ -109,10 +117,13 @@ async def get_kept_posts(
     (name,) = await _held(ctx.app, [account])
     await ctx.record(ctx.action("posts", name, reason=reason))
     answers = await ctx.app.backend.ask(lookup.Query(posts_of=name))
-    if not (answers.posts or answers.is_complete):
+    sample = ctx.app.ledger.samples.get(name)  # which may outlive the posts in the state
+    kept = answers.posts or (sample.posts if sample else ())
+    if not (kept or answers.is_complete):
         raise Unavailable(_SILENT)
-    posts = sorted(answers.posts, key=lambda post: post.time)
-    return KeptPosts(name, [Quote(p.id, name, when(p.time), p.text, p.url, p.cid) for p in posts])
+    posts = sorted(kept, key=lambda post: post.time)
+    quotes = [Quote(p.id, name, when(p.time), p.text, p.url, p.cid) for p in posts]
+    return KeptPosts(name, quotes, posts[-1].handle if posts else "")
 
 
 async def _held(app: AppContext, typed: list[str]) -> list[str]:
@@ -149,7 +160,8 @@ def _check_shown(app: AppContext, accounts: Iterable[str]) -> None:
         raise Conflict("An account in the answer was just erased or exempted. Ask again.")
 
 
-def _lead(app: AppContext, id: str) -> CrewLead:
+def find_crew_lead(app: AppContext, id: str) -> CrewLead:
+    """Returns the one lead whose id begins so, or raises `NotFound`."""
     found = [lead for lead in app.crews.leads() if lead.id.startswith(id)]
     if len(id) < _SHORTEST_ID or len(found) != 1:
         raise NotFound("No one crew lead has that id: see `samehand crews --leads`.")
