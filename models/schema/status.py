@@ -32,6 +32,7 @@ Reason = Literal[
     "thin_calibration",
     "rate_capped",
     "cap_exceeded",
+    "crew_search_failed",
 ]
 
 
@@ -71,6 +72,7 @@ class WorkerStatus(Struct, frozen=True, kw_only=True, tag="worker"):
     last_post: float | None
     new_accounts: float  # in the last day, each counted as the share of the rate that it risked
     new_accounts_per_day: float  # the same, or more if a sustained rise will bring more
+    crew_search_fault: str = ""  # why its last search for crews failed, or was incomplete
 
 
 class ModelAuthors(Struct, frozen=True, tag="scoring"):

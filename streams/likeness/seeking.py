@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -19,11 +19,11 @@ from samehand.models.schema.lookups import CrewLead
 from samehand.streams.backends.base import Backend
 from samehand.streams.likeness.coordinator import Coordinator
 from samehand.streams.likeness.standing import StandingCrews
-from samehand.streams.lookup import MarkNamed
+from samehand.streams.lookup import COORDINATOR, MarkNamed
 from samehand.streams.service.partition import Partition
 from samehand.streams.settings import DAY
 
-_SOUGHT_AT = "crews sought at"
+_SOUGHT_AT, _FAULT = "crews sought at", "crew search fault"
 _LINKS = 200  # of a lead, besides those that its accounts need to have one each
 
 _log = structlog.get_logger()
@@ -40,14 +40,21 @@ async def keep_seeking(
         await asyncio.sleep(min(partition.get(_SOUGHT_AT) + seconds - time.time(), seconds))
         try:
             answer = await coordinator.find_crews(false_links)
-            for gap in answer.gaps:
-                _log.warning("the search for crews was incomplete", cause=gap)
             await _announce(backend, answer.found.crews)
+            fault = " ".join(filter(None, [answer.found.no_style, *answer.gaps]))
         except UserError as error:
-            _log.warning("crews could not be sought", cause=str(error))
-        except Exception:  # scoring must go on
+            fault = str(error)
+        except Exception as error:  # scoring must go on
             _log.exception("the search for crews failed")
+            fault = f"It raised {type(error).__name__}: read the worker's log."
+        partition.set(_FAULT, fault)
         partition.set(_SOUGHT_AT, time.time())
+
+
+def last_fault(backend: Backend, partitions: Mapping[int, Partition]) -> str:
+    """Returns why the last search failed or was incomplete, if this worker is the one to seek."""
+    partition = partitions.get(COORDINATOR)
+    return partition.get(_FAULT, "") if partition and backend.settings.crew_search_minutes else ""
 
 
 def revised(crews: Iterable[Crew], standing: Sequence[CrewLead]) -> Iterator[CrewLead]:

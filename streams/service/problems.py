@@ -54,6 +54,9 @@ def _of_workers(status: Status, partitions: int) -> Iterator[Problem]:
     if status.lag_seconds > _BACKLOG_SECONDS:
         text = f"posts wait {status.lag_seconds:,.0f} seconds: add workers, or give them more CPU"
         yield Problem("worker_backlog", False, text)
+    for fault in {worker.crew_search_fault for worker in status.workers} - {""}:
+        text = f"the last search for crews fell short, and is tried again at its interval. {fault}"
+        yield Problem("crew_search_failed", False, text)
     shares = [worker.skipped_share for worker in status.workers if worker.partitions]
     if max(shares, default=0) > _MOST:
         text = (

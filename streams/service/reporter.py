@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from samehand.models.schema.status import ModelAuthors, Status, WorkerStatus
 from samehand.streams.backends.base import Backend
 from samehand.streams.engine import Engine
+from samehand.streams.likeness.seeking import last_fault
 from samehand.streams.service import metrics
 from samehand.streams.service.meter import Meter, ShareMeter
 from samehand.streams.service.partition import Partition
@@ -90,6 +91,7 @@ class Reporter:
             last_post=self._last_post or None,
             new_accounts=sum(partition.new_accounts.count(now) for partition in held),
             new_accounts_per_day=sum(partition.new_accounts.per_day(now) for partition in held),
+            crew_search_fault=last_fault(self._backend, self._partitions),
         )
 
     def _measure_worker(self, status: WorkerStatus) -> None:

@@ -151,9 +151,19 @@ def test_watched_authors_are_ranked_and_too_few_accounts_are_refused(console):
     assert "is watched" in console.run("similar", "--to", "watched-0", "--watched", code=1).stderr
 
 
-def test_a_crew_comes_as_a_lead_that_is_revised_redacted_and_watched(tmp_path):
+def test_a_crew_comes_as_a_lead_that_is_revised_redacted_and_watched(tmp_path, monkeypatch):
+    def fault():
+        problems = console.service.status().problems
+        return "".join(one.text for one in problems if one.reason == "crew_search_failed")
+
     with seeking(tmp_path) as console:
-        console.service.submit([post for post in POSTS if post.account != "vole"])
+        until(lambda: "30 accounts" in fault(), "the status to say that there are too few")
+        with monkeypatch.context() as patch:
+            patch.setattr(coordinator, "_link", lambda *_: {}["heron"])
+            console.service.submit([post for post in POSTS if post.account != "vole"])
+            until(lambda: "KeyError" in fault(), "the status to say that the search failed")
+            assert "heron" not in fault()
+        until(lambda: not fault(), "the status to clear")
         (first,) = until(lambda: leads(console), "the lead")
         assert (first["accounts"], first["revision"]) == (["heron", "stoat"], 1)
         console.service.submit(CROWD["vole"])
@@ -162,6 +172,8 @@ def test_a_crew_comes_as_a_lead_that_is_revised_redacted_and_watched(tmp_path):
         assert (lead["id"], lead["accounts"], lead["revision"]) == (first["id"], list(CREW), 2)
         (crew,) = lines(console.run("crews", "--lead", lead["id"][:6]))
         assert all(link["evidence"]["posts"] for link in crew["links"])
+        (one,) = console.api("GET", f"/crews/{lead['id']}?link=1")["found"]["crews"]
+        assert one["links"] == crew["links"][1:2]
         assert console.service.notices() == []
 
         receipt = json.loads(console.run("forget", "vole").stdout)

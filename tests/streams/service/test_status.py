@@ -85,6 +85,7 @@ DEGRADED = [
     ("worker_backlog", {"workers": [worker(lag_seconds=90)]}),
     ("posts_skipped", {"workers": [worker(skipped_share=0.6)]}),
     ("authors_not_ready", {"entries": [entry("heron"), entry("unseen")]}),
+    ("crew_search_failed", {"workers": [worker(crew_search_fault="It raised OSError.")]}),
     ("thin_calibration", {"strangers": 40}),
     ("rate_capped", {"workers": [worker(new_accounts_per_day=200_000)]}),
     (
