@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import DTypeLike, NDArray
 
 Codes = NDArray[np.uint32]
@@ -17,10 +17,10 @@ Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 
+CACHE_LINE = 64
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_compiler: Any = partial(
-    cast(Any, numba.njit), error_model="numpy", fastmath=True, no_cfunc_wrapper=True, _nrt=False
-)
+_OPTIONS = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
@@ -29,12 +29,12 @@ def kernel(function: _Function) -> _Function:
     A kernel calls only steps in its own file, because Numba's cache does not notice changes
     elsewhere. It works in arrays that its caller made, which keeps compiling quick.
     """
-    return cast(_Function, _compiler(cache=True, nogil=True)(function))
+    return cast(_Function, cast(Any, numba.njit)(cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def step(function: _Function) -> _Function:
-    """Compiles a function that only kernels call."""
-    return cast(_Function, _compiler(no_cpython_wrapper=True, forceinline=True)(function))
+    """Lets kernels call a function. `njit` would compile it again for each constant argument."""
+    return cast(_Function, cast(Any, register_jitable)(forceinline=True, **_OPTIONS)(function))
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
@@ -51,9 +51,39 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.intp), build
 
 
-prefetch: Callable[[NDArray[Any], int], None] = cast(Any, intrinsic)(_prefetch)
+def _add_lines(_: Any, out: Any, table: Any, rows: Any, column: Any) -> Any:
+    """In a kernel, adds `table[rows, column : column + CACHE_LINE].sum(0, np.int16)` to `out`.
 
-CACHE_LINE = 64
+    The table is int8, and `out` float32. The sum stays in vector registers, which makes it
+    2.5 times as quick as the loop that Numba compiles.
+    """
+    helpers: Any = cgutils
+    numbers = ir.IntType(8), ir.IntType(16), ir.FloatType()
+    narrow, wide, real = (ir.VectorType(number, CACHE_LINE) for number in numbers)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays = zip(signature.args, arguments[:3], strict=False)
+        out, table, rows = (context.make_array(kind)(context, builder, one) for kind, one in arrays)
+        width, first = builder.extract_value(table.shape, 1), builder.gep(table.data, arguments[3:])
+        total = helpers.alloca_once_value(builder, wide(None))
+        with helpers.for_range(builder, rows.nitems) as loop:
+            row = builder.zext(builder.load(builder.gep(rows.data, [loop.index])), width.type)
+            line = builder.bitcast(
+                builder.gep(first, [builder.mul(row, width)]), narrow.as_pointer()
+            )
+            weights = builder.sext(builder.load(line, align=1), wide)
+            builder.store(builder.add(builder.load(total), weights), total)
+        sums = builder.bitcast(out.data, real.as_pointer())
+        added = builder.fadd(builder.load(sums, align=4), builder.sitofp(builder.load(total), real))
+        builder.store(added, sums, align=4)
+
+    return numba.void(out, table, rows, numba.intp), build
+
+
+prefetch: Callable[[NDArray[Any], int], None] = cast(Any, intrinsic)(_prefetch)
+add_lines: Callable[[Floats, NDArray[np.int8], NDArray[np.uint16], int], None] = cast(
+    Any, intrinsic
+)(_add_lines)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

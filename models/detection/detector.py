@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
-from samehand.models.compiled import Flags, Floats, Indices
+from samehand.models.compiled import Flags, Indices
 from samehand.models.detection import explain
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
 from samehand.models.detection.matches import Evidence, Match
@@ -18,10 +18,9 @@ from samehand.models.detection.verifier import Verifier, best_first
 from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Explanation, Habit, RunnerUp, Step
-from samehand.models.scorers.prefilter import PREFILTER_ORDERS, Accumulators, Runs
+from samehand.models.scorers.prefilter import Windows, window_sizes
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Copy, Originals, Shingles
-from samehand.models.text.features import Grams
 from samehand.models.text.normalising import Texts
 
 __all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures"]
@@ -34,27 +33,27 @@ _GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)  # the counts of posts that an exp
 class PostFeatures(NamedTuple):
     """What a detector sees in posts, whoever wrote them."""
 
-    grams: Grams
+    windows: Windows  # one for each post
     copies: list[Copy]
 
     @staticmethod
     def joined(parts: Sequence["PostFeatures"]) -> "PostFeatures":
         """Returns the features of the parts' posts, end to end."""
-        firsts = accumulate((len(part.grams.words) for part in parts), initial=0)
+        firsts = accumulate((len(part.windows) for part in parts), initial=0)
         copies = [
             copy._replace(index=first + copy.index)
             for first, part in zip(firsts, parts, strict=False)
             for copy in part.copies
         ]
-        return PostFeatures(Grams.joined([part.grams for part in parts]), copies)
+        return PostFeatures(Windows.joined([part.windows for part in parts]), copies)
 
 
 @dataclass(frozen=True)
 class Detector:
     """Scores posts against the watchlist. It never changes: an update makes another.
 
-    `version` is a digest of the epoch and of the posts learned. Post features and accumulators
-    are valid within one version.
+    `version` is a digest of the epoch and of the posts learned. Post features are valid within
+    one version.
     """
 
     version: str
@@ -84,46 +83,15 @@ class Detector:
 
     def features(self, texts: Texts) -> PostFeatures:
         """Returns the posts' prefilter n-grams, and the copies among them."""
-        return PostFeatures(self.prefilter_grams(texts), self.originals.copies(Shingles.of(texts)))
+        windows = Windows.of(texts, self.space.lexicon)
+        return PostFeatures(windows, self.originals.copies(Shingles.of(texts)))
 
-    def prefilter_grams(self, texts: Texts) -> Grams:
-        """Returns the n-grams that the prefilter reads."""
-        return self.space.lexicon.grams(texts, PREFILTER_ORDERS)
-
-    def accumulators(self, accounts: int) -> list[Accumulators]:
-        """Returns room for so many accounts' accumulators: a table for each shard."""
-        return [
-            np.empty((accounts, shard.prefilter.accumulator_size), np.int32)
-            for shard in self.shards
-        ]
-
-    @property
-    def accumulator_bytes(self) -> int:
-        """The memory that one account's accumulators take."""
-        return sum(table.nbytes for table in self.accumulators(1))
-
-    def normalised(
-        self, grams: Grams, runs: Runs, sizes: Indices, accumulators: Sequence[Accumulators]
-    ) -> list[Floats]:
-        """Scores every run against every author. `sizes` are the measured windows', in posts."""
-        return [
-            shard.prefilter.normalised(shard.prefilter.follow(grams.keys, runs, table), sizes)
-            for shard, table in zip(self.shards, accumulators, strict=True)
-        ]
-
-    def prefilter(
-        self,
-        grams: Grams,
-        runs: Runs,
-        counts: Indices,
-        accumulators: Sequence[Accumulators],
-        rate: float,
-    ) -> Flags:
-        """Returns which measured windows, of accounts of `counts` posts, are worth verifying."""
-        promising = np.zeros(len(counts), np.bool_)
-        normalised = self.normalised(grams, runs, (counts - 1) % WINDOW + 1, accumulators)
-        for shard, scores in zip(self.shards, normalised, strict=True):
-            promising |= scores >= shard.prefilter.thresholds_for(rate / len(self.shards), counts)
+    def prefilter(self, windows: Windows, counts: Indices, rate: float) -> Flags:
+        """Returns which latest windows, of accounts of `counts` posts, are worth verifying."""
+        promising, sizes = np.zeros(len(counts), np.bool_), window_sizes(counts)
+        for shard in self.shards:
+            thresholds = shard.prefilter.thresholds_for(rate / len(self.shards), counts)
+            promising |= shard.prefilter.normalised(windows, sizes) >= thresholds
         return promising
 
     def verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
@@ -200,12 +168,9 @@ class Detector:
         """Writers by shards: of many, only those that the prefilter ranks first are verified."""
         if len(self.shards) <= _SHARDS_VERIFIED or not batch.posts:
             return np.ones((batch.writers, len(self.shards)), np.bool_)
-        grams = self.prefilter_grams(batch.texts)
-        runs = Runs.whole(grams, batch.bounds[:-1], batch.bounds[1:])
+        windows = Windows.of(batch.texts, self.space.lexicon).pooled(batch.bounds)
         sizes = np.diff(batch.bounds).clip(1, WINDOW)
-        normalised = np.stack(
-            self.normalised(grams, runs, sizes, self.accumulators(len(sizes))), axis=1
-        )
+        normalised = np.stack([one.prefilter.normalised(windows, sizes) for one in self.shards], 1)
         return np.asarray(normalised >= np.sort(normalised)[:, [-_SHARDS_VERIFIED]])
 
     @cached_property

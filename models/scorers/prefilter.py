@@ -1,9 +1,8 @@
-"""The first stage: a small additive model that scores every post against every author."""
+"""The first stage: a small linear model that scores a window of posts against every author."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +14,17 @@ from samehand.models.compiled import (
     Flags,
     Floats,
     Indices,
+    add_lines,
     aligned,
     kernel,
-    prefetch,
 )
 from samehand.models.detection.alpha_spending import WINDOW, share_of_rate
 from samehand.models.detection.held_out import WINDOW_INDEX, HeldOutScores, interpolate
 from samehand.models.detection.score_norm import across, mean_and_spread
 from samehand.models.text import features as ft
+from samehand.models.text.flattening import traits
+from samehand.models.text.lexicon import Lexicon
+from samehand.models.text.normalising import Texts
 
 PREFILTER_ORDERS = ft.orders(
     {ft.TOKENS: (1, 1), ft.SKELETON: (2, 2), ft.PUNCTUATION: (3, 3), ft.EDGES: (1, 1)}
@@ -31,47 +33,59 @@ SLOTS = 1 << 14
 
 _PASSING = np.geomspace(1, 0.001, 25)  # shares of strangers' windows
 _SHARES = np.array([share_of_rate(count) for count in range(1, 5 * WINDOW + 1)])
-_AHEAD = 24  # rows are fetched from memory this long before they are used
 _BATCH = 256  # int8 weights that an int16 can sum
 
-Accumulators = NDArray[np.int32]
+Slots = NDArray[np.uint16]
 
 
-class Runs(NamedTuple):
-    """Runs of n-grams, in the order in which they are added to accumulators."""
+@dataclass(frozen=True)
+class Windows:
+    """What the prefilter reads of windows of posts. Window `i` is `slots[starts[i] : ends[i]]`."""
 
+    slots: Slots  # each n-gram's row in a prefilter
     starts: Indices
     ends: Indices
-    slots: Indices  # rows of the accumulators
-    opening: Flags  # the run begins a window
-    measured: Flags  # the window's score is wanted once it has the run
+    traits: Codes  # the sum of each window's posts' `flattening.traits`
 
     @staticmethod
-    def whole(grams: ft.Grams, starts: Indices, ends: Indices) -> "Runs":
-        """Makes each of these runs of posts a window of its own."""
-        every = np.ones(len(starts), np.bool_)
-        return Runs(grams.bounds[starts], grams.bounds[ends], np.arange(len(starts)), every, every)
+    def of(texts: Texts, lexicon: Lexicon) -> "Windows":
+        """Makes a window of each post."""
+        grams = lexicon.grams(texts, PREFILTER_ORDERS)
+        return Windows(_slots(grams.keys), grams.bounds[:-1], grams.bounds[1:], traits(texts))
+
+    @staticmethod
+    def joined(parts: Sequence["Windows"]) -> "Windows":
+        """Returns the windows of several results of `of`, end to end."""
+        bounds = np.concatenate([[0], *(part.ends - part.starts for part in parts)]).cumsum()
+        slots, sums = zip(*((part.slots, part.traits) for part in parts), strict=True)
+        return Windows(np.concatenate(slots), bounds[:-1], bounds[1:], np.concatenate(sums))
+
+    def pooled(self, bounds: Indices) -> "Windows":
+        """Makes one window of each run of the posts that `of` gave."""
+        places = np.append(0, self.ends)[bounds]
+        sums = np.diff(np.cumulative_sum(self.traits, include_initial=True)[bounds])
+        return Windows(self.slots, places[:-1], places[1:], sums.astype(np.uint32))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Flags | Indices) -> "Windows":
+        return Windows(self.slots, self.starts[rows], self.ends[rows], self.traits[rows])
 
 
 @dataclass(frozen=True)
 class Prefilter:
-    """Sums the weights of an account's n-grams as its posts arrive.
-
-    An account's accumulator is each class's total weight in its window, then its count of n-grams.
-    """
+    """Scores a window, for each class, by the mean weight of its n-grams."""
 
     watched: int
-    rows: NDArray[np.int8]  # slots by classes
+    rows: NDArray[np.int8]  # slots by classes, padded to whole cache lines
     standards: Floats  # for each size of window: each class's mean, and one over its spread
     thresholds: Floats  # for each size: the scores that the _PASSING shares of strangers reach
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rows", aligned(self.rows))
-
-    @property
-    def accumulator_size(self) -> int:
-        """The number of integers in an accumulator."""
-        return int(self.rows.shape[1]) + 1
+        padding = -self.rows.shape[1] % CACHE_LINE
+        rows = np.pad(self.rows, [(0, 0), (0, padding)]) if padding else self.rows
+        object.__setattr__(self, "rows", aligned(np.ascontiguousarray(rows)))
 
     def calibrated(self, strangers: HeldOutScores) -> "Prefilter":
         """Sets the normalisation and the thresholds from strangers' scores."""
@@ -104,78 +118,58 @@ class Prefilter:
         last_window = len(_SHARES) - WINDOW
         return table[np.minimum(counts - 1, last_window + (counts - 1) % WINDOW)]
 
-    def follow(self, keys: Codes, runs: Runs, accumulators: Accumulators) -> Floats:
-        """Adds each run to its slot's accumulator, and returns the raw scores of those measured."""
-        width = self.rows.shape[1]
-        scores = np.empty((np.count_nonzero(runs.measured), width), np.float32)
-        _follow(keys, (*runs,), self.rows, np.empty(width, np.int16), accumulators, scores)
-        return scores
-
     def scores(self, windows: Sequence[Codes]) -> Floats:
         """Returns the raw scores of windows, given each one's n-grams."""
-        bounds, every = np.cumsum([0, *map(len, windows)]), np.ones(len(windows), np.bool_)
-        runs = Runs(bounds[:-1], bounds[1:], np.zeros(len(windows), np.intp), every, every)
-        accumulator = np.empty((1, self.accumulator_size), np.int32)
-        return self.follow(np.concatenate(windows), runs, accumulator)
+        slots, bounds = _slots(np.concatenate(windows)), np.cumsum([0, *map(len, windows)])
+        return self._means(slots, bounds[:-1], bounds[1:])[:, : self.standards.shape[2]]
 
-    def normalised(self, scores: Floats, sizes: Indices) -> Floats:
+    def normalised(self, windows: Windows, sizes: Indices) -> Floats:
         """Returns how far the best watched author stands out, in windows of so many posts."""
-        normalised = np.empty(len(scores), np.float32)
-        _measure(scores, sizes, self.standards, self.watched, normalised)
+        normalised = np.empty(len(windows), np.float32)
+        means = self._means(windows.slots, windows.starts, windows.ends)
+        _measure(means, sizes, self.standards, self.watched, normalised)
         return normalised
+
+    def _means(self, slots: Slots, starts: Indices, ends: Indices) -> Floats:
+        means = np.zeros((len(starts), self.rows.shape[1]), np.float32)
+        _average(slots, starts, ends, self.rows, means)
+        return means
 
     @cached_property
     def _thresholds_by_rate(self) -> dict[float, Floats]:
         return {}
 
 
+def window_sizes(counts: Indices) -> Indices:
+    """Returns how many posts are in the current window of accounts that have written so many."""
+    return (counts - 1) % WINDOW + 1
+
+
+def _slots(keys: Codes) -> Slots:
+    slots = keys.astype(np.uint16)
+    slots &= SLOTS - 1
+    return slots
+
+
 @kernel
-def _follow(
-    keys: Codes,
-    runs: tuple[Indices, Indices, Indices, Flags, Flags],
-    rows: NDArray[np.int8],
-    part: NDArray[np.int16],
-    accumulators: Accumulators,
-    scores: Floats,
+def _average(
+    slots: Slots, starts: Indices, ends: Indices, rows: NDArray[np.int8], means: Floats
 ) -> None:
-    starts, ends, slots, opening, measured = runs
-    width, mask, done = rows.shape[1], np.uint32(SLOTS - 1), 0
-    for run in range(len(slots)):
-        accumulator, end = accumulators[slots[run]], ends[run]
-        for offset in range(0, width + 1, CACHE_LINE // 4):
-            prefetch(accumulators, slots[min(run + 1, len(slots) - 1)] * (width + 1) + offset)
-        for k in range(width + 1 if opening[run] else 0):
-            accumulator[k] = 0
-        for first in range(starts[run], end, _BATCH):
-            for k in range(width):
-                part[k] = 0
-            batch = keys[first : min(first + _BATCH, end)]
-            for at in range(0, len(batch) - 3, 4):
-                for key in keys[first + at + _AHEAD : first + at + _AHEAD + 4]:
-                    for offset in range(0, width, CACHE_LINE):
-                        prefetch(rows, (key & mask) * width + offset)
-                a, b = rows[batch[at] & mask], rows[batch[at + 1] & mask]
-                c, d = rows[batch[at + 2] & mask], rows[batch[at + 3] & mask]
-                for k in range(width):
-                    part[k] += np.int16(a[k]) + np.int16(b[k]) + np.int16(c[k]) + np.int16(d[k])
-            for key in batch[len(batch) & ~3 :]:
-                for k in range(width):
-                    part[k] += rows[key & mask, k]
-            for k in range(width):
-                accumulator[k] += part[k]
-        accumulator[width] += end - starts[run]
-        if measured[run]:
-            share = np.float32(1 / max(accumulator[width], 1))
-            for k in range(width):
-                scores[done, k] = np.float32(accumulator[k]) * share
-            done += 1
+    """One line of every row at a time, since so much of the table fits the processor's cache."""
+    for column in range(0, rows.shape[1], CACHE_LINE):
+        for window in range(len(starts)):
+            start, end, out = starts[window], ends[window], means[window, column:]
+            for first in range(start, end, _BATCH):
+                add_lines(out, rows, slots[first : min(first + _BATCH, end)], column)
+            for k in range(CACHE_LINE if end > start else 0):
+                out[k] *= np.float32(1 / (end - start))
 
 
 @kernel
 def _measure(
     scores: Floats, sizes: Indices, standards: Floats, watched: int, normalised: Floats
 ) -> None:
-    width = scores.shape[1]
+    width = standards.shape[2]
     for window in range(len(scores)):
         row, standard = scores[window], standards[sizes[window] - 1]
         means, scales = standard[0], standard[1]

@@ -4,7 +4,6 @@ Each family reads a post as a run of 32-bit symbols. A symbol is one MurmurHash3
 n-gram extends the state of the one before, and its hash equals `mmh3.hash(symbols, family)`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,15 +42,6 @@ class Grams:
     bounds: Indices
     spans: Codes  # if asked for: the start and end of each key in its normalised post
     words: Codes  # for each post: how many words it has, and how many of them are common
-
-    @staticmethod
-    def joined(parts: Sequence["Grams"]) -> "Grams":
-        """Returns the parts' posts, end to end."""
-        sizes = np.concatenate([[0], *(np.diff(part.bounds) for part in parts)])
-        keys, words = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("keys", "words")
-        )
-        return Grams(keys, sizes.cumsum(), np.hstack([part.spans for part in parts]), words)
 
 
 def extract(

@@ -1,30 +1,27 @@
 """Stage 3, score: a two-step cascade.
 
-The prefilter scores every post. The full models verify the few accounts that pass it at one of
-their sequential tests.
+At each of an account's sequential tests, the prefilter scores its current window of posts. The
+full models verify the few accounts that pass.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
 import numpy as np
 
-from samehand.models.compiled import Indices
+from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import WINDOW, is_test
 from samehand.models.detection.detector import Copy, Detector, Evidence, Match
 from samehand.models.records import Post
-from samehand.models.scorers.prefilter import Runs
+from samehand.models.scorers.prefilter import Windows, window_sizes
+from samehand.models.text.normalising import Texts, prepare
 from samehand.streams.stages.ingest import Arrivals
 from samehand.streams.state.account_batch import AccountBatch
-from samehand.streams.state.accumulators import (
-    AccumulatorCache,
-    texts_of,
-    whole_windows,
-    window_sizes,
-)
+from samehand.streams.state.windows import WindowCache, hash_names
 
 _IS_TEST = np.array([is_test(count) for count in range(WINDOW + 1)])
+_REBUILT_AT_ONCE = 1024  # windows, to bound memory
 
 
 class Candidates(NamedTuple):
@@ -44,33 +41,21 @@ class Cascade:
     def __init__(self, cache_bytes: int, executor: Executor) -> None:
         self._cache_bytes = cache_bytes
         self._executor = executor
-        self._cache: AccumulatorCache | None = None
+        self._cache, self._common = WindowCache(0), b""
 
     def discard(self, names: Iterable[str]) -> None:
-        """Drops the running scores of accounts that changed other than by a scored post."""
-        if self._cache:
-            for name in names:
-                self._cache.discard(name)
+        """Drops the cached windows of accounts that changed other than by a scored post."""
+        self._cache.discard(names)
 
     def score(self, detector: Detector, arrivals: Arrivals, rate: float) -> Candidates:
-        """Adds new posts to their accounts' scores, and tests those that reach a test."""
+        """Adds new posts to their accounts' windows, and tests those that reach a test."""
         posts, accounts, rows, owners, counts = arrivals
-        cache, features = self._cache_for(detector), posts.features_for(detector)
-        slots, sizes = cache.slots(posts.columns.names), window_sizes(counts)
-        tests = np.where(counts > WINDOW, sizes == WINDOW, _IS_TEST[sizes])
-
-        # A lost accumulator is rebuilt only at a test, since nothing is decided before.
-        before = np.full(len(accounts), counts.max())
-        np.minimum.at(before, owners, counts - 1)
-        needed = np.unique(owners[tests])
-        needed = needed[before[needed] % WINDOW > 0]
-        cache.restore(accounts.select(needed), slots[needed], before[needed])
-
-        added, bounds = cache.advance(slots[owners], counts), features.grams.bounds
-        starts, ends = bounds[rows[added]], bounds[rows[added] + 1]
-        runs = Runs(starts, ends, slots[owners[added]], sizes[added] == 1, tests[added])
-        passed = detector.prefilter(features.grams, runs, counts[tests], cache.tables, rate)
+        features, names = posts.features_for(detector), hash_names(posts.columns.names)[owners]
+        windows, lost = self._cache_for(detector).add(names, counts, features.windows[rows])
+        sizes = window_sizes(counts)
+        tests = np.flatnonzero(np.where(counts > WINDOW, sizes == WINDOW, _IS_TEST[sizes]))
         tested = accounts.select(owners[tests])
+        passed = _prefilter(detector, tested, counts[tests], (windows[tests], lost[tests]), rate)
         tested.note_tests(counts[tests], passed, detector.revision)
 
         is_evidence = np.zeros(len(posts.columns.owners), np.bool_)
@@ -82,12 +67,9 @@ class Cascade:
 
     def score_now(self, detector: Detector, accounts: AccountBatch, rate: float) -> Candidates:
         """Tests accounts on all that they have written. Earlier candidates are verified again."""
-        cache, counts = self._cache_for(detector), accounts.counts()
-        cache.restore(accounts, slots := cache.slots(accounts.names), counts)
-        nothing, every = np.zeros_like(slots), np.ones(len(slots), np.bool_)
-        runs = Runs(nothing, nothing, slots, ~every, every)
-        no_grams = detector.prefilter_grams(texts_of([]))
-        passed = detector.prefilter(no_grams, runs, counts, cache.tables, rate)
+        counts = accounts.counts()
+        cached = self._cache_for(detector).get(hash_names(accounts.names), counts)
+        passed = _prefilter(detector, accounts, counts, cached, rate)
         chosen = passed | accounts.candidates()
         # No model is recorded, or each later one would give a stranger another chance to alert.
         accounts.note_tests(counts, chosen, model="")
@@ -96,10 +78,9 @@ class Cascade:
     def search(self, detector: Detector, accounts: AccountBatch, rate: float) -> Candidates:
         """Tests accounts on their latest window of posts, and searches that for copies."""
         windows = accounts.evidence(accounts.counts(), np.full(len(accounts), WINDOW))
-        features = detector.features(texts_of(windows))
-        runs, tables = whole_windows(features.grams, windows), detector.accumulators(len(windows))
-        sizes = np.fromiter(map(len, windows), np.intp).clip(1)
-        chosen = accounts.select(detector.prefilter(features.grams, runs, sizes, tables, rate))
+        texts, bounds = _texts_of(windows)
+        features, sizes = detector.features(texts), np.diff(bounds).clip(1)
+        chosen = accounts.select(detector.prefilter(features.windows.pooled(bounds), sizes, rate))
         chosen.note_candidates(detector.revision)
         posts = [post for window in windows for post in window]
         copies = [(-1, posts[copy.index], copy) for copy in features.copies]
@@ -111,7 +92,32 @@ class Cascade:
         matches = self._executor.submit(detector.verify, evidence)
         return Candidates(detector, [], [*range(len(accounts))], accounts.names, evidence, matches)
 
-    def _cache_for(self, detector: Detector) -> AccumulatorCache:
-        if self._cache is None or self._cache.detector.version != detector.version:
-            self._cache = AccumulatorCache(detector, self._cache_bytes, self._executor)
+    def _cache_for(self, detector: Detector) -> WindowCache:
+        if (common := detector.space.lexicon.common.tobytes()) != self._common:
+            self._cache, self._common = WindowCache(self._cache_bytes), common
         return self._cache
+
+
+def _prefilter(
+    detector: Detector,
+    accounts: AccountBatch,
+    counts: Indices,
+    cached: tuple[Windows, Flags],
+    rate: float,
+) -> Flags:
+    """Returns which accounts pass. Windows that the cache has lost are read from kept posts."""
+    (windows, lost), passed = cached, np.zeros(len(counts), np.bool_)
+    passed[~lost] = detector.prefilter(windows[~lost], counts[~lost], rate)
+    for first in range(0, lost.sum(), _REBUILT_AT_ONCE):
+        rows = np.flatnonzero(lost)[first : first + _REBUILT_AT_ONCE]
+        posts = accounts.select(rows).evidence(counts[rows], window_sizes(counts[rows]))
+        texts, bounds = _texts_of(posts)
+        windows = Windows.of(texts, detector.space.lexicon).pooled(bounds)
+        passed[rows] = detector.prefilter(windows, counts[rows], rate)
+    return passed
+
+
+def _texts_of(windows: Sequence[Sequence[Post]]) -> tuple[Texts, Indices]:
+    """The windows' normalised posts in a row, and the bounds of each window among them."""
+    texts = prepare([post.text for window in windows for post in window], origins=False)
+    return texts, np.cumsum([0, *map(len, windows)])

@@ -76,7 +76,7 @@ def test_a_delete_with_no_account_may_come_long_before_its_post(tmp_path):
 
 def test_alerts_do_not_depend_on_batches_or_the_cache(ready):
     feed = invented.feed(strangers=5, posts=45)
-    cramped = trained(cache_bytes=0)  # with no room, accumulators are lost and rebuilt
+    cramped = trained(cache_bytes=0)  # with no room, windows are lost and rebuilt
     found = []
     for start in range(0, len(feed), 7):
         found += cramped.take(feed[start : start + 7], NOW)

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from samehand.models.scorers.prefilter import SLOTS, Prefilter, Windows
+from samehand.models.text.flattening import traits
+from samehand.models.text.normalising import prepare
+from tests.models.fitted import usual
+
+
+@pytest.mark.parametrize("classes", [5, 64, 191])
+def test_a_score_is_the_mean_weight_however_long_the_window(classes):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-127, 128, (SLOTS, classes), np.int8)
+    rows[:, 0] = 127  # the sum outgrows an int16
+    windows = [rng.integers(1 << 32, size=size, dtype=np.uint32) for size in (1, 256, 257, 9000)]
+    blank = np.zeros((20, 2, classes), np.float32)
+    scores = Prefilter(1, rows, blank, blank[:, 0]).scores(windows)
+    assert np.allclose(scores, [rows[keys % SLOTS].mean(0) for keys in windows], atol=1e-4)
+
+
+def test_posts_hashed_apart_pool_into_the_same_windows():
+    texts, lexicon = ["so it goes", "Well, WELL!", "ok", "and then?"], usual().space.lexicon
+    posts = Windows.joined([Windows.of(prepare([text]), lexicon) for text in texts])
+    windows = posts.pooled(np.array([0, 3, 3, 4]))
+    for at, own in enumerate([texts[:3], [], texts[3:]]):
+        slots = windows.slots[windows.starts[at] : windows.ends[at]]
+        assert np.array_equal(slots, Windows.of(prepare(own), lexicon).slots)
+        assert windows.traits[at] == traits(prepare(own)).sum()
