@@ -7,42 +7,62 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Response
+from msgspec.structs import replace
+from pydantic import Field
 
 from samehand.console.context import AppContext, RequestContext
-from samehand.console.errors import NotFound
-from samehand.console.inputs import Name, Reason
-from samehand.console.names import find_account, match_author
+from samehand.console.errors import NotFound, Unavailable
+from samehand.console.inputs import Input, Name, Reason
+from samehand.console.names import find_account, held_handles, match_author
 from samehand.console.pages import page
 from samehand.console.routing import Context, Routes
 from samehand.models.comparing.headlines import after_alert, after_search
 from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Corpus
+from samehand.models.errors import UserError
 from samehand.models.records import Post
-from samehand.models.schema.alerts import Alert, Quote, alert_id
+from samehand.models.schema.alerts import Alert, Explanation, Quote, alert_id
 from samehand.reports.likeness import opinions_section, weight_of
 from samehand.streams.lookup import Query as PartitionQuery
 
 routes = Routes()
 
+METHOD_WORDS = {
+    "word-bayes": "Naive Bayes on words",
+    "ngram-profiles": "Ranks of the commonest letter sequences",
+    "lda-topics": "Mix of topics",
+    "power-mean-svm": "Support vector machine on letters, words and grammar",
+    "random-forest": "Random forest on letters, words and grammar",
+    "scap": "Shared letter sequences",
+    "scap-time-aware": "Shared letter sequences, favouring recent posts",
+    "ppm": "Compression of one's text by the other's",
+    "pair-w-svm": "Support vector machine on pairs of posts",
+    "max-entropy": "Maximum entropy on words and sentence patterns",
+    "tag-svm": "Support vector machine on parts of speech",
+    "fusion": "Several of these, averaged",
+}
 _ONE_AT_A_TIME = ThreadPoolExecutor(1, "compare")  # each takes seconds of the service's CPU
 
 
+class ComparedPair(Input):
+    """Two watched authors or accounts to compare."""
+
+    known: Name
+    questioned: Name
+    reason: Reason | None = None
+    searched: int | None = Field(None, ge=1, le=10**12)
+
+
 @routes.route("GET", "/api/comparison", "analyst")
-async def compare_accounts(
-    ctx: Context,
-    known: Annotated[Name, Query()],
-    questioned: Annotated[Name, Query()],
-    reason: Reason | None = None,
-    searched: Annotated[int | None, Query(ge=1, le=10**12)] = None,
-) -> Comparison:
+async def compare_accounts(ctx: Context, pair: Annotated[ComparedPair, Query()]) -> Comparison:
     """Whether one author wrote both. Each is a watched author or an account.
 
     `searched` is how many accounts the questioned one was picked from. An alert on the pair
     takes its place.
     """
     app = ctx.app
-    resolved = [await _resolved(app, typed) for typed in (known, questioned)]
-    await ctx.record(ctx.action("compare", *(name for name, _ in resolved), reason=reason))
+    resolved = [await _resolved(app, typed) for typed in (pair.known, pair.questioned)]
+    await ctx.record(ctx.action("compare", *(name for name, _ in resolved), reason=pair.reason))
     sides = []
     for name, unseen in resolved:
         sides.append(await _posts(app, name))
@@ -54,7 +74,7 @@ async def compare_accounts(
         with suppress(NotFound):
             lead = await app.reader.lead(alert_id("style", account, watched))
             return after_alert(comparison, lead.alert)
-    return after_search(comparison, searched) if searched else comparison
+    return after_search(comparison, pair.searched) if pair.searched else comparison
 
 
 @routes.route("GET", "/api/alerts/{id}/comparison", "analyst")
@@ -63,19 +83,51 @@ async def compare_alert(ctx: Context, id: str) -> Comparison:
     return await _about_alert(ctx, (await ctx.app.reader.lead(id)).alert)
 
 
+@routes.route("GET", "/comparison", "analyst")
+async def _comparison_page(ctx: Context, pair: Annotated[ComparedPair, Query()]) -> Response:
+    handles = await ctx.app.handles([pair.known, pair.questioned])
+    return await page(ctx, "comparison.html", pair=pair, handles=handles, alert=None)
+
+
+@routes.route("GET", "/parts/comparison", "analyst")
+async def _comparison_part(ctx: Context, pair: Annotated[ComparedPair, Query()]) -> Response:
+    names = [(await _resolved(ctx.app, typed))[0] for typed in (pair.known, pair.questioned)]
+    return await _shown(ctx, await compare_accounts(ctx, pair), *names)
+
+
 @routes.route("GET", "/alerts/{id}/comparison", "analyst")
-async def comparison_page(ctx: Context, id: str) -> Response:
-    """Show second opinions on an alert."""
+async def _second_opinions_page(ctx: Context, id: str) -> Response:
     alert = (await ctx.app.reader.lead(id)).alert
-    comparison = await _about_alert(ctx, alert)
-    return await page(
-        ctx,
-        "comparison.html",
-        alert=alert,
-        comparison=comparison,
-        weight=list(weight_of(comparison)),
-        opinions=opinions_section(comparison),
-    )
+    pair = ComparedPair.model_construct(known=alert.watched, questioned=alert.account)
+    handles = await ctx.app.handles([alert.watched, alert.account])
+    return await page(ctx, "comparison.html", pair=pair, handles=handles, alert=alert)
+
+
+@routes.route("GET", "/parts/alerts/{id}/comparison", "analyst")
+async def _second_opinions_part(ctx: Context, id: str) -> Response:
+    """If the pair cannot be compared, as for a copier, says why beside the alert's evidence."""
+    alert = (await ctx.app.reader.lead(id)).alert
+    try:
+        comparison = await _about_alert(ctx, alert)
+    except Unavailable:  # the lookup may not have been audited
+        raise
+    except UserError as error:
+        return await _shown(ctx, alert, alert.watched, alert.account, str(error))
+    return await _shown(ctx, comparison, alert.watched, alert.account)
+
+
+async def _shown(
+    ctx: RequestContext, why: Explanation, known: str, questioned: str, problem: str = ""
+) -> Response:
+    values: dict[str, object] = {}
+    if isinstance(why, Comparison):
+        opinions = tuple(replace(one, method=METHOD_WORDS[one.method]) for one in why.opinions)
+        missing = {METHOD_WORDS[method]: cause for method, cause in why.missing.items()}
+        values["opinions"] = opinions_section(replace(why, opinions=opinions, missing=missing))
+        values["weight"] = [*weight_of(why, "give N above")]
+    quoted = {known, questioned, *(quote.account for quote in why.watched_posts)}
+    values |= {"a": known, "b": questioned, "handles": await held_handles(ctx.app, quoted)}
+    return await page(ctx, "_comparison.html", why=why, problem=problem, **values)
 
 
 async def _about_alert(ctx: RequestContext, alert: Alert) -> Comparison:

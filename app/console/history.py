@@ -3,19 +3,28 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Annotated
 
+from fastapi import Form, Response
 from msgspec.structs import astuple, replace
 
-from samehand.connectors.files import ReadOptions, read_feed
+from samehand.connectors.files import Chunk, Preview, ReadOptions, preview, read_feed
 from samehand.connectors.formats.common import describe
 from samehand.connectors.sources.platform import label
 from samehand.console.context import AppContext
-from samehand.console.inputs import UploadOptions
+from samehand.console.inputs import HistoryUpload, UploadOptions
+from samehand.console.pages import page
+from samehand.console.responses import MAX_UPLOAD_BYTES
+from samehand.console.routing import Context, Routes
 from samehand.models.errors import UserError
 from samehand.models.records import Edit, Post, Record
+from samehand.reading import as_history
+
+routes = Routes()
 
 MAX_RECORDS = 500_000
 MAX_CHARS = 128_000_000
+_PREVIEWED = 3  # records of each file
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Uploaded:
     """The records of uploaded files, and what could not be read."""
 
     records: list[Record] = field(default_factory=list)
+    files: list[Preview] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notices: list[str] = field(default_factory=list)
 
@@ -30,6 +40,15 @@ class Uploaded:
     def accounts(self) -> set[str]:
         """The accounts that the records belong to."""
         return {record.account for record in self.records}
+
+
+@routes.route("POST", "/parts/preview", "operator", max_body_size=MAX_UPLOAD_BYTES)
+async def _preview_part(
+    ctx: Context, form: Annotated[HistoryUpload, Form(media_type="multipart/form-data")]
+) -> Response:
+    """Shows how the files would be read, and keeps nothing of them."""
+    files = (await asyncio.to_thread(_read, form)).files
+    return await page(ctx, "_preview.html", files=files)
 
 
 async def read_history(app: AppContext, reading: UploadOptions) -> Uploaded:
@@ -44,7 +63,7 @@ async def read_history(app: AppContext, reading: UploadOptions) -> Uploaded:
 
 def read_options(reading: UploadOptions) -> ReadOptions:
     """Return the options for reading files that the form gives."""
-    fields = dict(pair.partition("=")[::2] for pair in reading.field if pair)
+    fields = dict(p.strip().partition("=")[::2] for p in "\n".join(reading.field).splitlines() if p)
     try:
         return ReadOptions(reading.format, fields, reading.date_order, reading.encoding)
     except ValueError as error:
@@ -53,24 +72,28 @@ def read_options(reading: UploadOptions) -> ReadOptions:
 
 def _read(reading: UploadOptions) -> Uploaded:
     uploaded, options, size = Uploaded(), read_options(reading), 0
+
+    def take(chunk: Chunk) -> None:
+        nonlocal size
+        uploaded.records += [label(one, reading.platform or "") for one in chunk.records]
+        size += sum(map(_size, chunk.records))
+        if len(uploaded.records) > MAX_RECORDS or size > MAX_CHARS:
+            raise UserError(
+                f"One upload takes up to {MAX_RECORDS:,} posts and {MAX_CHARS:,} "
+                "characters. Split the history, and upload it in parts."
+            )
+
     for file in reading.history:
-        fault, before = None, len(uploaded.records)
         with read_feed(file.file, options, file.filename or "the upload") as feed:
-            for chunk in feed:
-                uploaded.records += [label(one, reading.platform or "") for one in chunk.records]
-                uploaded.skipped.update(skipped.reason for skipped in chunk.skipped)
-                fault = fault or next((one for one in chunk.skipped if one.faulty), None)
-                size += sum(map(_size, chunk.records))
-                if len(uploaded.records) > MAX_RECORDS or size > MAX_CHARS:
-                    raise UserError(
-                        f"One upload takes up to {MAX_RECORDS:,} posts and {MAX_CHARS:,} "
-                        "characters. Split the history, and upload it in parts."
-                    )
-        uploaded.notices += feed.notices
-        if len(uploaded.records) == before:
-            uploaded.notices.append(f"{feed.name} has no posts to learn from.")
-        if fault:
-            uploaded.notices.append(f"The first fault in {feed.name}: {describe(fault)}.")
+            uploaded.files.append(found := preview(feed, _PREVIEWED, take))
+        found.records = [label(one, reading.platform or "") for one in found.records]
+        if not found.counts:
+            found.notices.append(f"{found.name} has no posts to learn from.")
+        uploaded.skipped += found.skipped
+        uploaded.notices += found.notices
+        if found.faults:
+            fault = describe(found.faults[0])
+            uploaded.notices.append(f"The first fault in {found.name}: {fault}.")
     return uploaded
 
 
@@ -89,18 +112,15 @@ async def _stable_ids(app: AppContext, uploaded: Uploaded) -> dict[str, Post]:
 
 
 def _prepare(app: AppContext, uploaded: Uploaded, stable: dict[str, Post]) -> None:
-    def as_history(post: Post) -> Post:
-        known = stable.get(post.account, post)
-        return replace(post, history=True, account=known.account, handle=known.handle)
-
-    def prepared(record: Record) -> Record:
-        if isinstance(record, Post):
-            return as_history(record)
+    def with_stable_id(record: Record) -> Record:
+        if not (known := stable.get(record.account)):
+            return record
         if isinstance(record, Edit):
-            return replace(record, post=as_history(record.post))
-        return replace(record, account=stable.get(record.account, record).account)
+            return replace(record, post=with_stable_id(record.post))
+        handle = {"handle": known.handle} if isinstance(record, Post) else {}
+        return replace(record, account=known.account, **handle)
 
-    records = list(map(prepared, uploaded.records))
+    records = as_history([*map(with_stable_id, uploaded.records)])
     erased = set(filter(app.ledger.is_erased, {record.account for record in records}))
     uploaded.records = [record for record in records if record.account not in erased]
     uploaded.skipped += {"forgotten account": len(records) - len(uploaded.records)}

@@ -1,6 +1,8 @@
 """Resolves typed names against everything that the service holds, for every route."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -12,10 +14,11 @@ from samehand.console.errors import Conflict, NotFound
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.names import NameIndex, Resolution, as_typed, name_key, plain_key
-from samehand.streams.lookup import NAMES_PER_QUERY, Query
+from samehand.streams.lookup import NAMES_PER_QUERY, Query, ReadPosts
 
 UNCHECKED = "Not every worker answered, so the spelling could not be checked."
 _MAX_EXPLAINED = 10
+_HANDLES_SECONDS = 2  # ids will do, if the workers are busy for longer
 
 
 class Found(NamedTuple):
@@ -130,6 +133,16 @@ async def find_account(app: AppContext, typed: str) -> tuple[Found, str]:
     names = await Names.look_up(app, [typed])
     found = names.resolve(typed)
     return found, "".join(await names.explain_unseen([found]))
+
+
+async def held_handles(app: AppContext, accounts: Collection[str]) -> dict[str, str]:
+    """Return accounts' handles, also those that only their posts give. It waits for workers."""
+    handles = await app.handles(accounts)
+    if unknown := [account for account in accounts if account not in handles]:
+        with suppress(TimeoutError):
+            parts = await asyncio.wait_for(app.backend.gather(ReadPosts(unknown)), _HANDLES_SECONDS)
+            handles |= {n: own[-1].handle for part in parts.values() for n, own in part.items()}
+    return handles
 
 
 def match_author(ledger: LedgerView, typed: str, former: Iterable[str] = ()) -> Resolution:

@@ -14,13 +14,15 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from msgspec.structs import replace
 
+from samehand.connectors.formats.common import describe
+from samehand.connectors.formats.posts import own_format
 from samehand.console import charts
 from samehand.console.responses import Lead, Token
 from samehand.display import counted, hours_words, one_in, overlap_words, printable, shares_of
 from samehand.models.schema.alerts import Explanation, Habit, Quote
 from samehand.models.schema.ledger import WatchEntry
 from samehand.models.schema.likeness import Grounds
-from samehand.reports import leads
+from samehand.reports import graphs, leads
 
 _LANGUAGES = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
 _STYLE_SHEETS = "console.css", "investigate.css"
@@ -100,17 +102,20 @@ def _rounded(number: float) -> str:
     return f"{float(f'{number:.2g}'):,.0f}" if number >= 10 else f"{number:.2g}"
 
 
-def _link(path: str, query: dict[str, Any] | None = None, **changes: Any) -> str:
+def link(path: str, query: dict[str, Any] | None = None, **changes: Any) -> str:
+    """Return an address with these fields, less the empty ones."""
     fields = {key: value for key, value in ((query or {}) | changes).items() if value}
     return f"{path}?{urlencode(fields)}" if fields else path
 
 
 _FILTERS: list[Any] = [
     counted,
+    describe,
     hours_words,
     language,
     one_in,
     overlap_words,
+    own_format,
     pieces,
     printable,
     shares_of,
@@ -124,7 +129,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": _link, "charts": charts, "leads": leads}
+_templates.globals |= {"link": link, "charts": charts, "graphs": graphs, "leads": leads}
 _templates.tests["web_link"] = _is_web_link
 _templates.filters |= {one.__name__.removeprefix("_"): one for one in _FILTERS}
 _templates.filters["number"] = "{:,.0f}".format

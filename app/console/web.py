@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.staticfiles import StaticFiles
 
-from samehand.console import comparing, pages, refusals
+from samehand.console import accounts, comparing, crews, history, pages, refusals, similar
 from samehand.console.api import access, alerts, erasure, lookups, operations, watching, watchlist
 from samehand.console.context import AppContext
 from samehand.console.routing import Routes, describe, mount
@@ -25,7 +25,10 @@ HEADERS = {
     "Cache-Control": "no-store",  # a deleted post must not live on in a browser's cache
 }
 
-_MODULES = alerts, watchlist, watching, operations, erasure, lookups, access, comparing, pages
+_MODULES = (
+    *(alerts, watchlist, watching, operations, erasure, lookups, access),
+    *(pages, accounts, similar, crews, comparing, history),
+)
 ROUTES = Routes(route for module in _MODULES for route in module.routes)
 
 

@@ -31,8 +31,11 @@ def console(tmp_path_factory):
 def test_an_alert_offers_second_opinions_and_the_lookup_is_audited(console):
     path = f"/alerts/{ALERT.id}/comparison"
     assert f'href="{path}"' in console.request("GET", f"/alerts/{ALERT.id}").text
-    page = LexborHTMLParser(console.request("GET", path).text)
-    assert [cell.text().strip() for cell in page.css("tbody td")][:2] == ["scap", "Same author"]
+    page, part = (
+        LexborHTMLParser(console.request("GET", one + path).text) for one in ("", "/parts")
+    )
+    cells = [cell.text().strip() for cell in part.css("tbody td")]
+    assert cells[:2] == ["Shared letter sequences", "Same author"]
     assert HOSTILE in page.css_first("h1").text()
     assert console.audit(action="compare", subject=HOSTILE)
     assert console.api("GET", path)["questioned_posts"] == 20
@@ -44,7 +47,7 @@ def test_a_comparison_of_an_alerts_pair_repeats_the_alert(console):
         found = json.loads(console.run("compare", *pair).stdout)
         assert found["summary"].startswith("A lead from a search of the whole feed, rated weak")
         assert (found["alert"], found["finding"]["stance"]) == (lead.id, "unsure")
-    shown = console.request("GET", f"/alerts/{ALERT.id}/comparison").text
+    shown = console.request("GET", f"/parts/alerts/{ALERT.id}/comparison").text
     assert "rated strong by its alert" in shown
     assert "one author wrote both" not in shown
 

@@ -23,8 +23,8 @@ def test_the_status_page_and_api_say_why_nothing_can_alert(console):
     assert status["detection"] == "not detecting"
     reasons = [problem["reason"] for problem in status["problems"]]
     assert reasons == ["source_disconnected", "nobody_watched", "too_little_background"]
-    top = console.request("GET", "/status").text.partition('class="tiles"')[0]
-    assert top.count("Not detecting:") == 3
+    top, _, rest = console.request("GET", "/status").text.partition('class="tiles"')
+    assert (top.count("Not detecting:"), rest.count("Stops detection")) == (1, 2)
     assert "&lt;b&gt;it was deleted" in top
 
 
