@@ -1,31 +1,20 @@
-"""Reads one file of a scan into featurised batches."""
+"""Reads one file of a scan into batches."""
 
-from collections.abc import Callable, Generator, Sequence
-from pathlib import Path
+import time
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from samehand.connectors.files import ReadOptions, read_feed
+from samehand.connectors.files import Feed
 from samehand.connectors.sources.platform import label
-from samehand.models.detection.detector import Detector
 from samehand.models.errors import UserError
 from samehand.models.records import Edit, Post, Record, Skipped
-from samehand.streams.stages.featurise import Featuriser, MicroBatch
+from samehand.streams.stages.batching import Batcher, MicroBatch
 
 _MOST_SKIPPED = 10_000  # held while no batch fills
 _PAUSE_SECONDS = 0.05
-
-
-class Task(NamedTuple):
-    """A file to read, and what its reader must know of the scan."""
-
-    source: Path | str
-    name: str
-    options: ReadOptions
-    history: bool
-    position: int  # live records that the scan has had
-    home: str | None  # the platform whose accounts keep their names
+_HELD_SECONDS = 0.25  # at most, while a slow pipe fills a batch
 
 
 class Part(NamedTuple):
@@ -41,35 +30,40 @@ class Part(NamedTuple):
 
 
 def read_parts(
-    task: Task, featuriser: Featuriser, detector: Callable[[], Detector | None]
+    feed: Feed, batcher: Batcher, home: str | None, *, history: bool
 ) -> Generator[Part, None, None]:
-    """Yields the file's parts. If the reading fails, what was read comes before the error."""
+    """Yields the feed's parts. If the reading fails, what was read comes before the error.
+
+    Accounts on any platform but `home` get a prefix.
+    """
     skipped: list[Skipped] = []
 
     def part(batches: list[MicroBatch], paused: bool = False) -> Part:
         found, skipped[:] = skipped.copy(), []
-        return Part(batches, found, feed.platform, featuriser.position, feed.position, paused)
+        return Part(batches, found, feed.platform, batcher.position, feed.position, paused)
 
-    with read_feed(task.source, task.options, task.name) as feed:
-        chunks = iter(feed)
-        while True:
-            try:
-                chunk = next(chunks, None)
-            except (UserError, KeyboardInterrupt):
-                yield part(featuriser.flush(), paused=True)
-                raise
-            if chunk is None:
-                break
-            skipped += chunk.skipped
-            records = as_history(chunk.records) if task.history else chunk.records
-            if feed.platform and task.home not in (None, feed.platform):
-                records = [label(record, feed.platform) for record in records]
-            batches = [*featuriser.add(records, detector())]
-            if feed.pauses(0):
-                yield part(batches + featuriser.flush(), feed.pauses(_PAUSE_SECONDS))
-            elif batches or len(skipped) > _MOST_SKIPPED:
-                yield part(batches)
-        yield part(featuriser.flush())._replace(notices=feed.notices)
+    chunks, flushed = iter(feed), time.monotonic()
+    while True:
+        try:
+            chunk = next(chunks, None)
+        except (UserError, KeyboardInterrupt):
+            yield part(batcher.flush(), paused=True)
+            raise
+        if chunk is None:
+            break
+        skipped += chunk.skipped
+        records = as_history(chunk.records) if history else chunk.records
+        if feed.platform and home not in (None, feed.platform):
+            records = [label(record, feed.platform) for record in records]
+        batches = [*batcher.add(records)]
+        is_empty = feed.pauses(0)
+        paused = is_empty and feed.pauses(_PAUSE_SECONDS)
+        if paused or (is_empty and time.monotonic() > flushed + _HELD_SECONDS):
+            yield part(batches + batcher.flush(), paused)
+            flushed = time.monotonic()
+        elif batches or len(skipped) > _MOST_SKIPPED:
+            yield part(batches)
+    yield part(batcher.flush())._replace(notices=feed.notices)
 
 
 def as_history(records: Sequence[Record]) -> list[Record]:

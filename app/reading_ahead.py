@@ -1,92 +1,92 @@
-"""Reads and featurises a large file in a second process, since decoding holds the GIL.
+"""Runs a scan's reader in a second process, since decoding holds the GIL.
 
-That process does all that needs no state, and hands over one part at a time when asked.
+The process is forked, which spares it any start-up, and runs no user's script a second time.
 """
 
-import multiprocessing
+import fcntl
+import gc
+import os
 import pickle
 import signal
 import socket
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from typing import Any
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from queue import Queue
+from threading import Thread
+from typing import NoReturn
 
-from samehand.models.detection.detector import Detector
 from samehand.models.errors import UserError
-from samehand.reading import Part, Task, read_parts
-from samehand.streams.stages.featurise import Featuriser
-from samehand.tuning import tune
+from samehand.reading import Part
 
-_AHEAD = 4  # parts, so that the reader goes on during a checkpoint
+_AHEAD = 6  # parts, so that the reader goes on while the model learns
+_KEPT_OPEN = (0, 2)  # standard input and error
 
 
-def read_ahead(task: Task, detector: Callable[[], Detector | None]) -> Generator[Part, None, None]:
-    """Yields what `read_parts` would, from another process. Close it to end that process."""
+def read_ahead(parts: Iterator[Part], name: str) -> Generator[Part, None, None]:
+    """Yields the parts, which another process reads. Close it to end that process."""
     ours, theirs = socket.socketpair()
-    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs, task))
-    # The reader inherits the mask, and so leaves an interrupt to the scan.
+    # The reader keeps the mask, and so leaves an interrupt to the scan.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    with theirs, ExitStack() as stack:
-        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        process.start()
-    with ours, ThreadPoolExecutor(1) as thread:
+    try:
+        if not (reader := os.fork()):
+            _serve(parts, theirs)
+    finally:
+        theirs.close()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        while part := pickle.loads(_receive(ours, int.from_bytes(_receive(ours, 8)))):
+            if isinstance(part, Exception):
+                raise part
+            yield part
+    except (EOFError, ConnectionError) as error:
+        raise UserError(f"The process that was reading {name} has died.") from error
+    finally:
+        ours.close()
+        os.kill(reader, signal.SIGKILL)
+        os.waitpid(reader, 0)
+
+
+def _serve(parts: Iterator[Part], pipe: socket.socket) -> NoReturn:
+    queue: Queue[bytes] = Queue(_AHEAD)
+
+    def send() -> None:
+        with suppress(ConnectionError):
+            while True:
+                data = queue.get()
+                pipe.sendall(len(data).to_bytes(8))
+                pipe.sendall(data)
+
+    def end_with_scan() -> None:
+        with suppress(ConnectionError):
+            pipe.recv(1)
+        os._exit(0)
+
+    try:
+        gc.freeze()  # the scan's objects are not this process's to finalise
+        _close_outputs(pipe.fileno())
+        Thread(target=end_with_scan).start()
+        (sender := Thread(target=send)).start()
         try:
-            yield from _parts(ours, thread, detector)
-        except (EOFError, ConnectionError) as error:
-            raise UserError(f"The process that was reading {task.name} has died.") from error
-        finally:
-            process.kill()
-            process.join()
+            for part in chain(parts, [None]):
+                queue.put(pickle.dumps(part, pickle.HIGHEST_PROTOCOL))
+        except Exception as error:
+            queue.put(pickle.dumps(error))
+        sender.join()
+    finally:
+        os._exit(0)
 
 
-def _parts(
-    pipe: socket.socket, thread: ThreadPoolExecutor, detector: Callable[[], Detector | None]
-) -> Iterator[Part]:
-    sent = None
-
-    def ask() -> Any:
-        nonlocal sent
-        now = detector()
-        is_new, sent = now is not None and now.version != sent, now and now.version
-        _send(pipe, now.for_features() if now and is_new else None)
-        return _receive(pipe)
-
-    coming = deque(thread.submit(ask) for _ in range(_AHEAD))
-    while part := coming.popleft().result():
-        if isinstance(part, UserError):
-            raise part
-        coming.append(thread.submit(ask))
-        yield part
+def _close_outputs(kept: int) -> None:
+    """Else a pipe that the scan's process writes to, even the one being read, could never end."""
+    for number in {int(one.name) for one in Path("/proc/self/fd").iterdir()} - {kept, *_KEPT_OPEN}:
+        with suppress(OSError):
+            if fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+                os.close(number)
 
 
-def _serve(pipe: socket.socket, task: Task) -> None:
-    tune()
-    with suppress(EOFError, ConnectionError):  # the scan has ended
-        detector = _receive(pipe)
-        parts = read_parts(task, Featuriser(position=task.position), lambda: detector)
-        try:
-            for part in parts:
-                _send(pipe, part)
-                detector = _receive(pipe) or detector
-        except UserError as error:
-            _send(pipe, error)
-        else:
-            _send(pipe, None)
-
-
-def _send(pipe: socket.socket, value: object) -> None:
-    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    pipe.sendall(len(data).to_bytes(8))
-    pipe.sendall(data)
-
-
-def _receive(pipe: socket.socket) -> Any:
-    return pickle.loads(_exactly(pipe, int.from_bytes(_exactly(pipe, 8))))
-
-
-def _exactly(pipe: socket.socket, size: int) -> bytes:
+def _receive(pipe: socket.socket, size: int) -> bytes:
     """Receives so many bytes, in one call if it can, since each must wait for the GIL."""
     data = b""
     while len(data) < size:

@@ -1,5 +1,6 @@
 """A scan: history, a watchlist and a feed, run through the engine to the end of the input."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -11,7 +12,7 @@ import joblib
 from msgspec.structs import replace
 from typing_extensions import override
 
-from samehand.connectors.files import ReadOptions
+from samehand.connectors.files import Feed, ReadOptions, read_feed
 from samehand.display import counted
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
@@ -21,14 +22,14 @@ from samehand.models.records import Record
 from samehand.models.schema.alerts import Alert
 from samehand.models.schema.ledger import WatchEntry, put, remove
 from samehand.models.schema.scores import ScoreNotice
-from samehand.reading import Part, Task, as_history, read_parts
+from samehand.reading import Part, as_history, read_parts
 from samehand.reading_ahead import read_ahead
 from samehand.streams.backends.batch import BatchBackend
 from samehand.streams.lookup import resolve_in
 from samehand.streams.runner import Output
 
 _OWNER = "scan"
-_LARGE_BYTES = 64_000_000  # a second process repays its start
+_LARGE_BYTES = 4_000_000  # it takes longer to read than a process takes to fork
 
 
 class Scan(BatchBackend):
@@ -81,27 +82,26 @@ class Scan(BatchBackend):
         self._watchlist = accounts
         self._enrol()
 
-    def read(self, source: str, options: ReadOptions, *, history: bool = False) -> Iterator[Part]:
-        """Takes a file, or standard input for "-", and yields each part once it is taken."""
-        self.catch_up()
-        task = Task(
-            source, source, options, history, self.featuriser.position, self.state.get("platform")
-        )
-        if _is_large(source):
-            # Resolved, since another process has its own /dev/fd.
-            parts = read_ahead(task._replace(source=Path(source).resolve()), lambda: self.detector)
-        else:
-            parts = read_parts(task, self.featuriser, lambda: self.detector)
-        with closing(parts):
+    def read(
+        self, source: str | Feed, options: ReadOptions, *, history: bool = False
+    ) -> Iterator[Part]:
+        """Takes a file, standard input for "-", or an open feed, and yields each part it reads."""
+        self.catch_up()  # which also leaves no thread holding a lock at a fork
+        feed = read_feed(source, options) if isinstance(source, str) else source
+        parts = read_parts(feed, self.batcher, self.state.get("platform"), history=history)
+        if isinstance(source, str) and _repays_a_process(feed):
+            parts = read_ahead(parts, feed.name)
+        with feed, closing(parts):
             for part in parts:
                 self._note_platform(part.platform)
                 for notice in part.notices:
                     self._tell(notice)
                 self.take(part.batches)
-                self.featuriser.position = part.position
+                self.batcher.position = part.position
                 if part.paused:  # a pipe cannot be read again, so its posts are made safe now
                     self.commit()
                 yield part
+        self.catch_up()
 
     def ranking(self) -> Iterator[tuple[str, Match]]:
         """Yields the best match of every account that has evidence."""
@@ -149,6 +149,6 @@ class Scan(BatchBackend):
             self._tell(f"Accounts on {platform} are named {platform}:NAME, apart from {home}'s.")
 
 
-def _is_large(source: str) -> bool:
-    is_large = source != "-" and Path(source).stat().st_size >= _LARGE_BYTES
-    return is_large and bool(joblib.cpu_count() > 1)
+def _repays_a_process(feed: Feed) -> bool:
+    is_large = feed.size is None or feed.size >= _LARGE_BYTES
+    return is_large and sys.platform == "linux" and bool(joblib.cpu_count() > 1)

@@ -1,5 +1,6 @@
 """What a scan tells its user, besides alerts."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -48,8 +49,7 @@ class Summary:
     def conclude(self, scan: "Scan") -> None:
         """Tells the totals, and raises UserError if the feed could not be searched."""
         ledger, detector = scan.ledger, scan.detector
-        unknown = [found.problem for found in scan.resolve_watchlist() if found.problem]
-        problems = [*unknown[:_AUTHORS_NAMED], *_readiness(ledger, detector)]
+        problems = watchlist_problems(scan)
         drifted = _drift(detector, ledger) if detector else ()
         posts = scan.counts["posts"] - self._history_posts
         # With a state, a scan that is still warming up holds its evidence for the next.
@@ -58,6 +58,8 @@ class Summary:
             tell(line)
         for line in self._totals(scan.counts, scan.skipped):
             tell(line)
+        if self._alerts and scan.state.folder:
+            tell(f"To judge them: samehand console --state {shlex.quote(str(scan.state.folder))}")
         seen = scan.skipped[_SEEN] - self._history_seen
         if 0 < posts == seen and self._history_posts - self._history_seen >= posts:
             raise UserError(
@@ -78,6 +80,12 @@ class Summary:
         kinds = Counter(self._alerts.values())
         copies = f" and {kinds['copy']:,} for copied text" if kinds["copy"] else ""
         yield f"Raised {counted(kinds['style'], 'alert')} for style{copies}."
+
+
+def watchlist_problems(scan: "Scan") -> list[str]:
+    """Says which names match no account, and why any watched author cannot be looked for."""
+    unknown = [found.problem for found in scan.resolve_watchlist() if found.problem]
+    return [*unknown[:_AUTHORS_NAMED], *_readiness(scan.ledger, scan.detector)]
 
 
 def _readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:

@@ -13,7 +13,7 @@ from samehand.streams.faust_app import FaustApp
 from samehand.streams.runner import Scored
 from samehand.streams.service.job import Job
 from samehand.streams.service.worker import Worker
-from samehand.streams.stages.featurise import MicroBatch
+from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.ingest import Ingested
 
 

@@ -15,7 +15,7 @@ from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams.engine import Engine
 from samehand.streams.executor import INLINE
 from samehand.streams.stages.alert import Alerter
-from samehand.streams.stages.featurise import MicroBatch
+from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.ingest import Ingested, Ingester
 from samehand.streams.stages.maintenance import Maintenance, Steps
 from samehand.streams.stages.post_scores import score_posts

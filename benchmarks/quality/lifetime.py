@@ -26,7 +26,7 @@ from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Runner
 from samehand.streams.service.daily_cap import NewAccounts, capped_rate
 from samehand.streams.settings import DAY, StreamSettings
-from samehand.streams.stages.featurise import Featuriser
+from samehand.streams.stages.batching import Batcher
 from samehand.streams.state.store import State
 
 _START = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
@@ -46,14 +46,14 @@ class _Service:
         self.engine = Engine(LedgerView(b"key"), ModelManager(DEFAULT_HALF_LIFE, None))
         self.runner = Runner(State(None), self.engine, rate)
         self.pairs: set[tuple[str, str]] = set()
-        self._featuriser, self._risked = Featuriser(), NewAccounts()
+        self._batcher, self._risked = Batcher(), NewAccounts()
         terms = {"owner": "benchmark", "reason": "benchmark", "added": datetime.now(UTC)}
         self.runner.record([put(WatchEntry(name=n, accounts=(n,), **terms)) for n in watchlist])
 
     def take(self, records: Sequence[Record], now: float) -> None:
         """Takes records that arrive together, and then does what a pause in the input allows."""
-        runner, featuriser = self.runner, self._featuriser
-        for batch in (*featuriser.add(records, self.engine.detector), *featuriser.flush()):
+        runner, batcher = self.runner, self._batcher
+        for batch in (*batcher.add(records), *batcher.flush()):
             ingested = runner.ingest(batch, now)
             self._risked.add(ingested.risk, now)
             runner.maintenance.rate = capped_rate(self._risked.per_day(now), [], self.settings)

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
+import joblib
+
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Record
 from samehand.models.schema.alerts import Notice
@@ -14,11 +16,10 @@ from samehand.streams.backends.event_log import EventLog
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Output, Runner, Scored
-from samehand.streams.stages.featurise import Featuriser, MicroBatch
+from samehand.streams.stages.batching import Batcher, MicroBatch
 from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import State
 
-_THREADS = 2  # they hash and verify, which touches no state, so results do not depend on them
 _CHECKPOINT_POSTS = 200_000  # at least
 
 
@@ -39,17 +40,19 @@ class BatchBackend:
         self.state = state = State(folder)
         self.ledger = LedgerView(state.erasure_key())
         self.ledger.apply(state.ledger())
-        self._threads = threads = ThreadPoolExecutor(_THREADS)
+        # They hash, verify and learn, and results do not depend on how many there are.
+        self._threads = threads = ThreadPoolExecutor(joblib.cpu_count())
         models = ModelManager(half_life, folder and folder / "model.npz", threads)
         self.engine = Engine(self.ledger, models)
         self.engine.update_due = False  # history waits for the first update point
         self.runner = Runner(
             state, self.engine, rate, score_threshold=score_threshold, live=False, executor=threads
         )
-        self.featuriser = Featuriser(threads)
+        self.batcher = Batcher()
         self._on_output, self._clock = on_output, clock
         self._event_log = EventLog(folder) if folder else None  # for the service to take over
         self._unlogged: list[Notice] = []
+        self._featurising: MicroBatch | None = None
         self._verifying: Scored | None = None
         self._checkpointed = 0
 
@@ -62,25 +65,20 @@ class BatchBackend:
 
     def feed(self, records: Sequence[Record]) -> None:
         """Takes records. Their output comes some thousands of records later, or at `catch_up`."""
-        self.take(self.featuriser.add(records, self.engine.detector))
+        self.take(self.batcher.add(records))
 
     def take(self, batches: Iterable[MicroBatch]) -> None:
-        """Takes featurised batches. Each is verified while the caller reads the next."""
+        """Takes batches. Threads featurise one and verify another while a third is ingested."""
         for batch in batches:
-            self._publish_last()
-            if batch.at_update_point:
-                self._before_update()
-                # Only here, so that a resumed scan has the model that this one would.
-                if self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS:
-                    self._checkpoint()
-            ingested = self.runner.ingest(batch, self._clock())
-            self.counts += ingested.counts
-            self.skipped += ingested.skipped
-            self._verifying = self.runner.score(ingested)
+            if batch.posts:
+                batch.posts.featurise(self.engine.detector, self._threads)
+            self._ingest_last()
+            self._featurising = batch
 
     def catch_up(self) -> None:
         """Publishes the output of all the records given so far."""
-        self.take(self.featuriser.flush())
+        self.take(self.batcher.flush())
+        self._ingest_last()
         self._publish_last()
 
     def run(self, steps: Steps) -> None:
@@ -102,7 +100,7 @@ class BatchBackend:
         self.catch_up()
         self._before_update()
         self.run(self.runner.finish())
-        self.featuriser.position = 0
+        self.batcher.position = 0
         self.commit()
 
     def commit(self) -> None:
@@ -120,6 +118,21 @@ class BatchBackend:
             self._event_log.add_notices(self._unlogged, self.ledger.is_erased)
             self._unlogged.clear()
             self.runner.checkpoint({}, lambda changes, rows: self.state.record(changes))
+
+    def _ingest_last(self) -> None:
+        batch, self._featurising = self._featurising, None
+        if batch is None:
+            return
+        self._publish_last()
+        if batch.at_update_point:
+            self._before_update()
+            # Only here, so that a resumed scan has the model that this one would.
+            if self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS:
+                self._checkpoint()
+        ingested = self.runner.ingest(batch, self._clock())
+        self.counts += ingested.counts
+        self.skipped += ingested.skipped
+        self._verifying = self.runner.score(ingested)
 
     def _publish_last(self) -> None:
         scored, self._verifying = self._verifying, None

@@ -9,7 +9,7 @@ from samehand.streams.faust_app import AbandonedError
 from samehand.streams.runner import Output, Runner
 from samehand.streams.service import metrics
 from samehand.streams.service.partition import Partition
-from samehand.streams.stages.featurise import MicroBatch
+from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.ingest import Ingested
 
 _Value = TypeVar("_Value")

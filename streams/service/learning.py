@@ -15,7 +15,7 @@ from samehand.streams.engine import Engine
 from samehand.streams.service import metrics
 from samehand.streams.service.partition import Partition
 from samehand.streams.service.tasks import EngineThread, nap
-from samehand.streams.stages.featurise import Featuriser
+from samehand.streams.stages.batching import Batcher
 
 PAUSE_SECONDS = 3.0  # an input that pauses for this long is treated as ended
 SILENT_SECONDS = 60.0  # an account that posts nothing for this long is tested on what it has
@@ -36,7 +36,7 @@ class LearningLoop:
         partitions: Mapping[int, Partition],
         report: Callable[[], object],
     ) -> None:
-        self.featuriser = Featuriser()  # it counts the records to the next update point
+        self.batcher = Batcher()  # it counts the records to the next update point
         self._engine, self._thread = engine, thread
         self._partitions, self._report = partitions, report
         self._wake = asyncio.Event()
@@ -98,7 +98,7 @@ class LearningLoop:
     async def _finish(self, now: float, paused: bool) -> None:
         """Learns, and starts testing the silent accounts: after a pause, that is all of them."""
         if paused:
-            self.featuriser.position = 0
+            self.batcher.position = 0
         since = time.time() - (1 if paused else SILENT_SECONDS)
         # On Kafka a post's arrival is by its connector's clock, which may be ahead of ours.
         cutoffs = {

@@ -27,7 +27,7 @@ from samehand.streams.service.retention import keep_sweeping
 from samehand.streams.service.tasks import EngineThread, background
 from samehand.streams.service.watchlist_jobs import WatchlistJobs
 from samehand.streams.settings import DAY
-from samehand.streams.stages.featurise import MicroBatch
+from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.state.store import State
 
 _Result = TypeVar("_Result")
@@ -108,8 +108,11 @@ class Worker:
 
     def featurise(self, records: Sequence[Record]) -> list[MicroBatch]:
         """Featurises records, on the engine thread. All partitions count to its update points."""
-        featuriser = self._learning.featuriser
-        return [*featuriser.add(records, self.engine.detector), *featuriser.flush()]
+        batcher = self._learning.batcher
+        batches = [*batcher.add(records), *batcher.flush()]
+        for posts in filter(None, (batch.posts for batch in batches)):
+            posts.featurise(self.engine.detector)
+        return batches
 
     async def query(self, read: Callable[[Runner], _Result]) -> dict[int, _Result]:
         """Calls `read` on the engine thread for each partition held."""

@@ -13,13 +13,8 @@ from samehand.models.detection.alpha_spending import WINDOW, share_spent
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Notice, Redaction
-from samehand.streams.stages.featurise import (
-    KEPT_CHARS,
-    Amendment,
-    Featurised,
-    MicroBatch,
-    featurise,
-)
+from samehand.streams.stages.batching import Amendment, MicroBatch
+from samehand.streams.stages.featurise import KEPT_CHARS, PostBatch, PostsBuilder
 from samehand.streams.stages.sample import COHORT_STEP, Sampler, last_milestone
 from samehand.streams.state import dedup
 from samehand.streams.state.account import Account
@@ -36,7 +31,7 @@ _RISK = np.diff([share_spent(count) for count in range(WINDOW + 2)], prepend=0)
 class Arrivals(NamedTuple):
     """The new posts that are evidence against their accounts, in the order of the input."""
 
-    posts: Featurised
+    posts: PostBatch
     accounts: AccountBatch
     rows: Indices  # among the posts
     owners: Indices  # among the accounts
@@ -71,14 +66,14 @@ class Ingester:
         if posts:
             result.counts["posts"] = len(posts.columns.owners)
         elif edited := self._amend(batch.amendments, now, result):
-            posts = featurise(edited, None)
+            posts = PostsBuilder(edited).build()
         if posts:
             self._admit(posts, now, result)
         for name in result.changed:
             self._sampler.note_change(name)
         return result
 
-    def _admit(self, posts: Featurised, now: int, result: Ingested) -> None:
+    def _admit(self, posts: PostBatch, now: int, result: Ingested) -> None:
         columns = posts.columns
         accounts = AccountBatch.open(self._accounts, columns.names)
         rows = self._new_rows(posts, accounts, result)
@@ -103,7 +98,7 @@ class Ingester:
             result.arrivals = Arrivals(posts, accounts, rows, columns.owners[rows], counts[rows])
             self._note_arrivals(result.arrivals, now, result)
 
-    def _new_rows(self, posts: Featurised, accounts: AccountBatch, result: Ingested) -> Indices:
+    def _new_rows(self, posts: PostBatch, accounts: AccountBatch, result: Ingested) -> Indices:
         columns = posts.columns
         reasons = np.where(columns.fingerprints == 0, dedup.NO_WORDS, dedup.NEW).astype(np.uint8)
         if self._ledger.erasures:

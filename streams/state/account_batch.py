@@ -101,6 +101,8 @@ class AccountBatch:
         earlier = earliest < np.where(known > 0, known, np.inf)
         accounts._set("first_seen", np.where(earlier, earliest, known))
 
+        for owner in posts.handles.keys() & posted.tolist() if posts.handles else ():
+            table.details(self._rows.item(owner)).handle = posts.handles[owner]
         accounts._fill_pages(posts, rows, bounds, now)
         return np.asarray(counts)
 

@@ -14,7 +14,7 @@ from samehand.models.records import Post
 from samehand.streams.executor import INLINE
 from samehand.streams.state import format_1
 from samehand.streams.state.account import Account
-from samehand.streams.state.details import PageRef, PostPage
+from samehand.streams.state.details import HANDLE, PageRef, PostPage
 from samehand.streams.state.ragged import split
 from samehand.streams.state.store import HEAD, Row, State
 from samehand.streams.state.table import LATEST_POSTS, STRINGS, AccountTable
@@ -174,6 +174,10 @@ class Accounts:
     def owners(self, post_id: str) -> list[Account]:
         """Finds the accounts that have an indexed post with this id, as of the last `flush`."""
         return self.get_all(self._state.owners(post_id))
+
+    def with_handle(self, key: str) -> list[str]:
+        """Names the accounts whose latest handle has this `plain_key`, as of the last `flush`."""
+        return self._state.owners(HANDLE + key)
 
     def names(self) -> Iterator[list[str]]:
         """Lists every account, a few at a time. Accounts may change between steps."""

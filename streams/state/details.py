@@ -8,6 +8,7 @@ from msgspec import Struct
 from samehand.models.records import Post
 from samehand.streams.state.columns import pack_post
 
+HANDLE = "\0"  # starts a handle in the index of ids, since no id has it
 _unpack_posts = msgspec.msgpack.Decoder(list[Post]).decode
 
 
@@ -65,8 +66,10 @@ class Details(Struct, array_like=True, omit_defaults=True, gc=False):
     copies: dict[str, int] = {}
     quotable_ids: list[str] = []  # indexed posts that are no longer kept
     aliases: dict[str, str] = {}  # from the ids that edits gave a post to its own
+    handle: str = ""  # the `plain_key` of its latest
 
     @property
     def indexed(self) -> tuple[str, ...]:
-        """The ids by which a delete that names no account finds the head."""
-        return *self.latest_indexed, *self.quotable_ids, *self.aliases
+        """The ids by which a delete that names no account finds the head, and its handle."""
+        handle = [HANDLE + self.handle] if self.handle else ()
+        return *self.latest_indexed, *self.quotable_ids, *self.aliases, *handle

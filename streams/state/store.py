@@ -11,10 +11,13 @@ import msgspec
 
 from samehand.models.schema.ledger import Change, Erasure
 from samehand.streams import sqlite
+from samehand.streams.state.compression import Codec, fit_dictionary
 
 HEAD = -1  # the page that holds an account's newest posts and all else that is known of it
 _NAMES_AT_ONCE = 256
 _ROWS_AT_ONCE = 4096
+_COMPRESSED_FROM = 128 << 20  # bytes: a smaller file is not worth 2 µs a row
+_DICTIONARY_ROWS = 2000  # of heads, and as many of pages
 
 _FILE = "state.sqlite"
 _TABLES = """
@@ -30,7 +33,7 @@ CREATE TABLE owners (account TEXT, page INTEGER, id TEXT, PRIMARY KEY (account, 
 CREATE INDEX owners_by_id ON owners (id)
 """
 _SCHEMA = sqlite.Schema(
-    [_TABLES, "SELECT 1"],  # format 2 has the same tables, but another form of head
+    [_TABLES, "CREATE TABLE dictionary (data BLOB NOT NULL)"],
     if_lost="the watchlist, the profiles and all kept posts are then lost",
     siblings=["model.npz", "logs.sqlite", ".logs.sqlite.made"],
     page_size=16384,
@@ -64,6 +67,8 @@ class State:
         self._db.execute("PRAGMA cache_size = -32768")
         self._has_owners = bool(sqlite.value(self._db, "SELECT 1 FROM owners"))
         self._must_compact: bool = self.get("must_compact", False)
+        dictionary = sqlite.value(self._db, "SELECT data FROM dictionary")
+        self._codec = Codec(dictionary) if dictionary else None
 
     def close(self) -> None:
         """Close the file, and drop all that was not committed."""
@@ -120,17 +125,17 @@ class State:
     def write(self, rows: Sequence[Row]) -> None:
         """Store rows, of which no two may be for the same page."""
         heads, pages, removed = [], [], []
-        for row in rows:
-            if row.data is None:
+        for row, data in zip(rows, self._compressed(rows), strict=True):
+            if data is None:
                 removed.append((row.account, row.page))
             elif row.page == HEAD:
-                heads.append((row.account, row.arrived, row.ranked, row.judged_by, row.data))
+                heads.append((row.account, row.arrived, row.judged_by, data))
             else:
-                pages.append((row.account, row.page, row.data))
+                pages.append((row.account, row.page, data))
         run = self._db.executemany
         run("DELETE FROM heads WHERE account = ?", (key[:1] for key in removed if key[1] == HEAD))
         run("DELETE FROM pages WHERE account = ? AND page = ?", removed)
-        self._replace("heads", heads)
+        self._replace("heads (account, arrived, judged_by, data)", heads)
         self._replace("pages", pages)
         owners = [(row.account, row.page, id_) for row in rows for id_ in row.indexed]
         if self._has_owners:
@@ -146,7 +151,7 @@ class State:
         else:
             query = "SELECT data FROM pages WHERE account = ? AND page = ?"
             data = sqlite.value(self._db, query, account, page)
-        return cast(bytes | None, data)
+        return self._plain(page, data)
 
     def rows(self, account: str) -> list[Row]:
         """Return all of an account's rows as they were written, its head last."""
@@ -154,16 +159,20 @@ class State:
         for page, id_ in run("SELECT page, id FROM owners WHERE account = ?", (account,)):
             ids[page].append(id_)
         pages = run("SELECT page, data FROM pages WHERE account = ?", (account,))
-        rows = [Row(account, page, data, ids[page]) for page, data in pages]
-        query = "SELECT data, arrived, ranked, judged_by FROM heads WHERE account = ?"
-        for data, arrived, ranked, judged_by in run(query, (account,)):
-            rows.append(Row(account, HEAD, data, ids[HEAD], arrived, bool(ranked), judged_by))
+        rows = [Row(account, page, self._plain(page, data), ids[page]) for page, data in pages]
+        query = "SELECT data, arrived, judged_by FROM heads WHERE account = ?"
+        for data, arrived, judged_by in run(query, (account,)):
+            head = self._plain(HEAD, data)
+            rows.append(Row(account, HEAD, head, ids[HEAD], arrived, judged_by=judged_by))
         return rows
 
     def heads(self, accounts: Sequence[str]) -> dict[str, bytes]:
         """Return the heads of those of the accounts that exist."""
         query = "SELECT account, data FROM json_each(?) CROSS JOIN heads ON account = value"
-        return dict(self._db.execute(query, (msgspec.json.encode(accounts).decode(),)))
+        heads = dict(self._db.execute(query, (msgspec.json.encode(accounts).decode(),)))
+        if self._codec:
+            heads = dict(zip(heads, self._codec.decompress([*heads.values()]), strict=True))
+        return heads
 
     def owners(self, post_id: str) -> list[str]:
         """Return the accounts that have an indexed post with this id."""
@@ -192,6 +201,22 @@ class State:
         return int(
             sqlite.value(self._db, "PRAGMA page_count") * sqlite.value(self._db, "PRAGMA page_size")
         )
+
+    def _compressed(self, rows: Sequence[Row]) -> list[bytes | None]:
+        """Returns each row's data as it is stored. Tombstones are hashes, and stay as they are."""
+        if self._codec is None and self.size() > _COMPRESSED_FROM:
+            query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
+                UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
+            if sample := [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]:
+                self._codec = Codec(dictionary := fit_dictionary(sample))
+                self._replace("dictionary", [(dictionary,)])
+        if self._codec is None:
+            return [row.data for row in rows]
+        frames = iter(self._codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
+        return [next(frames) if row.data and row.page >= HEAD else row.data for row in rows]
+
+    def _plain(self, page: int, data: bytes | None) -> bytes | None:
+        return self._codec.decompress([data])[0] if self._codec and data and page >= HEAD else data
 
     def _replace(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
         """Many rows to a statement, since each statement gives up the GIL and must wait for it."""

@@ -7,6 +7,7 @@ import pty
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -82,7 +83,7 @@ def test_alerts_do_not_depend_on_how_the_feed_is_stored(tmp_path):
 @pytest.fixture
 def ahead(monkeypatch):
     """Calling it makes every file count as large."""
-    return lambda: monkeypatch.setattr("samehand.scanning._is_large", lambda source: True)
+    return lambda: monkeypatch.setattr("samehand.scanning._repays_a_process", lambda feed: True)
 
 
 def test_a_second_process_reads_to_the_same_alerts_while_the_model_is_refitted(tmp_path, ahead):
@@ -103,6 +104,20 @@ def test_a_second_process_reports_why_it_cannot_read(tmp_path, ahead):
     (tmp_path / "noise").write_text('{"oops\n{"oops\n')
     ahead()
     assert "no readable post" in scan("noise", status=1).stderr
+
+
+def test_a_second_process_reads_to_the_end_a_pipe_that_the_first_writes(tmp_path, ahead):
+    expected = scan("feed.jsonl", *TAUGHT).stdout
+    readable, writable = os.pipe()
+
+    def write():
+        with os.fdopen(writable, "wb") as pipe:
+            pipe.write((tmp_path / "feed.jsonl").read_bytes())
+
+    ahead()
+    threading.Thread(target=write).start()
+    assert scan(f"/dev/fd/{readable}", *TAUGHT).stdout == expected != ""
+    os.close(readable)
 
 
 def test_state_keeps_the_watchlist_models_and_evidence(tmp_path):

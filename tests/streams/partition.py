@@ -11,7 +11,7 @@ from samehand.models.schema.ledger import WatchEntry, put
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Runner
-from samehand.streams.stages.featurise import Featuriser
+from samehand.streams.stages.batching import Batcher
 from samehand.streams.state.store import State
 from tests import invented
 from tests.invented import DAY, START
@@ -38,8 +38,8 @@ class Partition:
         self.skipped, self.scores = Counter(), []
 
     def take(self, records, now=NOW):
-        runner, featuriser, notices = self.runner, Featuriser(), []
-        for batch in (*featuriser.add(records, self.engine.detector), *featuriser.flush()):
+        runner, batcher, notices = self.runner, Batcher(), []
+        for batch in (*batcher.add(records), *batcher.flush()):
             batch.at_update_point = False
             ingested = runner.ingest(batch, now)
             output = runner.alert(runner.score(ingested))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.scanning import Scan
-from samehand.streams.stages import featurise
-from samehand.streams.stages.featurise import Featuriser
+from samehand.streams.stages import batching, featurise
+from samehand.streams.stages.batching import Batcher
 from tests import invented
 from tests.invented import START
 from tests.streams.partition import Partition
@@ -42,15 +42,15 @@ def test_deletes_of_other_accounts_do_not_cut_a_batch_short():
     mixed = []
     for number, post in enumerate(invented.feed()):
         mixed += [post, Delete("1", f"other-{number}"), Delete("2")]
-    featuriser = Featuriser(position=100_000)
-    assert len([*featuriser.add(mixed[:2000], None), *featuriser.flush()]) == 2
+    batcher = Batcher(position=100_000)
+    assert len([*batcher.add(mixed[:2000]), *batcher.flush()]) == 2
 
 
 @given(st.lists(st.integers(0, 900), max_size=6))
 def test_update_points_do_not_depend_on_how_the_records_come(sizes):
-    featuriser, batches = Featuriser(), []
+    batcher, batches = Batcher(), []
     for size in sizes:
-        batches += [*featuriser.add([Post("", "a", 0, "x")] * size, None), *featuriser.flush()]
+        batches += [*batcher.add([Post("", "a", 0, "x")] * size), *batcher.flush()]
     starts = accumulate((len(batch.posts.columns.ids) for batch in batches), initial=0)
     points = [start for start, batch in zip(starts, batches, strict=False) if batch.at_update_point]
     assert points == [at for at in (0, 512, 2048) if at < sum(sizes)]
@@ -70,9 +70,9 @@ def test_small_batches_in_threads_raise_the_same_alerts(monkeypatch):
         return found
 
     expected = alerts(len(feed))
-    monkeypatch.setattr(featurise, "_LEAST_RECORDS", 50)
-    monkeypatch.setattr(featurise, "_MOST_RECORDS", 50)
+    monkeypatch.setattr(batching, "_LEAST_RECORDS", 50)
+    monkeypatch.setattr(batching, "_MOST_RECORDS", 50)
     monkeypatch.setattr(featurise, "_POSTS_AT_ONCE", 7)
-    monkeypatch.setattr(featurise, "_CHARS_AT_ONCE", 1000)
+    monkeypatch.setattr(featurise, "_BYTES_AT_ONCE", 1000)
     assert expected
     assert alerts(33) == expected

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
-from samehand.streams.stages.featurise import MicroBatch, featurise
+from samehand.streams.stages.batching import MicroBatch
+from samehand.streams.stages.featurise import PostsBuilder
 from samehand.streams.state.accounts import NEWEST_POSTS
 from tests import invented
 from tests.invented import DAY, START, Writer
@@ -299,7 +300,7 @@ def test_a_delete_reaches_a_revision_whose_posts_were_lost_in_a_crash(ready):
 
 
 def test_no_checkpoint_follows_a_batch_whose_output_was_not_published(ready):
-    ready.runner.ingest(MicroBatch(featurise(alias(), None)), NOW)
+    ready.runner.ingest(MicroBatch(PostsBuilder(alias()).build()), NOW)
     with pytest.raises(RuntimeError, match="not published"):
         ready.change()
 

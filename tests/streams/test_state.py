@@ -1,4 +1,8 @@
 import sqlite3
+from contextlib import closing
+from tests import invented
+from samehand.streams.state import store
+import sqlite3
 import stat
 
 import pytest
@@ -64,3 +68,26 @@ def test_accounts_come_in_steps_that_allow_writes_between():
         state.write([Row(name, HEAD) for name in some])
     assert seen == names
     assert list(state.accounts()) == []
+
+
+def test_a_large_state_compresses_its_rows_and_keeps_no_text_in_its_dictionary(
+    tmp_path, monkeypatch
+):
+    texts = [post.text.encode() for post in invented.feed()]
+    rows = [Row(f"a{n}", n % 3 - 2, b"secret words " + text, []) for n, text in enumerate(texts)]
+    early, late = rows[:400], rows[400:]
+    with closing(State(tmp_path)) as state:
+        state.write(early)
+        monkeypatch.setattr(store, "_COMPRESSED_FROM", 0)
+        state.write(late)
+        state.commit()
+    with closing(State(tmp_path)) as state:
+        assert [row for one in rows for row in state.rows(one.account)] == rows
+        assert [state.read(row.account, row.page) for row in rows] == [row.data for row in rows]
+        heads = {row.account: row.data for row in rows if row.page == HEAD}
+        assert state.heads([*heads]) == heads
+    with closing(sqlite3.connect(tmp_path / "state.sqlite")) as db:
+        stored = dict(db.execute("SELECT account, length(data) FROM heads"))
+        assert b"secret" not in db.execute("SELECT data FROM dictionary").fetchone()[0]
+    late = [row for row in late if row.page == HEAD]
+    assert sum(stored[row.account] for row in late) < 0.9 * sum(len(row.data) for row in late)

@@ -21,7 +21,8 @@ from samehand.models.schema.pages import Page
 from samehand.streams.backends.kafka import state_records
 from samehand.streams.backends.kafka.backend import KafkaBackend
 from samehand.streams.backends.kafka.state_records import POSITION, TOKEN_OFFSET, CommitToken
-from samehand.streams.stages.featurise import MicroBatch, featurise
+from samehand.streams.stages.batching import MicroBatch
+from samehand.streams.stages.featurise import PostsBuilder
 from samehand.streams.stages.ingest import Ingester
 from samehand.streams.stages.sample import COHORT_STEP, Sampler
 from samehand.streams.state.accounts import Accounts
@@ -187,7 +188,7 @@ async def ingest_samples(recovery: Recovery, state: State) -> list[Row]:
     _log.warning("taking posts back from the ledger", partition=recovery.number, posts=len(posts))
     ledger, accounts = recovery.backend.ledger, Accounts(state, journal=True)
     ingester = Ingester(accounts, ledger, Sampler(accounts, ledger))
-    ingester.ingest(MicroBatch(featurise(posts, None)), int(time.time()))
+    ingester.ingest(MicroBatch(PostsBuilder(posts).build()), int(time.time()))
     accounts.flush()
     return accounts.take_journal()
 

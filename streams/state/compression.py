@@ -1,0 +1,46 @@
+"""Compresses a large state's rows, each on its own so that it can be read and erased alone.
+
+A row is too short to repay a code table of its own, so all share one dictionary. That holds only
+how often each byte occurs, and none of anyone's text.
+"""
+
+import importlib
+from collections.abc import Sequence
+
+import zstandard
+
+from samehand.connectors.files.opening import ZSTD_MODULE
+
+_LEVEL = 1  # higher levels made tweets no smaller
+_CONTENT = bytes(64)  # a dictionary must have some
+_DICTIONARY_BYTES = 4096  # at most
+
+
+def fit_dictionary(rows: Sequence[bytes]) -> bytes:
+    """Returns a dictionary for rows like these."""
+    zstd = importlib.import_module(ZSTD_MODULE)  # `zstandard` would copy text into it
+    content = zstd.ZstdDict(_CONTENT, is_raw=True)
+    return bytes(zstd.finalize_dict(content, rows, _DICTIONARY_BYTES, _LEVEL).dict_content)
+
+
+class Codec:
+    """Compresses and decompresses many rows in a call, which gives up the GIL only once."""
+
+    def __init__(self, dictionary: bytes) -> None:
+        shared = zstandard.ZstdCompressionDict(dictionary)
+        self._compressor = zstandard.ZstdCompressor(_LEVEL, shared, write_dict_id=False)
+        self._decompressor = zstandard.ZstdDecompressor(shared)
+
+    def compress(self, rows: Sequence[bytes]) -> list[bytes]:
+        """Returns each row as a zstd frame."""
+        frames = self._compressor.multi_compress_to_buffer([*rows]) if rows else ()
+        return [frames[at].tobytes() for at in range(len(rows))]
+
+    def decompress(self, rows: Sequence[bytes]) -> list[bytes]:
+        """Returns each row as it was written. Those from before the dictionary are unchanged."""
+        plain = [*rows]
+        if places := [at for at, row in enumerate(rows) if row.startswith(zstandard.FRAME_HEADER)]:
+            found = self._decompressor.multi_decompress_to_buffer([rows[at] for at in places])
+            for number, at in enumerate(places):
+                plain[at] = found[number].tobytes()
+        return plain
