@@ -1,14 +1,13 @@
 import sqlite3
-from contextlib import closing
-from tests import invented
-from samehand.streams.state import store
-import sqlite3
 import stat
+from contextlib import closing
 
 import pytest
 
 from samehand.models.errors import UserError
+from samehand.streams.state import store
 from samehand.streams.state.store import HEAD, Row, State
+from tests import invented
 
 
 def test_only_what_was_committed_survives(tmp_path):
