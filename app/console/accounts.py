@@ -49,9 +49,8 @@ async def _search_part(ctx: Context, q: Annotated[Name, Query()]) -> Response:
     app = ctx.app
     names = await Names.look_up(app, [q])
     found = await names.search(q) | await _AlertedAccounts(app.reader.db).called(q)
-    shown = [
-        one for one in sorted(found or await names.nearest(q)) if not app.ledger.is_erased(one)
-    ]
+    listed = sorted(found) or await names.nearest(q)
+    shown = [account for account in listed if not app.ledger.is_erased(account)]
     await ctx.record_lookup(ctx.action("search", *shown))
     return await page(
         ctx,
@@ -68,20 +67,20 @@ async def _search_part(ctx: Context, q: Annotated[Name, Query()]) -> Response:
 async def _account_page(ctx: Context, name: Annotated[Name, Query()]) -> Response:
     """Shows what the console itself knows. Whatever needs a worker loads afterwards."""
     app, ledger = ctx.app, ctx.app.ledger
-    if name in ledger.entries and name not in ledger.author_of:  # a group's own name
-        return RedirectResponse(link("/watchlist/author", name=name), 303)
-    author = ledger.author_of.get(name, name)
     leads = await app.reader.leads(await _AlertedAccounts(app.reader.db).alerts_of(name))
-    like = AlertSearch.model_construct(watched=author, state="any", limit=_ALERTS_ON_AUTHOR)
     crews = [crew for crew in app.crews.leads() if name in crew.accounts]
     if leads or crews:
         await ctx.record_lookup(ctx.action("view", name, detail="account"))
+    elif name in ledger.entries and name not in ledger.author_of:  # a group's own name
+        return RedirectResponse(link("/watchlist/author", name=name), 303)
+    author = ledger.author_of.get(name, name)
+    like = AlertSearch.model_construct(watched=author, state="any", limit=_ALERTS_ON_AUTHOR)
     return await page(
         ctx,
         "account.html",
         account=name,
         handles=await app.handles({name, author, *(one.alert.watched for one in leads)}),
-        entry=ledger.entries.get(author),
+        entry=ledger.entries[author] if name in ledger.author_of else None,
         exemption=ledger.exemptions.get(name),
         is_erased=ledger.is_erased(name),
         alerts=leads,

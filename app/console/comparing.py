@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from samehand.console.context import AppContext, RequestContext
-from samehand.console.errors import NotFound, Unavailable
+from samehand.console.errors import NotFound
 from samehand.console.inputs import Input, Name, Reason
 from samehand.console.names import find_account, held_handles, match_author
 from samehand.console.pages import page
@@ -21,7 +21,7 @@ from samehand.models.comparing.opinions import Comparison
 from samehand.models.corpus import Corpus
 from samehand.models.errors import UserError
 from samehand.models.records import Post
-from samehand.models.schema.alerts import Alert, Explanation, Quote, alert_id
+from samehand.models.schema.alerts import Alert, Explanation, Quote, alert_id, when
 from samehand.reports.likeness import opinions_section, weight_of
 from samehand.streams.lookup import Query as PartitionQuery
 
@@ -41,6 +41,7 @@ METHOD_WORDS = {
     "tag-svm": "Support vector machine on parts of speech",
     "fusion": "Several of these, averaged",
 }
+_SHOWN = 12  # posts of each side, where there is no evidence to choose them by
 _ONE_AT_A_TIME = ThreadPoolExecutor(1, "compare")  # each takes seconds of the service's CPU
 
 
@@ -51,6 +52,12 @@ class ComparedPair(Input):
     questioned: Name
     reason: Reason | None = None
     searched: int | None = Field(None, ge=1, le=10**12)
+
+
+class _Incomparable(UserError):
+    def __init__(self, cause: str, posts: Explanation) -> None:
+        super().__init__(cause)
+        self.posts = posts
 
 
 @routes.route("GET", "/api/comparison", "analyst")
@@ -91,8 +98,11 @@ async def _comparison_page(ctx: Context, pair: Annotated[ComparedPair, Query()])
 
 @routes.route("GET", "/parts/comparison", "analyst")
 async def _comparison_part(ctx: Context, pair: Annotated[ComparedPair, Query()]) -> Response:
-    names = [(await _resolved(ctx.app, typed))[0] for typed in (pair.known, pair.questioned)]
-    return await _shown(ctx, await compare_accounts(ctx, pair), *names)
+    a, b = [(await _resolved(ctx.app, typed))[0] for typed in (pair.known, pair.questioned)]
+    try:
+        return await _shown(ctx, await compare_accounts(ctx, pair), a, b)
+    except _Incomparable as error:
+        return await _shown(ctx, error.posts, a, b, str(error))
 
 
 @routes.route("GET", "/alerts/{id}/comparison", "analyst")
@@ -109,9 +119,7 @@ async def _second_opinions_part(ctx: Context, id: str) -> Response:
     alert = (await ctx.app.reader.lead(id)).alert
     try:
         comparison = await _about_alert(ctx, alert)
-    except Unavailable:  # the lookup may not have been audited
-        raise
-    except UserError as error:
+    except (_Incomparable, NotFound) as error:
         return await _shown(ctx, alert, alert.watched, alert.account, str(error))
     return await _shown(ctx, comparison, alert.watched, alert.account)
 
@@ -171,7 +179,15 @@ async def _compared(
     app: AppContext, known: Sequence[Post], questioned: Sequence[Post]
 ) -> Comparison:
     work = _ONE_AT_A_TIME.submit(_compare, known, questioned, app.ledger.corpus())
-    return await asyncio.wrap_future(work)
+    try:
+        return await asyncio.wrap_future(work)
+    except UserError as error:
+        posts = Explanation(watched_posts=_latest(known), posts=_latest(questioned))
+        raise _Incomparable(str(error), posts) from error
+
+
+def _latest(posts: Sequence[Post]) -> tuple[Quote, ...]:
+    return tuple(Quote(p.id, p.account, when(p.time), p.text, p.url) for p in posts[-_SHOWN:])
 
 
 def _compare(known: Sequence[Post], questioned: Sequence[Post], corpus: Corpus) -> Comparison:

@@ -1,6 +1,6 @@
 """Pictures of the console in Chromium, with the real service scoring invented posts.
 
-python -m tests.console.pictures            makes docs/console.png
+python -m tests.console.pictures            makes docs/console.png and docs/crew.png
 python -m tests.console.pictures FOLDER     makes one of every page: empty and full, light, dark
                                             and narrow
 """
@@ -9,14 +9,16 @@ import tempfile
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from samehand.models.schema.alerts import Habit, Quote, Span
 from tests.console.browser import chromium, sign_in, tab
 from tests.console.running import NOW, alert, running
-from tests.console.townsfolk import town
+from tests.console.townsfolk import Neighbour, town
+from tests.invented import DAY, in_time_order
 from tests.servers.service import until
 
-README_PICTURE = Path(__file__).parents[2] / "docs" / "console.png"
+DOCS = Path(__file__).parents[2] / "docs"
 LABEL = "Invented accounts and posts"
 LOOKS = {
     "light": {"viewport": {"width": 1440, "height": 900}},
@@ -24,6 +26,8 @@ LOOKS = {
     "narrow": {"viewport": {"width": 400, "height": 800}},
 }
 PAGES = ("alerts", "watchlist", "watchlist/add", "status", "audit", "admin", "nowhere")
+LOOKUPS = ("accounts", "similar", "crews")
+RING = ("ferry_fan_88", "old_harbour", "ratepayer_jo", "true_local", "mill_lane_mum")
 SCRIPTS = {
     ("نورس_الميناء", "صقر ٢٠"): (
         "،،",
@@ -52,6 +56,26 @@ def populate(console):
     return until(console.alerts, "an alert")[0]
 
 
+def find_ring(console):
+    """Five accounts write alike, and two more repeat one's posts. Returns their crew."""
+    then = NOW.timestamp() - 9 * DAY
+    posts = [Neighbour(77).posts(name, 24, then + n * DAY) for n, name in enumerate(RING)]
+    posts += [
+        [replace(one, id=f"{name}/{one.id}", account=name, time=one.time + 40) for one in own[:8]]
+        for name, own in (("town_echo", posts[0]), ("daily_digest", posts[3]))
+    ]
+    console.service.submit(in_time_order(posts))
+    console.request("POST", "/parts/crews").raise_for_status()
+    return next(crew for crew in console.api("GET", "/crews") if RING[0] in crew["accounts"])
+
+
+def visit(page, address):
+    """Returns once the page's parts have loaded."""
+    page.evaluate("sessionStorage.setItem('reason of admin', 'Case 4100')")
+    page.goto(f"/{address}")
+    page.locator(".part[aria-busy]").first.wait_for(state="detached")
+
+
 def in_other_scripts():
     for (account, watched), (habit, *texts) in SCRIPTS.items():
         spans = [(Span(at := text.index(habit), at + len(habit), 0),) for text in texts]
@@ -63,17 +87,19 @@ def in_other_scripts():
         yield alert(account, watched, habits=habits, posts=sides[0], watched_posts=sides[1])
 
 
-def picture_for_readme(browser, console):
-    strongest = populate(console)
-    with tab(browser, console.url, viewport={"width": 1440, "height": 1090}) as page:
-        sign_in(page, console)
-        page.goto(f"/alerts/{strongest['id']}")
-        page.locator(".bar .me").evaluate(
-            "(me, textContent) => me.before(Object.assign(document.createElement('span'),"
-            " {className: 'tag warn', textContent}))",
-            LABEL,
-        )
-        page.screenshot(path=README_PICTURE)
+def pictures_for_readme(browser, console):
+    pictures = {"console": (f"alerts/{populate(console)['id']}", 1440, 1090)}
+    pictures["crew"] = f"crews/{find_ring(console)['id']}", 1280, 900
+    for name, (address, width, height) in pictures.items():
+        with tab(browser, console.url, viewport={"width": width, "height": height}) as page:
+            sign_in(page, console)
+            visit(page, address)
+            page.locator(".bar .me").evaluate(
+                "(me, textContent) => me.before(Object.assign(document.createElement('span'),"
+                " {className: 'tag warn', textContent}))",
+                LABEL,
+            )
+            page.screenshot(path=DOCS / f"{name}.png")
 
 
 def picture_pages(browser, console, folder, addresses):
@@ -81,7 +107,7 @@ def picture_pages(browser, console, folder, addresses):
         with tab(browser, console.url, **options) as page:
             sign_in(page, console)
             for name, address in addresses.items():
-                page.goto(f"/{address}")
+                visit(page, address)
                 page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
 
 
@@ -106,8 +132,8 @@ def picture_dialogs(browser, console, folder, address):
 
 
 def picture_everything(browser, console, folder):
-    pages = {page.replace("/", "-"): page for page in PAGES}
-    empty = {f"empty-{name}": pages[name] for name in ("alerts", "watchlist", "status")}
+    pages = {page.replace("/", "-"): page for page in (*PAGES, *LOOKUPS)}
+    empty = {f"empty-{name}": pages[name] for name in ("alerts", "watchlist", "status", "crews")}
     picture_pages(browser, console, folder, empty | {"sign-in": "sign-in"})
 
     strongest = populate(console)
@@ -127,6 +153,11 @@ def picture_everything(browser, console, folder):
         "alert-copy": f"alerts/{copy.id}",
         "author": f"watchlist/author?name={strongest['watched']}",
         "author-change": f"watchlist/add?name={strongest['watched']}",
+        "account": f"account?name={strongest['account']}",
+        "account-watched": f"account?name={strongest['watched']}",
+        "accounts-found": "accounts?q=old_harbor",
+        "crew": f"crews/{find_ring(console)['id']}",
+        "comparison-copy": f"alerts/{copy.id}/comparison",
         "comparison": f"alerts/{strongest['id']}/comparison",
     }
     picture_pages(browser, console, folder, pages)
@@ -142,7 +173,7 @@ def main(folder):
             if folder:
                 picture_everything(browser, console, folder)
             else:
-                picture_for_readme(browser, console)
+                pictures_for_readme(browser, console)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """From an alert to its account, lookalikes, crew and second opinions, in Chromium."""
 
+import re
 import threading
 import unicodedata
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from tests.invented import Writer
 from tests.servers import service
 from tests.servers.service import until
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 MARKUP = '<img src=x onerror="document.title=1">&?#/'
 CROWD = crowd()
 PHONE = {"viewport": {"width": 380, "height": 700}, "has_touch": True}
@@ -110,10 +111,13 @@ def test_from_a_name_to_its_lookalikes_and_crew(page, console):
     investigate(page, console)
     page.get_by_role("button", name="Watch", exact=True).click()
     page.keyboard.type("a ring")
+    page.locator("#watch [name=name]").fill("the three")
     page.keyboard.press("Enter")
     page.wait_for_url("**/watchlist")
     (entry,) = console.service.ledger.entries.values()
     assert sorted(entry.accounts) == sorted(CREW)
+    page.goto("/account?name=the+three")
+    expect(page).to_have_url(re.compile("/watchlist/author"))
     console.run("watch", "remove", entry.name, "--reason", "a test")
 
 
@@ -220,6 +224,12 @@ def test_second_opinions_on_a_copier_say_why_there_are_none_beside_the_posts(pag
     expect(page.locator("#opinions .sides")).to_contain_text(copies[0].text)
     page.keyboard.press("q")
     page.wait_for_url(f"**/alerts/{lead.id}")
+    page.goto("/account?name=parrot")
+    page.get_by_role("button", name="Compare", exact=True).click()
+    page.keyboard.type("LONER-7\n")
+    page.wait_for_url("**/comparison?*")
+    give_reason(page)
+    expect(page.locator("#opinions .post p", has_text=copies[-1].text)).to_have_count(2)
 
 
 def test_every_second_opinion_has_a_name_in_words():

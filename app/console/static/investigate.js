@@ -2,19 +2,20 @@
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const paragraph = (className, textContent) =>
-  Object.assign(document.createElement("p"), { className, textContent });
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 const underWay = new WeakMap();
 
 async function load(part, address, body) {
   underWay.get(part)?.abort();
   const { signal } = underWay.set(part, new AbortController()).get(part);
-  if (!part.childElementCount) part.append(paragraph("waiting", part.dataset.waiting));
+  const waiting = element("p", { className: "waiting", textContent: part.dataset.waiting });
+  if (!part.childElementCount) part.append(waiting);
   part.ariaBusy = "true";
+  let response;
   try {
     const request = { method: body ? "POST" : "GET", headers: { "X-Part": "1" }, body, signal };
-    const response = await fetch(address, request).catch(() => {
+    response = await fetch(address, request).catch(() => {
       throw new Error("The service is not answering.");
     });
     if (response.status === 401) return location.reload();
@@ -28,11 +29,10 @@ async function load(part, address, body) {
     markShown();
   } catch (error) {
     if (signal.aborted) return;
-    const again = Object.assign(document.createElement("button"), { type: "button" });
-    again.append("Try again");
-    again.onclick = () => load(part, address, body);
-    part.replaceChildren(paragraph("note warn row", error.message));
-    part.firstChild.append(again);
+    part.replaceChildren(element("p", { className: "note warn row", textContent: error.message }));
+    const onclick = () => load(part, address, body);
+    const again = element("button", { type: "button", textContent: "Try again", onclick });
+    if (!(response?.status < 500)) part.firstChild.append(again);
   }
   part.ariaBusy = null;
 }
