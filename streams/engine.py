@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
 from samehand.models.detection.detector import Detector
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.ledger import Change, Sample, key_of
+from samehand.streams.executor import INLINE
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.stages.sample import Sampler
 
@@ -20,6 +22,12 @@ class ModelledAuthor(NamedTuple):
     name: str
     posts: int
     own_rate: float | None
+
+
+class _Update(NamedTuple):
+    began: float
+    before: Detector | None
+    changes: Future[list[Change]]
 
 
 class Engine:
@@ -41,6 +49,7 @@ class Engine:
         self._unsaved: dict[Sampler, dict[str, Change]] = {}
         self._imported: set[str] = set()  # unwatched accounts, in history since the last live post
         self._import_pending = False
+        self._update: _Update | None = None
 
     @property
     def detector(self) -> Detector | None:
@@ -120,23 +129,43 @@ class Engine:
         if not self._import_pending:
             self._imported.clear()
 
+    @property
+    def may_score_while_learning(self) -> bool:
+        """Whether the model in use lacks only recent posts, and no operator's change or history."""
+        return self.detector is not None and not (self.update_due or self._import_pending)
+
     def update_model(self) -> None:
         """Takes every partition's new samples, and brings the model up to date."""
-        began, before = time.monotonic(), self.detector
+        self.start_update(INLINE)
+        self.finish_update()
+
+    def start_update(self, executor: Executor) -> Future[list[Change]]:
+        """Starts an update. The old model scores until it is done; `finish_update` follows."""
+        self.finish_update()
+        began, before, new_epoch = time.monotonic(), self.detector, False
         if self._unsaved:
             for sampler in self._unsaved:
                 self.record(sampler, sampler.share())
             # Each part of an import starts an epoch, so the last is the same however it is cut.
             new_epoch = self.has_bulk_import
-            self.record(sampler, self.models.update(self.ledger, new_epoch=new_epoch))
             self.update_due = self.authors_changed = self._import_pending = False
-        else:
-            self.models.update(self.ledger)  # only the holder of a partition records an epoch
-        if self.detector is not before or not self.generation:
+        inputs = self.models.inputs(self.ledger, new_epoch=new_epoch)
+        self._update = _Update(began, before, executor.submit(self.models.learn, inputs))
+        return self._update.changes
+
+    def finish_update(self) -> None:
+        """Waits for any update that was started, and records its epoch."""
+        update, self._update = self._update, None
+        if update is None:
+            return
+        changes = update.changes.result()
+        if self._unsaved:  # only the holder of a partition records an epoch
+            self.record([*self._unsaved][-1], changes)
+        if self.detector is not update.before or not self.generation:
             self._list_authors()
-        if self.detector is not before:
+        if self.detector is not update.before:
             self.learned_at = time.time() if self.detector else None
-            self.on_update(time.monotonic() - began)
+            self.on_update(time.monotonic() - update.began)
 
     def _model_inputs(self) -> tuple[object, ...]:
         ledger = self.ledger

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -48,6 +49,16 @@ def _accounts_in(record: Epoch) -> frozenset[int]:
     return frozenset(epoch.accounts if epoch else ())
 
 
+class Inputs(NamedTuple):
+    """All that an update reads from the ledger. None of it changes."""
+
+    source: tuple[LedgerView, int]  # and its revision
+    corpus: Corpus
+    recorded: Epoch | None
+    erasures: int  # a digest
+    new_epoch: bool
+
+
 class ModelManager:
     """Owns the detector. `update` runs one call at a time, and any thread may read `detector`."""
 
@@ -71,18 +82,28 @@ class ModelManager:
 
         There are changes only when an epoch starts or ends, and until the ledger shows that.
         """
+        return self.learn(self.inputs(ledger, new_epoch=new_epoch))
+
+    def inputs(self, ledger: LedgerView, *, new_epoch: bool = False) -> Inputs | None:
+        """Reads what `learn` needs, or returns None if the ledger has not changed."""
         if not new_epoch and self._applied == (ledger, ledger.revision):
+            return None
+        marks = [one for name, one in sorted(ledger.epochs.items()) if name != _CURRENT]
+        erasures, recorded = digest(sorted(ledger.erasures), marks), ledger.epochs.get(_CURRENT)
+        return Inputs((ledger, ledger.revision), ledger.corpus(), recorded, erasures, new_epoch)
+
+    def learn(self, inputs: Inputs | None) -> list[Change]:
+        """Does the rest of `update`, in any thread."""
+        if inputs is None:
             return self._unrecorded
-        revision, corpus = ledger.revision, ledger.corpus()
-        if (recorded := ledger.epochs.get(_CURRENT)) != self._recorded:
+        if (recorded := inputs.recorded) != self._recorded:
             self._recorded, self._unrecorded = recorded, []
             self._epoch = FrozenEpoch.decode(recorded.data) if recorded else None
         before = self.detector and self.detector.version
-        marks = [one for name, one in sorted(ledger.epochs.items()) if name != _CURRENT]
-        self._learn(corpus, digest(sorted(ledger.erasures), marks), new_epoch)
+        self._learn(inputs.corpus, inputs.erasures, inputs.new_epoch)
         if before != (self.detector and self.detector.version):
             _release_memory(0)
-        self._applied = ledger, revision
+        self._applied = inputs.source
         return self._unrecorded
 
     def save(self) -> None:

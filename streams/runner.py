@@ -132,9 +132,8 @@ class Runner:
         self._unpublished = False
 
     def finish(self, silent_since: float = math.inf) -> Steps:
-        """The job for an end of input, or a pause: learns, then tests all that is untested."""
+        """The job for an end of input, or a pause, after an update: tests all that is untested."""
         engine = self.engine
-        engine.update_model()
         if engine.detector is None and engine.ledger.active and self._may_widen:
             self._may_widen = False
             yield from self.maintenance.widen_cohort()

@@ -99,6 +99,7 @@ class BatchBackend:
         """Ends the input: learns from all of it, tests all that is untested, and commits."""
         self.catch_up()
         self._before_update()
+        self.engine.update_model()
         self.run(self.runner.finish())
         self.batcher.position = 0
         self.commit()

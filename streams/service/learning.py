@@ -1,21 +1,25 @@
 """When the service learns between update points: after a change, and when it has caught up.
 
 In a backlog only an operator's change is learned early, so it gives the alerts of a scan.
+Live posts are scored by the model in use while another thread learns the next.
 """
 
 import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import structlog
 
+from samehand.models.records import Record
 from samehand.models.schema.ledger import Change, Sample, key_of
 from samehand.streams.engine import Engine
+from samehand.streams.executor import INLINE
 from samehand.streams.service import metrics
-from samehand.streams.service.partition import Partition
+from samehand.streams.service.partition import Partition, is_live
 from samehand.streams.service.tasks import EngineThread, nap
-from samehand.streams.stages.batching import Batcher
+from samehand.streams.stages.batching import Batcher, MicroBatch
 
 PAUSE_SECONDS = 3.0  # an input that pauses for this long is treated as ended
 SILENT_SECONDS = 60.0  # an account that posts nothing for this long is tested on what it has
@@ -36,7 +40,9 @@ class LearningLoop:
         partitions: Mapping[int, Partition],
         report: Callable[[], object],
     ) -> None:
-        self.batcher = Batcher()  # it counts the records to the next update point
+        self._batcher = Batcher()  # it counts the records to the next update point
+        self._learner = ThreadPoolExecutor(1, thread_name_prefix="learner")
+        self._passed_update_point = False
         self._engine, self._thread = engine, thread
         self._partitions, self._report = partitions, report
         self._wake = asyncio.Event()
@@ -55,6 +61,15 @@ class LearningLoop:
         self._wake.set()
         if not all(change.key.startswith(key_of(Sample, "")) for change in changes):
             self._hurry()  # a checkpoint removes erased accounts
+
+    def batches(self, records: Sequence[Record]) -> list[MicroBatch]:
+        """Cuts records into batches, on the engine thread. Live ones wait at no update point."""
+        batches = [*self._batcher.add(records), *self._batcher.flush()]
+        if self._engine.may_score_while_learning and is_live(records):
+            for batch in batches:
+                self._passed_update_point |= batch.at_update_point
+                batch.at_update_point = False
+        return batches
 
     async def run(self) -> None:
         """Runs for ever."""
@@ -90,7 +105,8 @@ class LearningLoop:
         may_learn &= not any(one.in_backlog for one in partitions)
         paused = now - active_at > PAUSE_SECONDS and not any(one.pending for one in partitions)
         is_new = active_at > self._finished_at or self._finished_revision != engine.ledger.revision
-        if engine.update_due or (may_learn and engine.authors_changed):
+        is_behind = engine.authors_changed or self._passed_update_point
+        if engine.update_due or (may_learn and is_behind):
             await self._update()
         elif may_learn and is_new and (paused or now - self._finished_at > SILENT_SECONDS / 2):
             await self._finish(now, paused)
@@ -98,7 +114,7 @@ class LearningLoop:
     async def _finish(self, now: float, paused: bool) -> None:
         """Learns, and starts testing the silent accounts: after a pause, that is all of them."""
         if paused:
-            self.batcher.position = 0
+            self._batcher.position = 0
         since = time.time() - (1 if paused else SILENT_SECONDS)
         # On Kafka a post's arrival is by its connector's clock, which may be ahead of ours.
         cutoffs = {
@@ -113,9 +129,14 @@ class LearningLoop:
 
     async def _update(self) -> None:
         began = time.monotonic()
-        await self._thread.call(self._engine.update_model)
+        await asyncio.shield(asyncio.wrap_future(await self._thread.call(self._start_update)))
+        await self._thread.call(self._engine.finish_update)
         self._rest_until = time.monotonic() + min(time.monotonic() - began, _MOST_REST_SECONDS)
         self._hurry()  # so that other workers get the samples
+
+    def _start_update(self) -> Future[list[Change]]:
+        engine, self._passed_update_point = self._engine, False
+        return engine.start_update(self._learner if engine.may_score_while_learning else INLINE)
 
     def _hurry(self) -> None:
         for partition in self._partitions.values():

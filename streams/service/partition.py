@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from samehand.models.records import Post, Record
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
@@ -27,6 +28,13 @@ _MOST_COMMIT_WAITS = 6  # in a backlog: fewer commits rewrite each account fewer
 _BACKLOG_RECORDS = 500  # at once: a source that has caught up gives fewer
 _BACKLOG_GAP_SECONDS = 0.5
 _BACKLOG_LAG = 2.0  # seconds
+_LIVE_SECONDS = 30.0  # from a post's date to now, which allows for a site's clock and its queues
+
+
+def is_live(records: Sequence[Record]) -> bool:
+    """Says whether the last of the posts was just written, so that somebody may be waiting."""
+    last = next((one for one in reversed(records) if type(one) is Post), None)
+    return last is not None and abs(time.time() - last.time) < _LIVE_SECONDS
 
 
 class Replica(Protocol):
@@ -55,7 +63,7 @@ class Partition:
         self.pending = 0  # jobs that the agents have yet to finish
         # By the monotonic clock. A partition that has just opened may hold untested posts.
         self.active_at, self.imported_at = time.monotonic(), -math.inf
-        self._last_size = 0
+        self._catching_up = False
         self.lock = asyncio.Lock()
         self.skipped: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
@@ -70,7 +78,7 @@ class Partition:
     def in_backlog(self) -> bool:
         """Whether records are coming as fast as they can be taken."""
         busy = self.pending > 0 or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
-        return busy and (self._last_size >= _BACKLOG_RECORDS or self.lag_seconds > _BACKLOG_LAG)
+        return busy and (self._catching_up or self.lag_seconds > _BACKLOG_LAG)
 
     def get(self, key: str, default: Any = None) -> Any:
         """Returns a value that was `set`, in this run or an earlier one."""
@@ -86,10 +94,11 @@ class Partition:
         self._counts, self.skipped = Counter(), Counter()
         return counts
 
-    def note_input(self, records: int = 0, jobs: int = 1) -> None:
+    def note_input(self, records: Sequence[Record] = (), jobs: int = 1) -> None:
         """Notes that the agents have more to do."""
         self.pending += jobs
-        self._last_size = records or self._last_size
+        if records:
+            self._catching_up = len(records) >= _BACKLOG_RECORDS and not is_live(records)
 
     def note_done(self, ingested: Ingested, arrived: float, offsets: Mapping[str, Any]) -> None:
         """Counts a batch that has been published, and moves the input's offsets past it."""

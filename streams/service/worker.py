@@ -103,13 +103,12 @@ class Worker:
 
     async def submit(self, job: Job[Sequence[Record]]) -> None:
         """Hands records to the agents, waiting while they have no room."""
-        job.partition.note_input(len(job.value))
+        job.partition.note_input(job.value)
         await self.first_stage(job)
 
     def featurise(self, records: Sequence[Record]) -> list[MicroBatch]:
         """Featurises records, on the engine thread. All partitions count to its update points."""
-        batcher = self._learning.batcher
-        batches = [*batcher.add(records), *batcher.flush()]
+        batches = self._learning.batches(records)
         for posts in filter(None, (batch.posts for batch in batches)):
             posts.featurise(self.engine.detector)
         return batches

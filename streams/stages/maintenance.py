@@ -23,7 +23,8 @@ from samehand.streams.state.store import State
 
 Steps = Iterator[list[Alert]]
 
-_FINALISED_AT_ONCE = 4096  # accounts
+_FINALISED_AT_ONCE = 4096  # accounts, at the end of the input
+_FINALISED_BETWEEN_BATCHES = 512
 _BETTER_KNOWN = 2  # an author is backfilled again with this many times the posts
 _LOOSER = 1.2  # or at this many times the lowest rate that was in force since the last backfill
 _RATE_STEP = math.log(1.05)  # a capped rate creeps, so smaller changes are not recorded
@@ -70,7 +71,8 @@ class Maintenance:
     def finalise(self, silent_since: float = math.inf) -> Steps:
         """Tests the accounts that fell silent between two tests, and older models' candidates."""
         version = self._engine.detector.revision if self._engine.detector else None
-        names = self._accounts.to_finalise(version, _FINALISED_AT_ONCE) if version else ()
+        step = _FINALISED_AT_ONCE if silent_since == math.inf else _FINALISED_BETWEEN_BATCHES
+        names = self._accounts.to_finalise(version, step) if version else ()
         for accounts in self._may_alert(names):
             silent = accounts.select(accounts.last_arrivals() < silent_since)
             if detector := self._engine.detector:

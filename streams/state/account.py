@@ -82,6 +82,11 @@ class Account:
         """How many posts are kept."""
         return len(self.dedup_keys) // KEY_BYTES
 
+    @property
+    def newest(self) -> float:
+        """The time of its newest kept post, or 0."""
+        return max([self.latest_newest, *(page.newest for page in self.details.pages)])
+
     def position_of(self, post_id: str) -> int | None:
         """Finds a post among those kept."""
         at = self.dedup_keys.find(hash_ids([post_id]).tobytes())

@@ -149,8 +149,9 @@ class Accounts:
             if start < at + size and stop > at:
                 posts = self._read(account, page).posts()
                 removed += _cut(posts, start - at, stop - at)
-                page.size = len(posts)
-                self._write([_page_row(account.name, page.number, PostPage.of(posts))])
+                rest = PostPage.of(posts)
+                page.size, page.newest = rest.size, rest.newest
+                self._write([_page_row(account.name, page.number, rest)])
             at += size
         if stop > at:
             posts = account.latest.posts()

@@ -5,6 +5,7 @@ how often each byte occurs, and none of anyone's text.
 """
 
 import importlib
+import sqlite3
 from collections.abc import Sequence
 
 import zstandard
@@ -40,7 +41,10 @@ class Codec:
         """Returns each row as it was written. Those from before the dictionary are unchanged."""
         plain = [*rows]
         if places := [at for at, row in enumerate(rows) if row.startswith(zstandard.FRAME_HEADER)]:
-            found = self._decompressor.multi_decompress_to_buffer([rows[at] for at in places])
+            try:
+                found = self._decompressor.multi_decompress_to_buffer([rows[at] for at in places])
+            except (zstandard.ZstdError, ValueError) as error:
+                raise sqlite3.DatabaseError("a compressed row is damaged") from error
             for number, at in enumerate(places):
                 plain[at] = found[number].tobytes()
         return plain

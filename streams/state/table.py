@@ -3,6 +3,7 @@
 A head is a `HEADER`, then the account's three byte strings, then its `Details` if it has any.
 """
 
+import sqlite3
 from collections.abc import Sequence
 from itertools import repeat
 
@@ -109,7 +110,7 @@ class AccountTable:
         self.columns[rows], self.exists[rows] = headers, True
         places, sizes = _layout(headers)
         if places[-1, -1] + sizes[-1, -1] != len(data) or (headers["version"] != VERSION).any():
-            raise msgspec.DecodeError("an account's head is damaged")
+            raise sqlite3.DatabaseError("an account's head is damaged")
         self.strings.extend(
             _cells(rows), data, places[:, :STRINGS].ravel(), sizes[:, :STRINGS].ravel()
         )

@@ -70,6 +70,7 @@ class Partition:
         return [notice for step in self.runner.maintenance.backfill() for notice in step]
 
     def finish(self, *silent_since):
+        self.learn()
         return [notice for step in self.runner.finish(*silent_since) for notice in step]
 
 

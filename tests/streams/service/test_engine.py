@@ -2,6 +2,7 @@
 
 import multiprocessing
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -12,6 +13,7 @@ from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
 from samehand.scanning import Scan
 from samehand.settings import load
+from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import learning
 from tests.invented import DAY, START, Writer, feed, history, in_time_order, watchlist
 from tests.servers.service import as_history, client, taught, until
@@ -70,6 +72,32 @@ def test_a_silent_account_is_tested_while_other_posts_keep_coming(tmp_path, monk
         for partition in service.backend.worker.partitions.values():
             partition.imported_at = -1e10
         until(is_tested, "the test")
+
+
+def test_live_posts_alert_while_the_model_is_learning(tmp_path, monkeypatch):
+    began, may_end, learn = threading.Event(), threading.Event(), ModelManager.learn
+
+    def slowly(models, inputs):
+        began.set()
+        may_end.wait(60)
+        return learn(models, inputs)
+
+    def just_now(posts):
+        return [replace(post, time=time.time()) for post in posts]
+
+    with embedded(tmp_path) as service:
+        taught(service)
+        engine = service.backend.worker.engine
+        until(lambda: engine.may_score_while_learning, "the history")
+        before = engine.detector.version
+        monkeypatch.setattr(ModelManager, "learn", slowly)
+        service.submit(just_now(Writer(1).posts("watched-1", 5, LATER)))
+        assert began.wait(60)
+        service.submit(just_now(Writer(0).posts("alias", 20, LATER)))
+        until(lambda: scores(service.notices()), "the alert")
+        assert engine.detector.version == before
+        may_end.set()
+        until(lambda: engine.detector.version != before, "the update")
 
 
 def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):
