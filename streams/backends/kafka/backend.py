@@ -92,6 +92,8 @@ class KafkaBackend(Backend):
         """Runs its background tasks. With `replica`, it also follows the ledger and the status."""
         self._read_only, has_status = read_only, asyncio.Event()
         followers = [self._follow_ledger(), self._follow_status(has_status)] if replica else []
+        if replica and self.topics.queries in self._extents:
+            followers.append(self.queries.keep_following())
         async with background(self._keep_reporting(), self._keep_watching(), *followers):
             if replica:
                 await self._has_ledger.wait()

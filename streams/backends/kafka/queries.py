@@ -6,8 +6,8 @@ that one question (X25519), and send all but their partitions' numbers under it.
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -114,6 +114,18 @@ class QueryTopic:
 
     def __init__(self, cluster: Cluster, names: TopicNames, writer: Producer) -> None:
         self._cluster, self._topic, self._writer = cluster, names.queries, writer
+        self._listeners: set[asyncio.Queue[_Record]] = set()
+        self._caught_up = asyncio.Event()
+
+    async def keep_following(self) -> None:
+        """Passes each new record to all who listen. A reader for each question would be slow."""
+        async with aclosing(clients.follow(self._cluster, self._topic, 0)) as pages:
+            async for page in pages:
+                for _, record in clients.decoded(page.items if self._listeners else (), _decode):
+                    for listener in self._listeners:
+                        listener.put_nowait(record)
+                if page.caught_up:
+                    self._caught_up.set()
 
     async def ask(
         self, question: Question[AnswerT], partitions: Collection[int]
@@ -122,31 +134,30 @@ class QueryTopic:
         key, waiting = X25519PrivateKey.generate(), set(partitions)
         own, channels, answers = _public(key), dict[bytes, _Channel](), dict[int, Any]()
         with suppress(TimeoutError):
-            async with asyncio.timeout(TIMEOUT_SECONDS) as silence:
-                records = self._records(await self._send([_Call(own, sorted(waiting))]))
-                async with aclosing(records), background(self._keep_calling(own, waiting)):
-                    async for record in records:
-                        if isinstance(record, _Call) or record.receiver != own:
-                            continue
-                        if isinstance(record, _Offer):
-                            await self._put(question, key, record.sender, channels)
-                        elif record.sender in channels:
-                            answers |= _answers(question, channels[record.sender].open(record))
-                        silence.reschedule(asyncio.get_running_loop().time() + TIMEOUT_SECONDS)
-                        waiting.difference_update(answers)
-                        if not waiting:
-                            break
+            async with (
+                asyncio.timeout(TIMEOUT_SECONDS) as silence,
+                self._listening() as records,
+                background(self._keep_calling(own, waiting)),
+            ):
+                while waiting:
+                    record = await records.get()
+                    if isinstance(record, _Call) or record.receiver != own:
+                        continue
+                    if isinstance(record, _Offer):
+                        await self._put(question, key, record.sender, channels)
+                    elif record.sender in channels:
+                        answers |= _answers(question, channels[record.sender].open(record))
+                    silence.reschedule(asyncio.get_running_loop().time() + TIMEOUT_SECONDS)
+                    waiting.difference_update(answers)
         return answers
 
     async def keep_answering(self, worker: Worker) -> None:
         """Answers each new question for the partitions that this worker holds."""
         exchanges: dict[bytes, _Exchange] = {}
-        async with (
-            aclosing(self._records(0, skip_old=True)) as records,
-            asyncio.TaskGroup() as group,
-        ):
+        async with self._listening() as records, asyncio.TaskGroup() as group:
             group.create_task(_keep_dropping(exchanges))
-            async for record in records:
+            while True:
+                record = await records.get()
                 if isinstance(record, _Call):
                     await self._offer(record, worker, exchanges)
                 elif isinstance(record, _Part) and (one := exchanges.get(record.sender)):
@@ -189,24 +200,24 @@ class QueryTopic:
 
     async def _keep_calling(self, asker: bytes, waiting: set[int]) -> None:
         while True:
-            await asyncio.sleep(_REPEAT_SECONDS)
             await self._send([_Call(asker, sorted(waiting))])
+            await asyncio.sleep(_REPEAT_SECONDS)
 
     async def _send_sealed(self, channel: _Channel, message: object) -> None:
         for part in channel.seal(_encode(message)):
             await self._send([part])
 
-    async def _send(self, records: Sequence[_Record]) -> int:
-        return await self._writer.send([ProducerRecord(self._topic, _encode(r)) for r in records])
+    async def _send(self, records: Sequence[_Record]) -> None:
+        await self._writer.send([ProducerRecord(self._topic, _encode(r)) for r in records])
 
-    async def _records(
-        self, position: int, skip_old: bool = False
-    ) -> AsyncGenerator[_Record, None]:
-        async with aclosing(clients.follow(self._cluster, self._topic, position)) as pages:
-            async for page in pages:
-                for _, record in clients.decoded(() if skip_old else page.items, _decode):
-                    yield record
-                skip_old &= not page.caught_up
+    @asynccontextmanager
+    async def _listening(self) -> AsyncIterator[asyncio.Queue[_Record]]:
+        await self._caught_up.wait()
+        self._listeners.add(records := asyncio.Queue[_Record]())
+        try:
+            yield records
+        finally:
+            self._listeners.remove(records)
 
 
 async def _keep_dropping(exchanges: dict[bytes, _Exchange]) -> None:
