@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/samehand demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 install: $(VENV)/.installed
 

@@ -85,11 +85,28 @@ def formats(bench):
 
 
 def volume(bench):
+    """Start-up, which is the time for a few posts, is left out of the rates."""
     enrolled = bench.enrolled
-    heading("Posts", "Cores", "Seconds", "CPU seconds", "Posts a second", "Peak MB")
-    for size, cores in ((POSTS, 2), (10 * POSTS, 2), (10 * POSTS, 1)):
-        cost = enrolled.scan(enrolled.write(feed(bench.workload, size)), cores=cores)
-        row(size, cores, cost.wall, cost.cpu, size / cost.wall, cost.megabytes)
+    few = enrolled.write(feed(bench.workload, FEW))
+    start = {cores: enrolled.scan(few, cores=cores).wall for cores in (1, 2)}
+    heading("Posts", "From", "A second, one core", "Two cores", "Times", "With start-up", "Peak MB")
+    for size in (POSTS, 10 * POSTS):
+        path = enrolled.write(feed(bench.workload, size))
+        for pipe in (False, True):
+            how = {"pipe": pipe, "repeats": 2 if size == POSTS else 1}
+            one, two = (enrolled.scan(path, cores=cores, **how) for cores in (1, 2))
+            rates = (size - FEW) / (one.wall - start[1]), (size - FEW) / (two.wall - start[2])
+            source, gain = "a pipe" if pipe else "a file", rates[1] / rates[0]
+            row(size, source, *rates, gain, one.wall / two.wall, two.megabytes)
+
+
+def watched(bench):
+    """Watched authors write some of the feed, so each update point changes the models."""
+    posts, names = feed(bench.workload, POSTS), cycle(bench.workload.watchlist)
+    heading("Posts by watched authors", "CPU µs a post")
+    row("None", bench.enrolled.per_post(posts).cpu)
+    posts[::10] = [replace(post, account=next(names)) for post in posts[::10]]
+    row("A tenth", bench.enrolled.per_post(posts).cpu)
 
 
 def accounts(bench):
@@ -165,7 +182,10 @@ def _add(folder, watchlist, posts):
         return time.perf_counter() - began
 
 
-PARTS = {one.__name__: one for one in (peers, start, formats, volume, accounts, watchlists, search)}
+PARTS = {
+    one.__name__: one
+    for one in (peers, start, formats, volume, watched, accounts, watchlists, search)
+}
 
 
 @click.command(help=__doc__)

@@ -27,11 +27,13 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def run(command, folder, cores=None):
+def run(command, folder, cores=None, piped=None):
     """GNU time reads the peak memory, since a child of this process would inherit ours."""
     pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
     report = folder / "cost"
     timed = ["/usr/bin/time", "-o", report, "-f", "%U %S %M", *pinned, *command]
+    if piped:
+        timed = ["sh", "-c", 'cat "$0" | "$@"', piped, *timed]
     began = time.perf_counter()
     with (folder / "out").open("wb") as out:
         done = subprocess.run(timed, cwd=folder, stdout=out, stderr=subprocess.PIPE, text=True)
@@ -73,9 +75,10 @@ class Enrolled:
         path.write_bytes(WRITERS[form](posts))
         return path
 
-    def scan(self, path, *, cores=None, repeats=2):
+    def scan(self, path, *, cores=None, repeats=2, pipe=False):
         def once():
-            return run([SAMEHAND, "scan", path, "--state", self.copy()], self.folder, cores)
+            command = [SAMEHAND, "scan", "-" if pipe else path, "--state", self.copy()]
+            return run(command, self.folder, cores, pipe and path)
 
         return least([once() for _ in range(repeats)])
 

@@ -10,7 +10,7 @@ from itertools import repeat
 import msgspec
 import numpy as np
 
-from samehand.models.compiled import Indices
+from samehand.models.compiled import Flags, Indices
 from samehand.streams.state.details import Details
 from samehand.streams.state.ragged import Ragged, bounds_of, copy_runs, gather, grown, split
 
@@ -104,13 +104,14 @@ class AccountTable:
 
     def decode(self, rows: Indices, heads: Sequence[bytes]) -> None:
         """Fills empty rows from their stored heads."""
+        lengths = np.fromiter(map(len, heads), np.intp, len(heads))
+        _check(lengths >= HEADER.itemsize)
         data = np.frombuffer(bytearray().join(heads), np.uint8)
-        starts = bounds_of(np.fromiter(map(len, heads), np.intp, len(heads)))[:-1]
-        headers = gather(data, starts, np.full(len(rows), HEADER.itemsize))[0].view(HEADER)
-        self.columns[rows], self.exists[rows] = headers, True
+        header_sizes = np.full(len(rows), HEADER.itemsize)
+        headers = gather(data, bounds_of(lengths), header_sizes)[0].view(HEADER)
         places, sizes = _layout(headers)
-        if places[-1, -1] + sizes[-1, -1] != len(data) or (headers["version"] != VERSION).any():
-            raise sqlite3.DatabaseError("an account's head is damaged")
+        _check((headers["version"] == VERSION) & (header_sizes + sizes.sum(axis=1) == lengths))
+        self.columns[rows], self.exists[rows] = headers, True
         self.strings.extend(
             _cells(rows), data, places[:, :STRINGS].ravel(), sizes[:, :STRINGS].ravel()
         )
@@ -136,6 +137,12 @@ class AccountTable:
         packed, sizes = np.frombuffer(bytearray().join(details), np.uint8), sizes[detailed, STRINGS]
         copy_runs(packed, bounds_of(sizes), data, places[detailed, STRINGS], sizes)
         return split(data, bounds)
+
+
+def _check(sound: Flags) -> None:
+    """Kernels check no bounds, so they must never be given a damaged head."""
+    if not sound.all():
+        raise sqlite3.DatabaseError("an account's head is damaged")
 
 
 def _cells(rows: Indices) -> Indices:

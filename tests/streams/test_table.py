@@ -1,0 +1,91 @@
+"""An account comes back whole from its stored head, in today's format and in the first."""
+
+import sqlite3
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samehand.models.records import Post
+from samehand.streams.state.account import Account
+from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.details import Details, LastAlert, PageRef, PostPage, TombstonePage
+from samehand.streams.state.ragged import Ragged, split
+from samehand.streams.state.store import HEAD, Row, State
+from samehand.streams.state.table import AccountTable
+
+counts, times, data = st.integers(0, 2**32 - 1), st.floats(0, 4e9), st.binary(max_size=80)
+fields = st.fixed_dictionaries(
+    {
+        **dict.fromkeys(["opened", "count", "tested", "candidate_of"], counts),
+        **dict.fromkeys(["first_seen", "latest_newest"], times),
+        **dict.fromkeys(["quotable", "scored"], st.booleans()),
+        **dict.fromkeys(["latest_packed", "dedup_keys", "tombstones"], data),
+        "latest_size": st.integers(0, 19),
+    }
+)
+
+
+@given(st.lists(st.tuples(fields, st.text(max_size=3)), min_size=1, max_size=5))
+def test_heads_decode_to_what_was_encoded(accounts):
+    table, copy = AccountTable(), AccountTable()
+    rows = table.add(names := [*map(str, range(len(accounts)))])
+    for row, (values, handle) in enumerate(accounts):
+        for name, value in values.items():
+            setattr(Account(table, row), name, value)
+        if handle:
+            table.details(row).handle = handle
+    copy.add(names)
+    copy.decode(rows[::-1], table.encode(rows)[::-1])
+    for row, (values, handle) in enumerate(accounts):
+        account = Account(copy, row)
+        assert {name: getattr(account, name) for name in values} == values
+        assert account.details.handle == handle
+
+
+@given(st.lists(st.tuples(st.booleans(), st.dictionaries(st.integers(0, 3), data)), max_size=12))
+def test_a_ragged_array_holds_what_a_list_of_bytes_would(steps):
+    ragged, expected = Ragged(0), [b""] * 4
+    ragged.resize(4)
+    for replaces, parts in steps:
+        sizes = np.array([*map(len, parts.values())], np.intp)
+        source = np.frombuffer(bytearray().join(parts.values()), np.uint8)
+        for cell, part in parts.items():
+            expected[cell] = part if replaces else expected[cell] + part
+            if replaces:
+                ragged[cell] = part
+        if not replaces:
+            ragged.extend(np.array([*parts], np.intp), source, sizes.cumsum() - sizes, sizes)
+    assert split(*ragged.joined(np.arange(4))) == expected == [ragged[at] for at in range(4)]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda h: h[:-1], lambda h: h + b"x", lambda h: b"", lambda h: b"?" + h[1:]]
+)
+def test_a_damaged_head_is_refused(damage):
+    table = AccountTable()
+    (head,) = table.encode(table.add(["a"]))
+    with pytest.raises(sqlite3.DatabaseError, match="damaged"):
+        table.decode(table.add(["b", "c"]), [head, damage(head)])
+
+
+def test_every_field_of_a_format_1_head_survives_being_written_again():
+    latest = PostPage.of([Post("7", "a", 5.0, "text", indexed=True)])
+    pages, filed = [PageRef(0, 20, 4.0)], [TombstonePage(-2, 1.0, 2.0)]
+    raised, keys = {"id": LastAlert(2, 0.5)}, bytes(range(24)) * 21
+    old = ["a", 9, 1.5, 30, 24, latest, pages, keys, b"12345678", [2.0, 3.0], filed, False]
+    old += ["a model", raised, {"watched": 3}, True, ["5"]]
+    state = State(None)
+    state.write([Row("a", HEAD, msgspec.msgpack.encode(old))])
+    first = Accounts(state)
+    first.touch(first.get("a"))
+    first.flush()
+    account = Accounts(state).get("a")
+    assert (account.opened, account.first_seen, account.count, account.tested) == (9, 1.5, 30, 24)
+    assert (account.latest, account.dedup_keys, account.tombstones) == (latest, keys, b"12345678")
+    assert (bool(account.candidate_of), account.quotable) == (True, True)
+    details = Details(pages, ("7",), (2.0, 3.0), filed, raised, {"watched": 3}, ["5"])
+    assert account.details == details
+    assert state.owners("7") == state.owners("5") == ["a"]
