@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, get_args
 
 from msgspec import Struct
 
-from samehand.models.names import NameIndex, Resolution, search, search_plainly
+from samehand.models.names import NameIndex, Resolution, plain_key, search, search_plainly
 from samehand.models.records import Post
 from samehand.models.schema.likeness import Crew
 from samehand.models.schema.lookups import CrewsAnswer, SimilarAnswer
@@ -56,7 +56,7 @@ class Query(Question[Answer], frozen=True, kw_only=True):
 
     names: Sequence[str] = ()  # as typed; the answer has every spelling that is held
     suggest: bool = False  # and the nearest accounts, for a name that matches none
-    like: str = ""  # a name; the answer has those that differ from it even in their accents
+    like: str = ""  # a name or handle, to be found whatever its case or accents
     posts_of: str = ""  # an account, spelled exactly
     activity_of: Sequence[str] = ()  # accounts, spelled exactly
 
@@ -68,16 +68,11 @@ class Query(Question[Answer], frozen=True, kw_only=True):
         found = search(partition.state.first_account_from, self.names, self.suggest)
         if self.like:
             found |= search_plainly(partition.state.first_account_from, self.like)
-        kept = {
-            name: accounts.kept_posts(account)
-            for name in (self.posts_of, *self.activity_of)
-            if name and (account := accounts.get(name))
-        }
-        activity = {
-            name: Activity(len(posts), max((post.time for post in posts), default=0))
-            for name, posts in kept.items()
-        }
-        return Answer(found, kept.get(self.posts_of, []), activity)
+            found.update(accounts.with_handle(plain_key(self.like)))
+        account = accounts.get(self.posts_of) if self.posts_of else None
+        active = accounts.get_all(self.activity_of)
+        activity = {one.name: Activity(max(one.count, one.kept), one.newest) for one in active}
+        return Answer(found, accounts.kept_posts(account) if account else [], activity)
 
 
 class Answers(NamedTuple):

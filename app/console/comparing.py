@@ -156,6 +156,10 @@ async def _resolved(app: AppContext, typed: str) -> tuple[str, str]:
     if found.is_erased:  # and the audit log must not learn the name again
         raise NotFound(f"The service holds no posts by {typed}.")
     author = match_author(app.ledger, typed)
+    if not (found.is_seen or author.is_held):  # a handle that only the account's posts bear
+        called = (await app.backend.ask(PartitionQuery(like=typed))).accounts
+        if len(called) == 1:
+            return called.pop(), ""
     is_exact = found.is_seen and found.account == typed
     return (author.account, "") if author.is_held and not is_exact else (found.account, unseen)
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from samehand.models.schema.alerts import Habit, Quote, Span
 from tests.console.browser import chromium, sign_in, tab
 from tests.console.running import NOW, alert, running
-from tests.console.townsfolk import Neighbour, town
+from tests.console.townsfolk import rants, town
 from tests.invented import DAY, in_time_order
 from tests.servers.service import until
 
@@ -59,7 +59,7 @@ def populate(console):
 def find_ring(console):
     """Five accounts write alike, and two more repeat one's posts. Returns their crew."""
     then = NOW.timestamp() - 9 * DAY
-    posts = [Neighbour(77).posts(name, 24, then + n * DAY) for n, name in enumerate(RING)]
+    posts = [rants(name, 24, then + n * DAY) for n, name in enumerate(RING)]
     posts += [
         [replace(one, id=f"{name}/{one.id}", account=name, time=one.time + 40) for one in own[:8]]
         for name, own in (("town_echo", posts[0]), ("daily_digest", posts[3]))

@@ -151,6 +151,17 @@ def test_search_is_exact_whatever_the_case_or_accents(page, console):
     assert console.audit(action="search", subject="id-17")
 
 
+def test_an_account_that_only_a_worker_holds_is_found_and_compared_by_handle(page, console):
+    console.service.submit([replace(one, handle="Renée") for one in Writer(3).posts("u-905", 3)])
+    search(page, "renee")
+    page.wait_for_url("**/account?name=u-905")
+    give_reason(page)
+    expect(page.locator("h1")).to_have_text("Renée u-905")
+    with two_methods():
+        pair = {"known": "loner-2", "questioned": "RENEE"}
+        assert console.api("GET", "/comparison", params=pair)["questioned_posts"] == 3
+
+
 def test_an_account_shows_its_verdicts_and_can_be_exempted_watched_and_erased(page, console):
     console.service.submit([replace(one, text=MARKUP) for one in Writer(2).posts(MARKUP, 1)])
     console.publish(first := alert(MARKUP, "egret"), alert(MARKUP, "crane", None, kind="copy"))

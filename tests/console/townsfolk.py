@@ -25,6 +25,17 @@ _ASIDES = """
     my neighbour agrees with me|we were promised otherwise|ask anyone who lives here|just my view
     I wrote to them about it|you will see|correct me if I am wrong|same story as last year
 """
+_RANT = """
+    the mayor|your councillor|this lot|the town hall|our clerk|the planning office|that committee
+
+    quietly|already|somehow|simply|again|gladly|once more
+
+    sold off|fenced in|gave away|shut down|paved over|forgot about|signed away|dug up
+
+    our allotments|the lido|mill meadow|the bandstand|the boat yard|pier road|the orchard
+
+    last spring|on monday|overnight|in secret|for pennies|without asking|at our cost
+"""
 _NAMES = """
     amber brisk copper dusty early foggy granite hollow inland jolly keen lunar mossy north
     heron otter lantern kettle rook willow ferry badger thistle plover anvil marten pike wren
@@ -47,6 +58,18 @@ class Neighbour(Writer):
         opener = f"{rng.choice(self._openers)} " if rng.random() < 0.6 else ""
         text = opener + text + rng.choice(self._endings)
         return text[0].upper() + text[1:] if self._capitals else text
+
+
+def rants(account, count, start):
+    """Posts by the one campaigner behind a ring of accounts."""
+
+    def text(rng):
+        who, *deed, how = (rng.choice(_phrases(part)) for part in _RANT.strip().split("\n\n"))
+        opener, ending = rng.choice(("FACT: ", "so,, ", "")), rng.choice(("?!", " . .", "!!1"))
+        return f"{opener}{who} {' '.join(deed)},, {how}{ending}"
+
+    rng = random.Random(account)
+    return [replace(post, text=text(rng)) for post in Writer(0).posts(account, count, start)]
 
 
 def town(now, crews=(3, 2, 1, 1), background=120):

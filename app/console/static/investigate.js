@@ -26,6 +26,8 @@ async function load(part, address, body) {
     part.innerHTML = await response.text();
     const onward = one("[data-go]", part);
     if (onward) location.replace(onward.href);
+    const title = one("[data-title]", part); // a handle that only a worker knew
+    if (title) one("h1").replaceChildren(...title.childNodes);
     markShown();
   } catch (error) {
     if (signal.aborted) return;
