@@ -38,7 +38,8 @@ async def _crews_part(ctx: Context, offset: Annotated[Count, Query()] = 0) -> Re
 @routes.route("POST", "/parts/crews", "analyst")
 async def _search_part(ctx: Context, reason: Annotated[Reason | None, Form()] = None) -> Response:
     """Seeks crews now. They become leads in this console's memory, so each has a page."""
-    app, answer = ctx.app, await lookups.find_crews(ctx, CrewSearch(reason=reason))
+    app = ctx.app
+    answer = await lookups.find_crews(ctx, CrewSearch.model_construct(reason=reason))
     app.crews.apply(revised(answer.found.crews, app.crews.leads()))
     # From now on their deletions reach the leads, but one may have come during the search.
     names = {name for crew in answer.found.crews for name in crew.accounts}

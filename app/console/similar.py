@@ -8,6 +8,7 @@ from samehand.console.api.lookups import find_similar
 from samehand.console.inputs import Name, Reason, SimilarSearch
 from samehand.console.pages import page
 from samehand.console.routing import Context, Routes
+from samehand.models.errors import UserError
 from samehand.models.records import MAX_TEXT_CHARS
 
 routes = Routes()
@@ -27,8 +28,11 @@ async def _like_text_part(
     reason: Annotated[Reason | None, Form()] = None,
     watched: Annotated[bool, Form()] = False,
 ) -> Response:
-    texts = [line[:MAX_TEXT_CHARS] for line in text.split("\n")]
-    answer = await find_similar(ctx, SimilarSearch(texts=texts, watched=watched, reason=reason))
+    if not text.strip():
+        raise UserError("Paste some posts, one a line.")
+    texts = [line.strip()[:MAX_TEXT_CHARS] for line in text.split("\n")]
+    search = SimilarSearch.model_construct(texts=texts, watched=watched, reason=reason)
+    answer = await find_similar(ctx, search)
     return await page(ctx, "_matches.html", answer=answer, is_account=False)
 
 
@@ -36,5 +40,5 @@ async def _like_text_part(
 async def _like_account_part(
     ctx: Context, to: Annotated[Name, Query()], reason: Reason | None = None
 ) -> Response:
-    answer = await find_similar(ctx, SimilarSearch(to=[to], reason=reason))
+    answer = await find_similar(ctx, SimilarSearch.model_construct(to=[to], reason=reason))
     return await page(ctx, "_matches.html", answer=answer, is_account=True)
