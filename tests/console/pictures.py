@@ -27,7 +27,7 @@ LOOKS = {
 }
 PAGES = ("alerts", "watchlist", "watchlist/add", "status", "audit", "admin", "nowhere")
 LOOKUPS = ("accounts", "similar", "crews")
-RING = ("ferry_fan_88", "old_harbour", "ratepayer_jo", "true_local", "mill_lane_mum")
+RING = ("ferry_fan_88", "old_harbour", "ratepayer_jo", "true_local")
 SCRIPTS = {
     ("نورس_الميناء", "صقر ٢٠"): (
         "،،",
@@ -57,7 +57,7 @@ def populate(console):
 
 
 def find_ring(console):
-    """Five accounts write alike, and two more repeat one's posts. Returns their crew."""
+    """Four accounts write alike, and two more repeat one's posts. Returns their crew."""
     then = NOW.timestamp() - 9 * DAY
     posts = [rants(name, 24, then + n * DAY) for n, name in enumerate(RING)]
     posts += [
