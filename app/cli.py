@@ -70,4 +70,7 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="samehand")
 def main() -> None:
     """Find accounts that write like the authors on a watchlist."""
+    from samehand.progress import telling_of_compilation  # `--help` need not wait for it
+
     tune()
+    click.get_current_context().with_resource(telling_of_compilation())

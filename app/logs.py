@@ -9,6 +9,7 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from samehand.display import printable
+from samehand.progress import COMPILER_LOG
 
 _REPEAT_SECONDS = 30.0
 _SETTLING_SECONDS = 10.0
@@ -68,4 +69,5 @@ def configure() -> None:
             processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
         )
     )
+    COMPILER_LOG.handlers.clear()  # its notice becomes a log line like the others
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)

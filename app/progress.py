@@ -1,15 +1,38 @@
-"""Progress on a terminal, and silence anywhere else."""
+"""Shows that a command is at work."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from samehand.display import printable
+from typing_extensions import override
+
+from samehand.display import printable, tell
+
+COMPILER_LOG = logging.getLogger("samehand.models.compiled")
+
+
+class _Telling(logging.Handler):
+    @override
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+@contextmanager
+def telling_of_compilation() -> Iterator[None]:
+    """Print a notice if kernels must be compiled during the block."""
+    COMPILER_LOG.setLevel(logging.INFO)
+    COMPILER_LOG.addHandler(handler := _Telling())
+    try:
+        yield
+    finally:
+        COMPILER_LOG.removeHandler(handler)
+        COMPILER_LOG.setLevel(logging.NOTSET)
 
 
 @contextmanager
 def progress(title: str, total: int | None = None) -> Iterator[Callable[[int, str], None]]:
-    """Show a progress bar. Yields a function that takes how much is done, and a note."""
+    """Show a bar on a terminal. Yields a function that takes how much is done, and a note."""
     if not sys.stderr.isatty():
         yield lambda done, note: None
         return

@@ -1,5 +1,6 @@
 """The one way in which this package compiles a function."""
 
+import logging
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,9 +8,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import override
 
 Codes = NDArray[np.uint32]
 Indices = NDArray[np.intp]
@@ -21,6 +23,25 @@ CACHE_LINE = 64
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+
+class _Notice(event.Listener):
+    """Logs the first kernel that is not in the cache, to explain the wait."""
+
+    _given = False
+
+    @override
+    def on_start(self, event: Any) -> None:
+        if not self._given and event.data["dispatcher"].__module__.startswith("samehand."):
+            self._given = True
+            logging.getLogger(__name__).info("Compiling kernels, which only a first run does.")
+
+    @override
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+cast(Any, event).register("numba:compile", _Notice())
 
 
 def kernel(function: _Function) -> _Function:

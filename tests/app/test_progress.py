@@ -1,0 +1,48 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+# A command that runs the two kernels that are quickest to compile.
+_PROGRAM = """
+import sys, click, numpy as np
+from samehand import cli, logs
+from samehand.models.scorers.vectors import Vectors
+
+@click.command()
+def work():
+    if sys.argv[1] == "service":
+        logs.configure()
+    vectors = Vectors(np.ones(1, "f"), np.zeros(1, "u4"), np.arange(2))
+    vectors.count_into(np.zeros(1, "f"))
+    vectors.total(np.ones(1, "f"), 1)
+
+cli.main.get_command = lambda context, name: work
+work([]) if sys.argv[1] == "library" else cli.main(["work"])
+"""
+
+
+@pytest.fixture
+def notices(tmp_path):
+    def run(way):
+        command, env = [sys.executable, "-c", _PROGRAM, way], {"NUMBA_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run(command, env=os.environ | env, capture_output=True, check=True)
+        return done.stderr.decode().splitlines()
+
+    return run
+
+
+def test_only_a_commands_first_run_says_that_it_is_compiling(notices):
+    assert notices("command") == ["Compiling kernels, which only a first run does."]
+    assert notices("command") == []
+
+
+def test_the_service_logs_that_it_is_compiling(notices):
+    (line,) = notices("service")
+    assert json.loads(line)["event"].startswith("Compiling kernels")
+
+
+def test_the_library_compiles_in_silence(notices):
+    assert notices("library") == []
