@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from samehand.models import params
-from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel, prefetch
+from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel
 from samehand.models.scorers.vectors import WIDEST, Arrays, Vectors
 from samehand.models.text.features import FAMILY_SHIFT, Grams
 from samehand.models.text.lexicon import Lexicon
 
 _SLOTS = 1 << 19
+_PARTIAL_SUMS = 8  # so that adding to one need not wait for the last addition
 _POWERS = np.arange(256, dtype=np.float32) ** (2 * params.COUNT_POWER)  # squares of values
 _FAMILY_SHARES = np.array(params.FAMILY_SHARES, np.float32) / sum(params.FAMILY_SHARES)
 
@@ -98,7 +99,7 @@ class Vocabulary:
             self.families,
             self.emphasis,
             params.FAMILY_FLOOR,
-            np.empty_like(_FAMILY_SHARES),
+            np.empty((_PARTIAL_SUMS, len(_FAMILY_SHARES)), np.float32),
         )
         np.sqrt(counts.values, out=counts.values)
         return counts
@@ -143,12 +144,13 @@ def _count(keys: Codes, table: Codes) -> None:
 
 @kernel
 def _look_up(keys: Codes, table: Codes, missing: np.uint32, columns: Codes) -> None:
+    """Two loops, since only the second vectorises."""
     for at in range(len(keys)):
-        key = keys[at]
-        prefetch(table, keys[min(np.uintp(at + 48), np.uintp(len(keys) - 1))] & (_SLOTS - 1))
-        rest = np.uint32(key // np.uint32(_SLOTS) * np.uint32(WIDEST))
+        columns[at] = table[keys[at] & np.uint32(_SLOTS - 1)]
+    for at in range(len(keys)):
+        rest = np.uint32(keys[at] // np.uint32(_SLOTS) * np.uint32(WIDEST))
         # Only the key's own entry leaves a small number.
-        columns[at] = min(missing, np.uint32(table[key & np.uint32(_SLOTS - 1)] ^ rest))
+        columns[at] = min(missing, np.uint32(columns[at] ^ rest))
 
 
 @kernel
@@ -180,22 +182,25 @@ def _pool(present: Codes, runs: Indices, counts: Bytes, vectors: Arrays) -> None
 
 
 @kernel
-def _weigh(
-    vectors: Arrays, families: Bytes, emphasis: Floats, floor: float, scales: Floats
-) -> None:
-    values, columns, bounds = vectors
+def _weigh(vectors: Arrays, families: Bytes, emphasis: Floats, floor: float, sums: Floats) -> None:
+    (values, columns, bounds), scales = vectors, sums[0]
     for row in range(len(bounds) - 1):
         first, end = np.uintp(bounds[row]), np.uintp(bounds[row + 1])
-        for family in range(len(scales)):
-            scales[family] = 1e-9
+        for part in range(_PARTIAL_SUMS):
+            for family in range(len(scales)):
+                sums[part, family] = 1e-10
         for at in range(first, end):
-            values[at] *= emphasis[columns[at]]
-            scales[families[columns[at]]] += values[at]
-        least, length = floor * scales.sum(), 0.0
+            column = columns[at]
+            value = values[at] = values[at] * emphasis[column]
+            sums[at % np.uintp(_PARTIAL_SUMS), families[column]] += value
+        total = length = 0.0
         for family in range(len(scales)):
-            mass, scales[family] = scales[family], _FAMILY_SHARES[family] / (scales[family] + least)
+            for part in range(1, _PARTIAL_SUMS):
+                scales[family] += sums[part, family]
+            total += scales[family]
+        for family in range(len(scales)):
+            mass = scales[family]
+            scales[family] = _FAMILY_SHARES[family] / (mass + floor * total)
             length += mass * scales[family]
-        for family in range(len(scales)):
-            scales[family] /= length
         for at in range(first, end):
-            values[at] *= scales[families[columns[at]]]
+            values[at] *= scales[families[columns[at]]] * np.float32(1 / length)

@@ -20,7 +20,7 @@ from samehand.models.compiled import (
 
 WIDEST = 1 << 17  # columns
 COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
-_AHEAD = 16  # rows are fetched from memory this long before they are used
+_AHEAD = 64  # rows are fetched from memory this long before they are used
 
 Arrays = tuple[Floats, Codes, Indices]
 _Int8s = NDArray[np.int8]

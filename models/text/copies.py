@@ -142,13 +142,13 @@ class Originals:
 
     def copies(self, shingles: Shingles) -> list[Copy]:
         """Returns the posts that copy a watched author's."""
-        # A copy has several shingles in a row, so a post is searched only if one of a few is there.
-        return self._copies(shingles, *self._find(shingles, _SHINGLES_TO_ACCUSE - 1))
+        return self._copies(shingles, *self._find(shingles, _SHINGLES_TO_ACCUSE))
 
-    def _find(self, shingles: Shingles, stride: int = 1) -> tuple[Indices, Sources]:
+    def _find(self, shingles: Shingles, least: int = 1) -> tuple[Indices, Sources]:
+        """Searches the posts of which `least` hashes, or all, may be watched authors'."""
         sources = np.empty(len(shingles.hashes), np.int32)
         index = self._filter, self._directory, self.hashes, self.sources, self._owners
-        _search(shingles.hashes, shingles.counts, stride, index, self._watched, sources)
+        _search(shingles.hashes, shingles.counts, least, index, self._watched, sources)
         chosen = np.flatnonzero(sources != _ABSENT)
         return chosen, sources[chosen]
 
@@ -220,6 +220,12 @@ def _bits(hash_: np.uint64, words: Hashes) -> tuple[np.uint64, np.uint64]:
     return mixed >> np.uint64(20) & np.uint64(len(words) - 1), bits
 
 
+@step
+def _passes(hash_: np.uint64, words: Hashes) -> bool:
+    word, bits = _bits(hash_, words)
+    return bool(words[word] & bits == bits)
+
+
 @kernel
 def _set_bits(hashes: Hashes, sources: Sources, watched: int, words: Hashes) -> None:
     for at in range(len(hashes)):
@@ -231,7 +237,7 @@ def _set_bits(hashes: Hashes, sources: Sources, watched: int, words: Hashes) -> 
 def _search(
     hashes: Hashes,
     counts: Indices,
-    stride: int,
+    least: int,
     index: tuple[Hashes, Indices, Hashes, Sources, Indices],
     watched: int,
     found: Sources,
@@ -239,15 +245,19 @@ def _search(
     words, directory, known, sources, owners = index
     end = 0
     for count in counts:
-        start, end, likely = end, end + count, False
-        for at in range(start, end, stride):
-            word, bits = _bits(hashes[at], words)
-            likely |= words[word] & bits == bits
+        start, end, hits = end, end + count, 0
+        # A copy has several shingles in a row, so a few tell whether the rest are worth a look.
+        for at in range(start, end, max(least - 1, 1)):
+            hits += _passes(hashes[at], words)
         for at in range(start, end):
             found[at] = _ABSENT
-        for at in range(start, end if likely else start):
-            word, bits = _bits(hashes[at], words)
-            if words[word] & bits == bits:
+        if not hits:
+            continue
+        hits = 0
+        for at in range(start, end):
+            hits += _passes(hashes[at], words)
+        for at in range(start, end if hits >= min(least, count) else start):
+            if _passes(hashes[at], words):
                 top = np.intp(hashes[at] >> np.uint64(64 - _DIRECTORY_BITS))
                 near = slice(directory[top], directory[top + 1])
                 found[at] = _source(hashes[at], known[near], sources[near], owners, watched)

@@ -12,15 +12,17 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from samehand.models.compiled import Bytes, Codes, Indices, kernel, step
+from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel, step
 from samehand.models.text import alphabet as ab
 from samehand.models.text.alphabet import DIGIT, EMOJI, LAST, MARK, SPACE, UNCASED
 
-_signed: Callable[[np.uint32], int] = cast(Any, np.intp)  # in a kernel, `int` keeps it unsigned
+_signed: Callable[[np.uint32 | np.uintp], int] = cast(
+    Any, np.intp
+)  # in a kernel, `int` keeps it unsigned
 _JOINER = 0x200D
 _LONGEST_HOST = 64
-_OPENERS = sum(1 << ord(sign) - 2 for sign in "0123456789@#/.>")
-_FIRST_OTHER_DIGIT = 0x660
+_OPENS = ab.KINDS == DIGIT  # which codes may open a mark, or end the text
+_OPENS[[ab.END, *map(ord, "@#/.>")]] = True
 
 
 class Framed(NamedTuple):
@@ -72,7 +74,9 @@ def normalise(parts: Sequence[Framed], *, origins: bool) -> Texts:
     ends = sizes.cumsum()
     starts, prints = ends - sizes, np.empty(len(sizes), np.uint64)
     places = np.empty(len(codes) if origins else sizes.max(initial=0), np.uint32)
-    _normalise(codes, places, starts, ends, prints, ab.KINDS, ab.PLAIN, ab.SIDES, ab.TWINS)
+    _normalise(
+        codes, places, starts, ends, prints, (ab.KINDS, _OPENS, ab.PLAIN, ab.SIDES, ab.TWINS)
+    )
     return Texts(codes, places if origins else places[:0], starts, ends, prints)
 
 
@@ -83,25 +87,23 @@ def _normalise(
     starts: Indices,
     ends: Indices,
     prints: NDArray[np.uint64],
-    kinds: Bytes,
-    plain: Codes,
-    sides: Bytes,
-    twins: Codes,
+    tables: tuple[Bytes, Flags, Codes, Bytes, Codes],
 ) -> None:
     """Rewrites each post in place: no step makes a text longer."""
+    kinds, opens, plain, sides, twins = tables
     for post in range(len(starts)):
         text = codes[starts[post] : ends[post]]
         origin = origins[starts[post] if len(origins) == len(codes) else 0 :]
         size, seen = _reveal(text, origin, kinds, plain, sides)
         if seen & (1 << ab.FOREIGN_TWIN | 1 << ab.CYRILLIC):
             _fold_twins(text[:size], sides, twins)
-        size = _mark(text[:size], origin, kinds)
+        size = _mark(text[:size], origin, kinds, opens)
         ends[post] = starts[post] + size
         prints[post] = _fingerprint(text[:size], kinds)
 
 
 @step
-def _at(table: Bytes | Codes, code: int) -> int:
+def _at(table: Bytes | Codes | Flags, code: int) -> int:
     return table[np.uint32(code if code < LAST else LAST)]  # type: ignore[no-any-return]
 
 
@@ -155,16 +157,17 @@ def _fold_twins(text: Codes, sides: Bytes, twins: Codes) -> None:
 
 
 @step
-def _mark(text: Codes, origin: Codes, kinds: Bytes) -> int:
+def _mark(text: Codes, origin: Codes, kinds: Bytes, opens: Flags) -> int:
     """Replaces what is not style by marks, and returns the new size."""
     last = len(text) - 1
     size = at = 1
     cut = False
     while at < last:
+        size, at = _copy_plain(text, origin, opens, np.uintp(size), np.uintp(at))
+        if at == last:
+            break
         code, first, after = _signed(text[np.uintp(at)]), at, at + 1
-        if _may_open_a_mark(code) == 0:
-            pass
-        elif _at(kinds, code) == DIGIT:
+        if _at(kinds, code) == DIGIT:
             code, after = _number(text, at, kinds)
         elif code == ord("@") or code == ord("#"):
             after = _name_end(text, at, _at(kinds, text[size - 1]), kinds)
@@ -197,9 +200,14 @@ def _mark(text: Codes, origin: Codes, kinds: Bytes) -> int:
 
 
 @step
-def _may_open_a_mark(code: int) -> int:
-    """Has no branch, since letters and spaces alternate too freely to be predicted."""
-    return (_OPENERS >> (code - 2 & 63) & (code < 66)) | (code >= _FIRST_OTHER_DIGIT)
+def _copy_plain(
+    text: Codes, origin: Codes, opens: Flags, size: np.uintp, at: np.uintp
+) -> tuple[int, int]:
+    """Copies to the output up to a code that may open a mark. Returns both places."""
+    while not _at(opens, text[at]):
+        text[size], origin[size] = text[at], origin[at]
+        size, at = size + np.uintp(1), at + np.uintp(1)
+    return _signed(size), _signed(at)
 
 
 @step
