@@ -44,7 +44,7 @@ source_option = click.option(
     "sources",
     multiple=True,
     metavar="SOURCE",
-    help="A file to follow, - for standard input, or bluesky, mastodon or kafka."
+    help="A file to follow, - for standard input, or a type, such as bluesky."
     "  [default: those in the settings file]",
 )
 

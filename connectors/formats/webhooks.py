@@ -90,6 +90,7 @@ def from_mastodon(body: bytes, server: Server, now: float) -> Iterator[Outcome]:
     event = msgspec.json.decode(body, type=_MastodonEvent)
     if event.event in ("status.created", "status.updated"):
         status = read_status(event.object)
+        status.edited_at = status.edited_at or event.event == "status.updated"  # not a repeat
         is_public = "visibility" in event.object and status.public  # a template may omit it
         yield outcome_of(status, server, seen=now) if is_public else unused("not public")
     elif event.event == "account.updated":

@@ -15,7 +15,7 @@ from samehand.connectors.files import LineDecoder
 from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.kafka.clients import Retry, reach
 from samehand.connectors.kafka.cluster import Cluster
-from samehand.connectors.sources.base import Batch, Status
+from samehand.connectors.sources.base import Batch, SourceState
 from samehand.connectors.sources.health import SourceHealth
 from samehand.models.errors import UserError
 
@@ -44,7 +44,7 @@ class TopicSource:
         self._confirmed: queue.SimpleQueue[dict[Any, OffsetAndMetadata]] = queue.SimpleQueue()
 
     @property
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         """Whether it is connected, and any warning."""
         return self._health.status
 

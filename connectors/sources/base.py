@@ -19,7 +19,7 @@ class Batch(Struct):
     unreadable: Mapping[str, bytes] = {}  # the input behind a fault, by `Skipped.where`
 
 
-class Status(Struct):
+class SourceState(Struct):
     """How a source is doing, for metrics and the console."""
 
     connected: bool = False
@@ -27,11 +27,14 @@ class Status(Struct):
     warning: str = ""  # what an operator should know; empty while all is well
 
 
+Status = SourceState  # the name that plug-ins may know it by
+
+
 class Source(Protocol):
     """Gives records on request, so a slow consumer slows it and nothing is dropped."""
 
     @property
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         """How the source is doing now."""
 
     async def next_batch(self) -> Batch | None:

@@ -8,10 +8,10 @@ import msgspec
 
 from samehand.connectors.files import Chunk, LineDecoder, ReadOptions, is_plain_lines
 from samehand.connectors.formats.common import AMBIGUOUS, describe
-from samehand.connectors.sources.base import Batch, Position, Source, Status
+from samehand.connectors.sources.base import Batch, Position, Source, SourceState
 from samehand.connectors.sources.health import SourceHealth
 from samehand.connectors.sources.piped import Pipe
-from samehand.connectors.sources.tail import Place, Tail
+from samehand.connectors.sources.tail import FileTail, Place
 from samehand.models.errors import UserError
 
 POLL_SECONDS = 0.05
@@ -33,12 +33,12 @@ class _FollowedFile:
         self._path = path
         self._health = SourceHealth(name)
         self._decoder = LineDecoder(options)
-        self._tail = Tail(path, msgspec.convert(position or {}, Place), self._health.lost)
+        self._tail = FileTail(path, msgspec.convert(position or {}, Place), self._health.lost)
         self._starting = position is None
         self._reading: asyncio.Future[Batch | None] | None = None
 
     @property
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         return self._health.status
 
     async def next_batch(self) -> Batch:

@@ -5,7 +5,7 @@ import time
 
 import structlog
 
-from samehand.connectors.sources.base import Status
+from samehand.connectors.sources.base import SourceState
 
 _LOSS_SHOWN_SECONDS = 3_600.0
 
@@ -22,11 +22,11 @@ class SourceHealth:
         self._warnings: dict[str, tuple[str, float]] = {}  # by topic, with when each lapses
 
     @property
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         """The status, with every current warning."""
         now = time.monotonic()
         current = [text for text, until in list(self._warnings.values()) if now < until]
-        return Status(self.connected, self._last_event, "; ".join(current))
+        return SourceState(self.connected, self._last_event, "; ".join(current))
 
     def heard(self) -> None:
         """Note that input has just arrived."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing_extensions import override
 
 from samehand.connectors.files import ReadOptions, read_feed
-from samehand.connectors.sources.base import Batch, Source, Status
+from samehand.connectors.sources.base import Batch, Source, SourceState
 from samehand.connectors.sources.health import SourceHealth
 
 
@@ -27,7 +27,7 @@ class Pipe(Source):
 
     @property
     @override
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         return self._health.status
 
     @override

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 from typing_extensions import override
 
-from samehand.connectors.sources.base import Batch, Source, Status
+from samehand.connectors.sources.base import Batch, Source, SourceState
 from samehand.models.records import Ban, Edit, Post, Record
 
 
@@ -16,7 +16,7 @@ class Labelled(Source):
 
     @property
     @override
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         return self._source.status
 
     @override

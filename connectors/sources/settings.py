@@ -168,7 +168,7 @@ class HttpSettings(JsonSettings, frozen=True, kw_only=True):
         return "http"
 
 
-class WebhookSettings(SourceSettings, frozen=True, kw_only=True):
+class SiteSettings(SourceSettings, frozen=True, kw_only=True):
     """A site that sends signed events to `POST /api/webhooks/HOST`."""
 
     server: str
@@ -190,17 +190,17 @@ class WebhookSettings(SourceSettings, frozen=True, kw_only=True):
         return f"webhook:{self.host}"
 
 
-class DiscourseSettings(WebhookSettings, frozen=True, kw_only=True):
+class DiscourseSettings(SiteSettings, frozen=True, kw_only=True):
     """A Discourse forum's webhook."""
 
 
-class MastodonWebhookSettings(WebhookSettings, frozen=True, kw_only=True):
+class MastodonWebhookSettings(SiteSettings, frozen=True, kw_only=True):
     """A Mastodon server's webhook."""
 
     domain: str = ""  # of its accounts' names, where that is not the server's host
 
 
-Pushed = HttpSettings | WebhookSettings  # the console serves these, and nothing opens them
+Pushed = HttpSettings | SiteSettings  # the console serves these, and nothing opens them
 
 
 def _checked(key: str, text: str) -> URL:

@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from samehand.connectors.backoff import Backoff
 from samehand.connectors.formats.common import Unreadable
-from samehand.connectors.sources.base import Batch, HostError, Source, Status
+from samehand.connectors.sources.base import Batch, HostError, Source, SourceState
 from samehand.connectors.sources.health import SourceHealth
 from samehand.connectors.sources.websocket import Socket
 
@@ -59,7 +59,7 @@ class StreamSource(Source):
 
     @property
     @override
-    def status(self) -> Status:
+    def status(self) -> SourceState:
         return self._health.status
 
     @override

@@ -33,7 +33,7 @@ class Lines(msgspec.Struct):
     lines: list[bytes]
 
 
-class Tail:
+class FileTail:
     """Reads on from a place, through rotations. `on_loss` is told if the place is lost."""
 
     def __init__(self, path: Path, place: Place, on_loss: Callable[[str], None]) -> None:

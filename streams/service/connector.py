@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Sequence
 
 import structlog
 from msgspec.structs import replace
@@ -12,8 +13,9 @@ from samehand.connectors.sources.base import Batch, Source, SourceSettings
 from samehand.connectors.sources.health import SourceHealth
 from samehand.connectors.sources.platform import label_batch
 from samehand.connectors.sources.registry import open_source
+from samehand.models.records import Skipped
 from samehand.streams.backends.base import Backend
-from samehand.streams.service.intake import Intake
+from samehand.streams.service.source_input import SourceInput
 from samehand.streams.service.status import REPORT_SECONDS, key_of
 from samehand.streams.service.tasks import background
 
@@ -23,7 +25,7 @@ _FULL_BATCH = 500
 _log = structlog.get_logger()
 
 
-class Connector(Intake):
+class Connector(SourceInput):
     """Passes one source's batches to the backend, asking for each once the last has been taken."""
 
     _ended = False
@@ -72,7 +74,7 @@ class Connector(Intake):
         self._backend.report(replace(report, ended=self._ended, backlog_seconds=behind))
 
 
-class Receiver(Intake):
+class Receiver(SourceInput):
     """Passes what one source sends to the backend."""
 
     def __init__(self, settings: SourceSettings, backend: Backend) -> None:
@@ -82,16 +84,18 @@ class Receiver(Intake):
         self.bytes_held = 0  # by requests in progress
         self._key = ""  # of its report, while it has one
 
-    async def take(self, chunk: Chunk, actor: str) -> tuple[Batch, int]:
-        """Returns the batch as it was taken, and how many bans took effect, once all is durable."""
+    def batch_of(self, chunk: Chunk) -> Batch:
+        """Returns the chunk as a batch, labelled with the source's `platform` if it has one."""
+        batch, platform = Batch(chunk.records, chunk.skipped), self.settings.platform
+        return label_batch(batch, platform) if platform else batch
+
+    async def take(self, batch: Batch, actor: str) -> Sequence[Skipped]:
+        """Makes the batch's records and bans durable, and returns what was left out."""
         self.health.heard()
-        batch = Batch(chunk.records, chunk.skipped)
-        if platform := self.settings.platform:
-            batch = label_batch(batch, platform)
         batch = await self._apply_bans(batch, self._backend.write, actor)
         await self._backend.enqueue(batch.records)
         self._count(batch)
-        return batch, len(chunk.skipped) - len(batch.skipped)
+        return batch.skipped
 
     def report(self, is_expected: bool) -> None:
         """Reports its status, if input is expected or has lately come. Otherwise it has none."""

@@ -81,7 +81,10 @@ def _of_sources(
         text = f"{', '.join(ended)} has ended: restart with a source that goes on"
         yield Problem("source_ended", True, text)
     elif not found:
-        text = "no source is being read: give `--source` to `samehand run` or `samehand connect`"
+        text = (
+            "no source is being read: give `--source` to `samehand run` or `samehand connect`,"
+            " or make an `ingest` token and send posts"
+        )
         yield Problem("no_source", True, text)
 
 

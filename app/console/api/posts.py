@@ -1,35 +1,38 @@
 """Taking in posts: from programs that hold a token, and from sites' signed webhooks."""
 
 import asyncio
+import json
 import sys
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import cast
 
 import msgspec
 from fastapi import HTTPException, Request
 from msgspec import Struct
+from msgspec.structs import replace
+from starlette.requests import ClientDisconnect
 
 from samehand.connectors.files import Chunk, LineDecoder
 from samehand.connectors.formats import webhooks
 from samehand.connectors.formats.common import Outcome, gather
 from samehand.connectors.formats.mastodon import Server
 from samehand.connectors.sources.addresses import address
-from samehand.connectors.sources.base import SourceSettings
+from samehand.connectors.sources.base import Batch, SourceSettings
 from samehand.connectors.sources.settings import (
     HttpSettings,
     MastodonWebhookSettings,
     Pushed,
-    WebhookSettings,
+    SiteSettings,
 )
 from samehand.console.context import AppContext, outage
 from samehand.console.errors import NotFound, NotSignedIn
 from samehand.console.guard import WEBHOOKS, app_of
 from samehand.console.routing import Context, Routes
 from samehand.models.errors import UserError
-from samehand.models.records import Edit, Post, Record, Skipped
+from samehand.models.records import Edit, Post, Record
 from samehand.streams.service.connector import Receiver
 from samehand.streams.service.post_scoring import BestMatch
 from samehand.streams.service.status import REPORT_SECONDS
@@ -39,15 +42,16 @@ routes = Routes()
 
 MAX_BYTES, MAX_RECORDS = 16 << 20, 50_000
 MAX_EVENT_BYTES = 2 << 20
-_MAX_COMMAS = 1_000_000  # each may begin an item, which costs 60 bytes before it can be counted
+_MAX_PARTS = 1_000_000  # each takes 60 bytes of memory before the records can be counted
 _MOST_BYTES_HELD = 4 * MAX_BYTES  # by all requests at once
 _WAIT_SECONDS = 2.0  # for room, so that a sender who is only a little too fast is slowed instead
+_READ_SECONDS = 60  # a stalled sender must give up its room
 _OWN_LIMIT = sys.maxsize  # the framework's refusal would not state the limit
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-class SkippedItem(Struct):
+class SkippedItem(Struct, order=True):
     """An item that was not taken."""
 
     index: int  # in the array, or among the lines, from 0
@@ -80,17 +84,19 @@ async def send_posts(ctx: Context, request: Request, scores: bool = False) -> Ac
     options = cast(HttpSettings, receiver.settings).options
     async with _admitted(ctx.app, receiver, request) as body:
         chunk = await asyncio.to_thread(_decode, body, LineDecoder(options))
-        records, answer = await _take(receiver, chunk, ctx.token.name)
-        if scores:
-            answer.scores = await _scores(ctx.app, records)
-    return answer
+        batch = receiver.batch_of(chunk)
+        taking = _take(receiver, batch, ctx.token.name)
+        if not scores:
+            return await taking
+        answer, found = await asyncio.gather(taking, _scores(ctx.app, batch.records))
+    return replace(answer, scores=found)
 
 
 @routes.route("POST", WEBHOOKS + "{name}", None, max_body_size=_OWN_LIMIT)
 async def receive_webhook(request: Request, name: str) -> Accepted:
     """Take an event that Discourse or Mastodon has signed. `name` is that site's host."""
     receiver = app_of(request).receivers.get(f"webhook:{name.lower()}")
-    if not (receiver and isinstance(site := receiver.settings, WebhookSettings)):
+    if not (receiver and isinstance(site := receiver.settings, SiteSettings)):
         raise NotFound("No webhook source has this host as its `server`.")
     is_mastodon = isinstance(site, MastodonWebhookSettings)
     header = webhooks.MASTODON_SIGNATURE if is_mastodon else webhooks.DISCOURSE_SIGNATURE
@@ -100,7 +106,7 @@ async def receive_webhook(request: Request, name: str) -> Accepted:
         raise NotSignedIn(f"{header} is missing, or was not made with this source's secret.")
     receiver.health.clear("signature")
     chunk = await asyncio.to_thread(gather, [body], partial(_from_event, site, request))
-    return (await _take(receiver, chunk, site.name))[1]
+    return await _take(receiver, receiver.batch_of(chunk), site.name)
 
 
 @asynccontextmanager
@@ -131,8 +137,7 @@ async def _admitted(app: AppContext, receiver: Receiver, request: Request) -> As
     while app.backend.is_backlogged or receiver.bytes_held + size > _MOST_BYTES_HELD:
         if time.monotonic() > deadline:
             receiver.health.warn("backlog", "requests are refused with 429: add CPU", 60)
-            async for _ in request.stream():  # or a client that is still sending sees no answer
-                pass
+            await _body(request, MAX_BYTES, keep=False)  # or a client may not see the answer
             raise HTTPException(429, "Posts wait to be scored: send again", {"Retry-After": "1"})
         await asyncio.sleep(_WAIT_SECONDS / 100)
     receiver.bytes_held += size
@@ -148,16 +153,21 @@ def _declared_size(request: Request, limit: int) -> int:
     return size
 
 
-async def _body(request: Request, limit: int) -> bytes:
+async def _body(request: Request, limit: int, keep: bool = True) -> bytes:
     _declared_size(request, limit)
     if request.headers.get("content-encoding", "identity") != "identity":
         raise HTTPException(415, "Send the body uncompressed")
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > limit:
-            raise _too_large(f"{limit >> 20} MiB")
-    return bytes(body)
+    parts, size = [], 0
+    try:
+        async with asyncio.timeout(_READ_SECONDS):
+            async for part in request.stream():
+                if (size := size + len(part)) > limit:
+                    raise _too_large(f"{limit >> 20} MiB")
+                if keep:
+                    parts.append(part)
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body must come within {_READ_SECONDS} seconds") from None
+    return b"".join(parts)
 
 
 def _too_large(limit: str) -> HTTPException:
@@ -174,12 +184,7 @@ def _decode(body: bytes, decoder: LineDecoder) -> Chunk:
 def _items(body: bytes) -> list[bytes]:
     """Splits an array or lines, by their content: clients' content types cannot be trusted."""
     if body.lstrip().startswith(b"["):
-        if body.count(b",") > _MAX_COMMAS:
-            raise _too_large(f"{MAX_RECORDS:,} records and {_MAX_COMMAS:,} commas")
-        try:
-            return [*map(bytes, _split_array(body)[: MAX_RECORDS + 1])]
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"Nothing was taken, since the array is not JSON: {error}.") from None
+        return _array_items(body)
     if b"{" not in body:
         raise UserError("Send records as a JSON array, or as JSON lines.")
     try:
@@ -188,29 +193,40 @@ def _items(body: bytes) -> list[bytes]:
         return body.rstrip().split(b"\n", MAX_RECORDS)
 
 
-def _from_event(site: WebhookSettings, request: Request, body: bytes) -> Iterator[Outcome]:
+def _array_items(body: bytes) -> list[bytes]:
+    if sum(map(body.count, b",[{")) > _MAX_PARTS:
+        raise _too_large(f"{MAX_RECORDS:,} records, with {_MAX_PARTS:,} commas and brackets")
+    with suppress(ValueError, RecursionError):
+        return [*map(bytes, _split_array(body)[: MAX_RECORDS + 1])]
+    try:
+        # Python's own reader takes NaN and half an emoji, which must cost only their own item.
+        return [
+            json.dumps(one).encode() for one in json.loads(body, strict=False)[: MAX_RECORDS + 1]
+        ]
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"Nothing was taken, since the array is not JSON: {error}.") from None
+
+
+def _from_event(site: SiteSettings, request: Request, body: bytes) -> Iterator[Outcome]:
     if isinstance(site, MastodonWebhookSettings):
         return webhooks.from_mastodon(body, Server(site.host, site.domain), time.time())
     return webhooks.from_discourse(body, request.headers, str(address(site.server)).rstrip("/"))
 
 
-async def _take(receiver: Receiver, chunk: Chunk, actor: str) -> tuple[Sequence[Record], Accepted]:
+async def _take(receiver: Receiver, batch: Batch, actor: str) -> Accepted:
     with outage():
-        batch, bans = await receiver.take(chunk, actor)
-    items = sorted(map(_item, batch.skipped), key=lambda item: item.index)
-    return batch.records, Accepted(len(batch.records) + bans, items)
-
-
-def _item(skipped: Skipped) -> SkippedItem:
-    return SkippedItem(int(skipped.where), skipped.reason, skipped.detail)
+        skipped = await receiver.take(batch, actor)
+    items = [SkippedItem(int(one.where), one.reason, one.detail) for one in skipped]
+    return Accepted(len(batch.records) + len(batch.skipped) - len(items), sorted(items))
 
 
 async def _scores(app: AppContext, records: Sequence[Record]) -> list[SentScore]:
     written = (one.post if isinstance(one, Edit) else one for one in records)
     posts = [one for one in written if isinstance(one, Post)]
-    matches = await app.backend.score_alone(posts) if posts else []
+    with outage():
+        matches = await app.backend.score_alone(posts) if posts else []
     if matches is None:
         problems = (one for one in app.backend.status().problems if "source" not in one.reason)
-        cause = next((one.text for one in problems if one.blind), "it is being learned")
+        cause = next((one.text for one in problems if one.blind), "no worker that has one answered")
         matches = [BestMatch(reason=f"no model: {cause}")] * len(posts)
     return [SentScore(one.id, one.account, *best) for one, best in zip(posts, matches, strict=True)]

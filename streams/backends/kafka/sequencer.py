@@ -19,9 +19,9 @@ from samehand.models.records import Skipped
 from samehand.streams.backends.kafka.backend import KafkaBackend
 from samehand.streams.backends.kafka.state_records import POSITION
 from samehand.streams.service import metrics
-from samehand.streams.service.intake import DEAD_LETTERS
 from samehand.streams.service.job import Job
 from samehand.streams.service.partition import Partition
+from samehand.streams.service.source_input import DEAD_LETTERS
 from samehand.streams.service.tasks import nap
 from samehand.streams.service.worker import Worker
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samehand.connectors.formats.common import MAX_RECORD_BYTES
-from samehand.connectors.sources.tail import Place, Tail
+from samehand.connectors.sources.tail import FileTail, Place
 from samehand.models.errors import UserError
 from tests.servers import bluesky
 from tests.servers.reading import Reader
@@ -219,11 +219,11 @@ def test_every_line_comes_once_however_writes_restarts_and_rotations_fall(steps)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "posts.jsonl"
         path.touch()
-        tail = Tail(path, Place(), losses.append)
+        tail = FileTail(path, Place(), losses.append)
         for number, step in enumerate([pending.index(b"\n") + 1, "read", *steps, "end"]):
             if step == "restart":
                 tail.close()
-                tail = Tail(path, tail.place, losses.append)
+                tail = FileTail(path, tail.place, losses.append)
             elif step != "read":
                 size = step if isinstance(step, int) else pending.find(b"\n") + 1
                 append(path, pending[:size])

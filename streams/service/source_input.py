@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
-from samehand.connectors.sources.base import Batch, SourceSettings, Status
+from samehand.connectors.sources.base import Batch, SourceSettings, SourceState
 from samehand.models.records import Ban, Edit, Post
 from samehand.models.schema.status import SourceStatus
 from samehand.streams.backends.base import Backend
@@ -29,7 +29,7 @@ _LAST_EVENT = Gauge(
 _log = structlog.get_logger()
 
 
-class Intake:
+class SourceInput:
     """One source's place in the service, whether it is read or it sends."""
 
     def __init__(self, settings: SourceSettings, backend: Backend) -> None:
@@ -72,7 +72,7 @@ class Intake:
                     "unreadable input", count=len(faults), reason=first.reason, at=first.where
                 )
 
-    def _measure(self, status: Status) -> SourceStatus:
+    def _measure(self, status: SourceState) -> SourceStatus:
         """Sets the source's metrics, and returns its report."""
         _RECORDS.labels(self._name)
         DEAD_LETTERS.labels(self._name)
