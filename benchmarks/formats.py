@@ -1,4 +1,4 @@
-"""Posts read in a second of CPU time, for every file format.
+"""CPU time a post for every file format: to read it, and for a whole scan against our own format.
 
 Usage: python -m benchmarks.formats CORPUS
 The corpus's posts are written in each format, with few fields beyond those that are read.
@@ -6,48 +6,84 @@ The corpus's posts are written in each format, with few fields beyond those that
 
 import gzip
 import io
+import os
+import tempfile
 import time
-from itertools import chain, islice
+from collections import Counter
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import click
 from msgspec.structs import replace
 
+import samehand
 from samehand.connectors.files import read_feed
 from samehand.models.records import Post
+from samehand.tuning import tune
 from tests.exports import WRITERS, zstd
+
+HISTORY, AUTHORS = 10_000, 50
+SLOW = {"xlsx", "mbox", "Twitter archive"}  # to write; and an archive has one account
 
 
 def load(corpus: Path, count: int) -> list[Post]:
     with read_feed(corpus) as feed:
         records = chain.from_iterable(chunk.records for chunk in feed)
-        posts = islice((record for record in records if isinstance(record, Post)), count)
+        posts = islice(cycle(record for record in records if isinstance(record, Post)), count)
         return [replace(post, id=str(number)) for number, post in enumerate(posts, 1)]
 
 
+def cpu() -> float:
+    spent = os.times()
+    return time.process_time() + spent.children_user + spent.children_system
+
+
 def measure(content: bytes) -> tuple[float, int]:
-    start = time.process_time()
+    start = cpu()
     with read_feed(io.BytesIO(content)) as feed:
         count = sum(len(chunk.records) for chunk in feed)
-    return time.process_time() - start, count
+    return cpu() - start, count
 
 
-def report(name: str, content: bytes) -> None:
-    seconds, count = min(measure(content) for _ in range(5))
-    click.echo(f"| {name} | {count:,} | {len(content) // count} | {count / seconds:,.0f} |")
+def scan_seconds(history: bytes, feed: bytes) -> float:
+    earlier = samehand.read(io.BytesIO(history))
+    accounts = Counter(post.account for post in earlier.posts)
+    watchlist = [name for name, _ in accounts.most_common(AUTHORS)]
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(feed)
+        file.flush()
+        with samehand.Monitor(history=io.BytesIO(history), watchlist=watchlist) as monitor:
+            start = cpu()
+            monitor.feed(file.name)
+            monitor.finish()
+        return cpu() - start
 
 
 @click.command(help=__doc__)
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
-@click.option("--posts", "count", default=20_000, show_default=True)
-def main(corpus: Path, count: int) -> None:
-    posts = load(corpus, count)
-    click.echo("| Format | Posts | Bytes a post | Posts a second |\n|---|---|---|---|")
-    for name, write in WRITERS.items():
-        report(name, content := write(posts))
+@click.option("--posts", "count", default=20_000, show_default=True, help="To read.")
+@click.option("--scanned", default=200_000, show_default=True, help="Posts to scan; 0 for none.")
+@click.option("--format", "names", multiple=True, type=click.Choice([*WRITERS]))
+def main(corpus: Path, count: int, scanned: int, names: tuple[str, ...]) -> None:
+    tune()
+    posts = load(corpus, max(count, HISTORY + scanned))
+    feed = [replace(post, account=f"new{post.account}") for post in posts[HISTORY:][:scanned]]
+    click.echo("| Format | Bytes a post | Read, µs a post | Scan, µs a post |\n|---|---|---|---|")
+    for name in names or WRITERS:
+        write, scan = WRITERS[name], ""
+        if scanned and name not in SLOW:
+            files = write(posts[:HISTORY]), write(feed)
+            scan = f"{min(scan_seconds(*files) for _ in range(2)) / scanned * 1e6:.1f}"
+        contents = {name: (content := write(posts[:count]))}
         if name == "JSON lines":
-            report(f"{name}, gzip", gzip.compress(content))
-            report(f"{name}, zstd", zstd.compress(content))
+            contents |= {f"{name}, gzip": gzip.compress(content)}
+            contents |= {f"{name}, zstd": zstd.compress(content)}
+        for label, content in contents.items():
+            seconds, read = min(measure(content) for _ in range(5))
+            click.echo(
+                f"| {label} | {len(content) // read} | {seconds / read * 1e6:.1f} | {scan} |"
+            )
+            scan = ""
 
 
 if __name__ == "__main__":

@@ -185,7 +185,9 @@ WRITERS = {
     "Telegram": lambda posts: indented(telegram_chat([telegram_message(p) for p in posts])),
     "Discord": lambda posts: indented(discord_channel([discord_message(p) for p in posts])),
     "Slack": lambda posts: indented([slack_message(post) for post in posts]),
-    "Matrix": lambda posts: indented({"messages": [matrix_event(post) for post in posts]}),
+    "Matrix": lambda posts: indented(
+        {"room_name": "Pond", "messages": [*map(matrix_event, posts)]}
+    ),
     "Discourse": lambda posts: indented({"post_stream": {"posts": [*map(discourse_post, posts)]}}),
     "Mastodon archive": lambda posts: indented({"orderedItems": [*map(outbox_activity, posts)]}),
     "Parquet": lambda posts: parquet(map(flat, posts)),

@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any, cast
 
 import msgspec
@@ -26,9 +26,11 @@ from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.platforms import GLOBAL_NAMES, NAMED
 from samehand.connectors.formats.posts import clean_posts
 from samehand.connectors.formats.recognising import Recogniser
-from samehand.models.records import Record
+from samehand.connectors.formats.rows import map_cells
+from samehand.models.records import Post, Record
 
 Convert = Callable[[Any], Iterable[Outcome]]
+Many = Callable[[list[Any]], Sequence[Outcome | None]]  # None for an item that it leaves
 Numbered = tuple[int, Any]  # a line number, and an item or the Unreadable that stands for it
 
 PADDING = b" \t\r\n\0"  # a crash leaves NULs where a file had room reserved
@@ -54,31 +56,44 @@ class LineDecoder:
 
     def decode(self, lines: Sequence[bytes], where: Callable[[int], str]) -> Chunk:
         """Decode each line. It never raises: a bad `lines[i]` is a Skipped at `where(i)`."""
-        posts = clean_posts(lines) if self._may_be_clean else []
-        if posts and all(posts):
+        if self._may_be_clean and (posts := clean_posts(lines)):
             return Chunk(cast(list[Record], posts))
-        return self.gather(lines, self._from_line, where, posts)
+        is_long = max(map(len, lines), default=0) > MAX_CONTAINERS
+        values = map_cells(msgspec.json.decode, () if is_long else lines)
+
+        def convert(index: int) -> Iterable[Outcome]:
+            if values and type(values[index]) is dict:
+                return self.recogniser.convert(values[index])
+            return self._from_line(lines[index])
+
+        return self.gather(range(len(lines)), convert, where, self.recogniser.convert_many(values))
 
     def decode_objects(self, objects: Sequence[Any], where: Callable[[int], str] = str) -> Chunk:
         """Convert dicts or records as `decode` does lines, and leave them unchanged."""
-        return self.gather(objects, self.from_object, where)
+        if all(type(one) is Post for one in objects):
+            return gather(objects, self._from_object, where, [*map(copy, objects)])
+        values = map_cells(as_json, objects)
+        return self.gather(objects, self._from_object, where, self.recogniser.convert_many(values))
 
-    def from_object(self, value: Any) -> Iterable[Outcome]:
-        """Convert a dict of any format, or copy a record."""
+    def _from_object(self, value: Any) -> Iterable[Outcome]:
         if isinstance(value, Record):
             return [deepcopy(value)]
         return self.recogniser.convert(as_json(value))
 
-    def gather_numbered(self, items: Sequence[Numbered], convert: Convert, name: str) -> Chunk:
-        """Convert items that carry their line numbers in the file `name`."""
-        return self.gather([item for _, item in items], convert, lambda i: f"{name}:{items[i][0]}")
+    def gather_numbered(
+        self, batch: Sequence[Numbered], name: str, convert: Convert, many: Many | None = None
+    ) -> Chunk:
+        """Convert items that carry their line numbers in the file `name`: by `many`, if it can."""
+        items = [item for _, item in batch]
+        done = many(items) if many else ()
+        return self.gather(items, convert, lambda index: f"{name}:{batch[index][0]}", done)
 
     def gather(
         self,
         items: Sequence[Any],
         convert: Convert,
         where: Callable[[int], str],
-        done: Sequence[Record | None] = (),
+        done: Sequence[Outcome | None] = (),
     ) -> Chunk:
         """Convert and vet each item that is not `done`, twice if a late date settles the others."""
         order = self.dates.order

@@ -4,7 +4,10 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, repeat
 from typing import Any
+
+import msgspec
 
 from samehand.connectors.files.decoding import CONTROL_ESCAPE, Numbered, mend_escapes
 from samehand.connectors.files.opening import BLOCK_BYTES, Damaged, batched
@@ -17,7 +20,7 @@ from samehand.connectors.formats.common import (
 )
 
 # Once the keys that say whose they are have been read, messages can be read one at a time.
-_EXPORT_KEYS = ({"type", "id"}, {"guild", "channel"})
+_EXPORT_KEYS = ({"type", "id"}, {"guild", "channel"}, {"room_name"})
 _CHAT_LISTS = frozenset({"chats", "left_chats"})
 _TOP, _CHAT_LIST, _CHAT = range(3)  # the levels of a whole Telegram account's export
 _MAX_KEYS = 1000
@@ -38,6 +41,7 @@ class _Scanner:
         self.held = 0  # the length of all values returned
         self._line = 1
         self._counted = 0
+        self._slow_fill = -1
 
     @property
     def line(self) -> int:
@@ -94,6 +98,26 @@ class _Scanner:
                     self.held += length
                     return value
 
+    def whole_objects(self) -> list[Numbered]:
+        """Decode at once the list's objects that have arrived, but for the last. The fast path."""
+        text, at, indent = self.text, self.at, self.indent()
+        if self._slow_fill == self.fills or not text.startswith("{", at):
+            return []
+        start = text[at - 2 : at + 5] if indent is None else f"\n{indent}{{"
+        end = text.rfind(start, at + 1, at + 2 * BLOCK_BYTES) + start.find("{")
+        self._slow_fill = self.fills  # if the cut proves not to lie between two of them
+        try:
+            values = msgspec.json.decode(f"[{text[at : max(at, end)].rstrip().removesuffix(',')}]")
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return []
+        heights = [piece.count("\n") + 1 for piece in text[at:end].split(start)]
+        is_even = "\n" not in text[at:end] if indent is None else len(heights) == len(values)
+        if not (values and is_even):
+            return []
+        lines = repeat(self.line) if indent is None else accumulate(heights, initial=self.line)
+        self.at, self._slow_fill = end, -1
+        return [*zip(lines, values, strict=False)]
+
     def _holds_too_much(self) -> bool:
         containers = self.text.count("{", self.at) + self.text.count("[", self.at)
         return len(self.text) - self.at > MAX_RECORD_BYTES or containers > MAX_CONTAINERS
@@ -120,7 +144,7 @@ def read_values(blocks: Iterable[bytes]) -> Iterator[list[Numbered]]:
     return batched(_top_level(scanner), lambda: scanner.fills, scanner.drained)
 
 
-def _top_level(scanner: _Scanner) -> Iterator[Numbered]:
+def _top_level(scanner: _Scanner) -> Iterator[list[Numbered]]:
     if scanner.peek() and (assignment := _ASSIGNMENT.match(scanner.text, scanner.at)):
         scanner.at = assignment.end()
     while opening := scanner.peek():
@@ -129,28 +153,31 @@ def _top_level(scanner: _Scanner) -> Iterator[Numbered]:
                 raise Unreadable("malformed JSON", "Expecting an object or a list")
             yield from _elements(scanner) if opening == "[" else _members(scanner)
         except Unreadable as error:
-            yield (line := scanner.line), error
+            yield [(line := scanner.line, error)]
             scanner.skip_to("", line)
 
 
-def _elements(scanner: _Scanner, chats: bool = False) -> Iterator[Numbered]:
+def _elements(scanner: _Scanner, chats: bool = False) -> Iterator[list[Numbered]]:
     scanner.at += 1
+    is_long = False
     while (opening := scanner.peek()) != "]":
         if chats and opening == "{":
             yield from _members(scanner, _CHAT)
             continue
         line = scanner.line
         try:
-            yield line, scanner.value()
+            run = scanner.whole_objects() if is_long else []
+            yield run or [(line, scanner.value())]
+            is_long = True
         except Unreadable as error:
             if (indent := scanner.indent()) is None:
                 raise
-            yield line, error
+            yield [(line, error)]
             scanner.skip_to(indent, line)
     scanner.at += 1
 
 
-def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[Numbered]:
+def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[list[Numbered]]:
     """The object itself or, if it holds a list of posts, each of them."""
     line, was_split = scanner.line, False
     members: dict[str, Any] = {}
@@ -166,15 +193,18 @@ def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[Numbered]:
         elif key == "list" and scanner.peek() == "[" and level == _CHAT_LIST:
             yield from _elements(scanner, chats=True)
         elif not _keep(scanner, key, members):
-            for at, one in _elements(scanner):
-                yield at, one | {ENVELOPE: members} if type(one) is dict else one
+            for run in _elements(scanner):
+                for _, one in run:
+                    if type(one) is dict:
+                        one[ENVELOPE] = members
+                yield run
         else:
             size += scanner.held - before
             continue
         was_split = True
     scanner.at += 1
     if not was_split and level == _TOP:
-        yield line, members
+        yield [(line, members)]
 
 
 def _key(scanner: _Scanner) -> str:
@@ -189,7 +219,7 @@ def _keep(scanner: _Scanner, key: str, members: dict[str, Any]) -> bool:
     """Add the value to `members`, unless it is a list to read an element at a time."""
     is_list = scanner.peek() == "["
     is_export = key == "messages" and any(keys <= members.keys() for keys in _EXPORT_KEYS)
-    if is_list and (is_export or key == "posts"):
+    if is_list and (is_export or key in ("posts", "orderedItems")):
         return False
     try:
         members[key] = scanner.value()

@@ -2,14 +2,14 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, Self
 
 from typing_extensions import override
 
 from samehand.connectors.files import archives, typed
-from samehand.connectors.files.decoding import PADDING, Convert, LineDecoder, Numbered
+from samehand.connectors.files.decoding import PADDING, Convert, LineDecoder, Many, Numbered
 from samehand.connectors.files.documents import read_values
 from samehand.connectors.files.layouts import recognise
 from samehand.connectors.files.mailboxes import read_messages
@@ -28,6 +28,7 @@ from samehand.connectors.files.tables import NoHeader, Table
 from samehand.connectors.formats import irc, mail
 from samehand.connectors.formats.columns import ENVELOPE
 from samehand.connectors.formats.common import AMBIGUOUS, Chunk, Outcome, describe
+from samehand.connectors.formats.rows import map_cells
 from samehand.models.errors import UserError
 from samehand.models.records import Post, Skipped
 
@@ -118,7 +119,7 @@ class Feed:
                 yield from self._read_zip(archives.open_zip(source))
             elif source.magic() == typed.PARQUET_MAGIC:
                 self._layout = "Parquet"
-                yield from self._read_rows(typed.parquet_rows(source))
+                yield from self._read_rows(typed.parquet_batches(source))
             else:
                 yield from self._read(read_blocks(source), self.name, source.path)
         except Damaged as error:
@@ -147,22 +148,23 @@ class Feed:
                 unread.append(error)
                 continue
             has_table = True
-            yield from (decoder.gather_numbered(b, table.convert, name) for b in table.batches())
+            for batch in table.batches():
+                yield decoder.gather_numbered(batch, name, table.convert, table.convert_many)
         if unread and not has_table:
             raise unread[0]
         self.notices += (f"A sheet was left out. {error}" for error in unread)
 
-    def _read_rows(self, rows: Iterable[dict[str, Any]]) -> Iterator[Chunk]:
-        def convert(row: dict[str, Any]) -> list[Outcome]:
-            row = typed.as_row(row)
-            return [self._decoder.recogniser.convert_row(row, frozenset(row))]
+    def _read_rows(self, batches: Iterable[typed.Batch]) -> Iterator[Chunk]:
+        recogniser, first = self._decoder.recogniser, 1
 
-        return self._read_items(rows, convert)
+        def convert(index: int) -> list[Outcome]:
+            row = {name: rows.column(name)[index] for name in names}
+            return [recogniser.convert_row(row, frozenset(names))]
 
-    def _read_items(self, items: Iterable[Any], convert: Convert) -> Iterator[Chunk]:
-        numbered = enumerate(items, 1)
-        while batch := list(islice(numbered, typed.BATCH_ROWS)):
-            yield self._decoder.gather_numbered(batch, convert, self.name)
+        for names, rows in batches:
+            done = recogniser.convert_rows(rows, frozenset(names))
+            yield self._decoder.gather(range(rows.size), convert, _where(self.name, first), done)
+            first += rows.size
 
     def _read(
         self, blocks: Iterator[bytes], name: str, file: archives.Member | None, channel: str = ""
@@ -172,6 +174,7 @@ class Feed:
         decoder, recogniser = self._decoder, self._decoder.recogniser
         batches: Iterable[list[Numbered]] = read_values(content)
         convert: Convert = recogniser.convert
+        many: Many | None = recogniser.convert_many
         match layout := recognise(head, name, self._options.format):
             case "lines":
                 return self._read_lines(content, name)
@@ -180,27 +183,29 @@ class Feed:
                 return self._read_lines(content, name, irc.Log(name, decoder.dates).convert)
             case "table":
                 table = Table(content, name, self._options.format, recogniser)
-                batches, convert, self._layout = table.batches(), table.convert, layout
+                batches, convert, many = table.batches(), table.convert, table.convert_many
+                self._layout = layout
             case "mbox":
-                batches, convert, self._layout = read_messages(content), mail.convert, layout
-                recogniser.platform = "mail"
+                batches, convert, many = read_messages(content), mail.convert, None
+                self._layout, recogniser.platform = layout, "mail"
             case "archive":
-                archive = archives.twitter_archive(file, name, self._source)
-                convert = lambda entry: recogniser.convert(archive.complete(entry), "twitter")  # noqa: E731
+                complete = archives.twitter_archive(file, name, self._source).complete
+                convert = lambda entry: recogniser.convert(complete(entry), "twitter")  # noqa: E731
+                many = lambda b: recogniser.convert_many(map_cells(complete, b), "twitter")  # noqa: E731
             case "document" if channel:
                 around = {ENVELOPE: {"channel": channel}}
-                convert = lambda v: recogniser.convert(v | around if type(v) is dict else v)  # noqa: E731
-        return (decoder.gather_numbered(batch, convert, name) for batch in batches)
+                batches = (
+                    [(n, v | around if type(v) is dict else v) for n, v in b] for b in batches
+                )
+        return (decoder.gather_numbered(batch, name, convert, many) for batch in batches)
 
     def _read_lines(
         self, blocks: Iterable[bytes], name: str, convert: Convert | None = None
     ) -> Iterator[Chunk]:
         first = 1
 
-        def where(index: int) -> str:
-            return f"{name}:{first + index}"
-
         for lines in split_lines(blocks):
+            where = _where(name, first)
             yield (
                 self._decoder.decode(lines, where)
                 if convert is None
@@ -216,10 +221,17 @@ class _Objects(Feed):
 
     @override
     def _chunks(self) -> Iterator[Chunk]:
-        if (rows := typed.frame_rows(self._data)) is not None:
-            return self._read_rows(rows)
-        objects = [self._data] if isinstance(self._data, Mapping) else self._data
-        return self._read_items(objects, self._decoder.from_object)
+        if typed.is_frame(self._data):
+            yield from self._read_rows(typed.frame_batches(self._data))
+            return
+        objects, first = iter([self._data] if isinstance(self._data, Mapping) else self._data), 1
+        while batch := [*islice(objects, typed.BATCH_ROWS)]:
+            yield self._decoder.decode_objects(batch, _where(self.name, first))
+            first += len(batch)
+
+
+def _where(name: str, first: int) -> Callable[[int], str]:
+    return lambda index: f"{name}:{first + index}"
 
 
 def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

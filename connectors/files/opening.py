@@ -224,13 +224,14 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def batched(
-    items: Iterable[_Item], blocks_read: Callable[[], int], is_drained: Callable[[], bool]
+    runs: Iterable[Iterable[_Item]], blocks_read: Callable[[], int], is_drained: Callable[[], bool]
 ) -> Iterator[list[_Item]]:
-    """Group items by the block that they came in, and hold none back while a pipe is awaited."""
-    batch, blocks = [], max(blocks_read(), 1)
+    """Join runs of items by the block that they came in, holding none while a pipe is awaited."""
+    batch: list[_Item] = []
+    blocks = max(blocks_read(), 1)
     try:
-        for item in items:
-            batch.append(item)
+        for run in runs:
+            batch += run
             if blocks_read() != blocks or is_drained():
                 yield batch
                 batch, blocks = [], blocks_read()

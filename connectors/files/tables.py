@@ -4,6 +4,9 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
 
 from samehand.connectors.files.decoding import Numbered
 from samehand.connectors.files.opening import batched, split_lines
@@ -16,6 +19,7 @@ from samehand.connectors.formats.common import (
 )
 from samehand.connectors.formats.declaring import no_column
 from samehand.connectors.formats.recognising import Recogniser
+from samehand.connectors.formats.rows import Rows, where
 from samehand.models.errors import UserError
 
 _HEADER_LINES = 50  # how far down the header may be
@@ -54,6 +58,11 @@ class _Lines:
             raise too_long()
         return self.row[-1]
 
+    def skip(self, count: int) -> None:
+        self.number += count
+        for _ in range(count):
+            self.waiting.popleft()
+
     def start_row(self) -> int:
         self.row, self._row_bytes = [], 0
         return self.number + 1
@@ -83,23 +92,29 @@ class Table:
         return batched(self._rows(), lambda: self._lines.blocks, lambda: not self._lines.waiting)
 
     def convert(self, row: list[str]) -> Iterable[Outcome]:
-        """Convert one row. An empty row or a repeated header gives nothing."""
-        header, whole = self._header, "".join(row)
-        if whole.strip() in ("", "```") or (
-            row[-1].strip() == header[-1] and row[1:] == header[1:]
-        ):
-            return ()
-        if not whole.isascii() and _UNDECODED.search(whole):
-            raise not_utf8()
-        if len(row) > len(header) and any(cell.strip() for cell in row[len(header) :]):
-            detail = f"{len(row)} cells under {len(header)} headings: is a text missing its quotes?"
-            raise Unreadable("malformed row", detail)
-        row += [""] * (len(header) - len(row))
-        return [self._recogniser.convert_row(dict(zip(header, row, strict=False)), self._headings)]
+        """Convert one row."""
+        cells = dict(zip(self._header, row, strict=True))
+        return [self._recogniser.convert_row(cells, self._headings)]
 
-    def _rows(self) -> Iterator[Numbered]:
-        lines, delimiter, reread_to = self._lines, self._delimiter, 0
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=self._padded, strict=True)
+    def convert_many(self, rows: list[Any]) -> list[Outcome | None]:
+        """Convert rows by the column. Give None for those that need `convert`."""
+        broken = where(lambda kind: kind is not list, [*map(type, rows)])
+        rows = [row if type(row) is list else [""] * len(self._header) for row in rows]
+        places = {heading: place for place, heading in enumerate(self._header)}
+        table = Rows(len(rows), lambda heading: [*map(itemgetter(places[heading]), rows)])
+        done = self._recogniser.convert_rows(table, self._headings)
+        for index in broken:
+            done[index] = None
+        return done
+
+    def _reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(
+            lines, delimiter=self._delimiter, skipinitialspace=self._padded, strict=True
+        )
+
+    def _rows(self) -> Iterator[list[Numbered]]:
+        lines, reread_to = self._lines, 0
+        reader = self._reader(lines)
         while True:
             number = lines.start_row()
             try:
@@ -107,18 +122,51 @@ class Table:
                     return
                 if len(lines.row) > 1 and all(map(self._is_unquoted_row, lines.row)):
                     raise csv.Error
-                yield number, row
             except (csv.Error, Unreadable) as error:
                 # A stray quotation mark must not swallow the rows below. Each is reread only once.
                 if number > reread_to:
                     reread_to = lines.number
                     lines.put_back_all_but_first()
                 if isinstance(error, Unreadable):
-                    yield number, error
+                    row = error
                 elif self._is_unquoted_row(lines.row[0]):
-                    yield number, lines.row[0][:-1].split("\t")
+                    row = lines.row[0][:-1].split("\t")
                 else:
-                    yield number, Unreadable("malformed row", "a quotation mark is out of place")
+                    row = Unreadable("malformed row", "a quotation mark is out of place")
+            row = self._regular(row) if type(row) is list else row
+            yield [(number, row), *self._regular_rows()] if row else []
+
+    def _regular(self, row: list[str]) -> list[str] | Unreadable | None:
+        """The row with a cell for each heading; or None, for an empty row or a repeated header."""
+        header, whole = self._header, "".join(row)
+        if whole.strip() in ("", "```") or (
+            row[-1].strip() == header[-1] and row[1:] == header[1:]
+        ):
+            return None
+        if not whole.isascii() and _UNDECODED.search(whole):
+            return not_utf8()
+        if any(cell.strip() for cell in row[len(header) :]):
+            detail = f"{len(row)} cells under {len(header)} headings: is a text missing its quotes?"
+            return Unreadable("malformed row", detail)
+        return row[: len(header)] + [""] * (len(header) - len(row))
+
+    def _regular_rows(self) -> list[Numbered]:
+        """The rows that have arrived, up to the first that needs care. The fast path."""
+        lines, width, last = self._lines, len(self._header), self._header[-1]
+        reader = self._reader(line.lstrip(b"\0").decode() + "\n" for line in lines.waiting)
+        rows, taken, first = [], 0, lines.number + 1
+        with suppress(csv.Error, UnicodeDecodeError):
+            for row in reader:
+                if len(row) != width or row[-1] == last or not any(row):
+                    break
+                if reader.line_num > taken + 1 and self._is_unquoted_row(
+                    lines.waiting[taken].decode()
+                ):
+                    break
+                rows.append((first + taken, row))
+                taken = reader.line_num
+        lines.skip(taken)
+        return rows
 
     def _is_unquoted_row(self, line: str) -> bool:
         """Many programs write TSV without quoting, so there a quotation mark may be just text."""

@@ -4,8 +4,9 @@ import csv
 import io
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, time
+from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, cast
 
@@ -13,27 +14,34 @@ import msgspec
 
 from samehand.connectors.files.opening import InputFile, check_expansion
 from samehand.connectors.formats.common import Unreadable
+from samehand.connectors.formats.rows import Rows, map_cells
 from samehand.models.errors import UserError
 
 PARQUET_MAGIC = b"PAR1"
 BATCH_ROWS = 1000
 
 
-def parquet_rows(source: InputFile) -> Iterator[dict[str, Any]]:
+Batch = tuple[list[str], Rows]  # the columns' names, and some rows
+
+
+def parquet_batches(source: InputFile) -> Iterator[Batch]:
     """Yield the rows of a Parquet file."""
-    import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     with _refusing_damage(source, "Parquet file"):
         file = ParquetFile(source.seekable_stream())
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_expansion(sum(group.total_byte_size for group in groups), source)
-        schema = pa.schema(  # Python's times have no nanoseconds
-            c.with_type(pa.timestamp("us", c.type.tz)) if pa.types.is_timestamp(c.type) else c
-            for c in file.schema_arrow
-        )
         for batch in file.iter_batches(BATCH_ROWS):
-            yield from batch.cast(schema, safe=False).to_pylist()
+            batch.validate(full=True)
+            yield from frame_batches(batch)
+
+
+def parquet_rows(source: InputFile) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a Parquet file, one by one."""
+    for names, rows in parquet_batches(source):
+        for cells in zip(*map(rows.column, names), strict=True):
+            yield dict(zip(names, cells, strict=True))
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:
@@ -80,37 +88,60 @@ def is_frame(data: Any) -> bool:
     return any(hasattr(type(data), name) for name in ("itertuples", "collect_schema", "to_batches"))
 
 
-def frame_rows(data: Any) -> Iterable[dict[str, Any]] | None:
-    """Return the rows of a pandas, Polars or Arrow table, or None for anything else."""
-    if hasattr(type(data), "collect"):
-        data = data.collect()
-    if hasattr(data, "iter_rows"):
-        return cast(Iterable[dict[str, Any]], data.iter_rows(named=True))
-    if hasattr(data, "to_batches"):
-        return (row for batch in data.to_batches(BATCH_ROWS) for row in batch.to_pylist())
-    if not hasattr(data, "itertuples"):
-        return None
-    if any(name and name not in data.columns for name in data.index.names):
-        data = data.reset_index(allow_duplicates=True)
-    names = list(data.columns)
-    return (dict(zip(names, row, strict=True)) for row in data.itertuples(False, None))
+def frame_batches(frame: Any) -> Iterator[Batch]:
+    """Yield the rows of a pandas, Polars or Arrow table. Only the columns used are converted."""
+    if hasattr(type(frame), "collect_schema"):
+        frame = frame.lazy().collect().to_arrow()
+    if hasattr(type(frame), "itertuples"):
+        if any(name and name not in frame.columns for name in frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)
+        columns = {str(name): _from_pandas(series) for name, series in frame.items()}
+    else:
+        columns = dict(zip(frame.column_names, frame.columns, strict=True))
+    for start in range(0, len(frame), BATCH_ROWS):
+        size = min(BATCH_ROWS, len(frame) - start)
+        yield [*columns], Rows(size, partial(_cells, columns, slice(start, start + size)))
+
+
+def _from_pandas(series: Any) -> Any:
+    import pyarrow as pa
+
+    if series.dtype != object:  # Arrow would refuse mixed objects, or give all dicts the same keys
+        with suppress(pa.ArrowException):
+            return pa.array(series)
+    return series.to_numpy(object)
+
+
+def _cells(columns: Mapping[str, Any], rows: slice, name: str) -> list[Any]:
+    """Part of a column as JSON would hold it, except that no value is "", as in CSV."""
+    import pyarrow as pa
+
+    column = columns[name][rows]
+    if not isinstance(column, pa.Array | pa.ChunkedArray):
+        cells = column.tolist()
+    elif pa.types.is_timestamp(column.type):  # in UTC; and Python's times have no nanoseconds
+        cells = column.cast(pa.timestamp("us"), safe=False).cast(pa.string()).to_pylist()
+    else:
+        cells = column.to_pylist()
+    if set(map(type, cells)) <= {str, int, bool}:
+        return cast(list[Any], cells)
+    return [_cell(cell) for cell in map_cells(as_json, cells)]
+
+
+def _cell(value: Any) -> Any:
+    if type(value) is bytes:
+        return value.decode(errors="surrogateescape")
+    return "" if value is None or value != value else value
 
 
 def as_json(value: Any) -> Any:
     """Return a copy of a Python object as JSON would hold it."""
-    value = value._asdict() if hasattr(value, "_asdict") else value
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
     try:
         return msgspec.to_builtins(value, str_keys=True, enc_hook=_builtin, builtin_types=[bytes])
     except TypeError as error:
         raise Unreadable("malformed record", str(error)) from None
-
-
-def as_row(row: dict[str, Any]) -> dict[str, Any]:
-    """Return a copy of a typed row in which a cell with no value is empty, as in CSV."""
-    return {
-        name: "" if cell is None or cell != cell else cell.decode() if type(cell) is bytes else cell
-        for name, cell in as_json(row).items()
-    }
 
 
 def _builtin(value: Any) -> Any:

@@ -18,10 +18,12 @@ USUAL_NAMES = {
     "account": "account screen_name user_screen_name author_screen_name user_username"
     " author_username sender_username from_username author_handle user_handle user_login"
     " author_login author_unique_id handle username account_name author|user|sender|from nick login"
-    f" poster speaker account_id author_id user_id sender_id from_id did {DISPLAY_NAMES}",
+    " poster speaker account_id author_id user_id sender_id from_id poster_id member_id did uid"
+    f" author_channel_id {DISPLAY_NAMES}",
     "text": "full_text text tweet_text post_text message_text comment_text raw_content"
     " body|content|message contents msg tweet|post|comment selftext",
-    "time": "time created_at created_utc timestamp datetime created_time create_time posted_at"
+    "time": "time created_at created_utc timestamp datetime created_time create_time create_at"
+    " post_time posted_at"
     " published_at sent_at tweet_time tweet_created_at created_on date_created created_date"
     " creation_date post_date comment_date date_posted posted_date publish_date published_date"
     " date_sent sent_date timestamp_utc timestamp_ms created published posted sent ts date",

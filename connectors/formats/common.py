@@ -1,8 +1,8 @@
 """What the formats share: skipping bad input, and vetting every record."""
 
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 import mmh3
@@ -25,7 +25,6 @@ MAX_RECORD_BYTES = 8 << 20
 MAX_CONTAINERS = 250_000  # objects and lists in one record: each costs far more than its two bytes
 
 _AHEAD = 2 * 86_400
-_BROKEN = re.compile("[\0\ud800-\udfff]")
 
 Outcome = Record | Skipped
 _Item = TypeVar("_Item")
@@ -73,13 +72,14 @@ def describe(skipped: Skipped) -> str:
     return ": ".join(filter(None, (skipped.where, skipped.reason, skipped.detail)))
 
 
-def each(values: Iterable[Any], convert: Callable[[Any], Iterable[Outcome]]) -> Iterator[Outcome]:
-    """Convert each value, so that a fault in one costs no other. One may already be Unreadable."""
-    for value in values:
-        try:
-            yield from [explain(value)] if isinstance(value, Unreadable) else convert(value)
-        except FAULTS as error:
-            yield explain(error)
+def each(
+    values: Iterable[Any],
+    convert: Callable[[Any], Iterable[Outcome]],
+    done: Sequence[Outcome | None] = (),
+) -> Iterator[Outcome]:
+    """Convert each value that is not `done`, so that a fault in one costs no other."""
+    for value, outcome in zip_longest(values, done):
+        yield from [outcome] if outcome else _converted(value, convert)
 
 
 class Chunk(msgspec.Struct):
@@ -93,24 +93,53 @@ def gather(
     items: Sequence[_Item],
     convert: Callable[[_Item], Iterable[Outcome]],
     where: Callable[[int], str] = str,
-    done: Sequence[Record | None] = (),
+    done: Sequence[Outcome | None] = (),
 ) -> Chunk:
-    """Convert and vet each item that is not `done`. A skipped item is placed by `where(index)`."""
-    chunk = Chunk()
-    for index, item in enumerate(items):
-        if done and (record := done[index]):
-            chunk.records.append(record)
-            continue
-        try:
-            outcomes = [explain(item)] if isinstance(item, Unreadable) else [*convert(item)]
-        except FAULTS as error:
-            outcomes = [explain(error)]
-        for outcome in outcomes:
-            if isinstance(vetted := vet(outcome), Skipped):
-                chunk.skipped.append(msgspec.structs.replace(vetted, where=where(index)))
-            else:
-                chunk.records.append(vetted)
-    return chunk
+    """Convert each item that is not `done`, and vet all. `where(index)` places a skipped item."""
+    outcomes: list[Any] = [*done]
+    places: Sequence[int] = range(len(items))
+    if not (done and all(done)):
+        groups = [
+            (outcome,) if outcome else _converted(item, convert)
+            for item, outcome in zip_longest(items, done)
+        ]
+        outcomes = [*chain.from_iterable(groups)]
+        places = [index for index, group in enumerate(groups) for _ in group]
+    skipped = []
+    for at in _doubtful(outcomes):
+        outcomes[at] = vetted = vet(outcomes[at])
+        if isinstance(vetted, Skipped):
+            skipped.append(msgspec.structs.replace(vetted, where=where(places[at])))
+            outcomes[at] = None
+    return Chunk([*filter(None, outcomes)] if skipped else outcomes, skipped)
+
+
+def _converted(item: _Item, convert: Callable[[_Item], Iterable[Outcome]]) -> list[Outcome]:
+    try:
+        return [explain(item)] if isinstance(item, Unreadable) else [*convert(item)]
+    except FAULTS as error:
+        return [explain(error)]
+
+
+def _doubtful(outcomes: Sequence[Outcome]) -> Iterable[int]:
+    """Vet posts all at once, which is far quicker. Return the outcomes that `vet` must yet see."""
+    posts = [one for one in outcomes if type(one) is Post]
+    names = [f"{p.id}{p.account}{p.thread}{p.url}{p.handle}{p.cid}" for p in posts]
+    texts = [post.text for post in posts]
+    if posts and (max(map(len, names)) > MAX_NAME_CHARS or max(map(len, texts)) > MAX_TEXT_CHARS):
+        return range(len(outcomes))
+    if _vet_characters("".join(names)) or _vet_characters("".join(texts)):
+        return range(len(outcomes))
+    for post in posts:
+        post.id = post.id or _id_of(post)
+    latest = latest_time()
+    return [
+        at
+        for at, one in enumerate(outcomes)
+        if type(one) is not Post
+        or not (one.account and one.text.strip())
+        or not (EARLIEST <= one.time <= latest or one.time == UNDATED)
+    ]
 
 
 def quoted(value: object) -> str:
@@ -160,9 +189,12 @@ def _vet_post(post: Post) -> Skipped | None:
         return Skipped("absurd date", detail="before 1971, or over two days ahead")
     if not post.text or post.text.isspace():
         return unused("no text")
-    if not post.id:
-        post.id = derived_id(post.account, f"{post.time:.3f}", post.text)
+    post.id = post.id or _id_of(post)
     return None
+
+
+def _id_of(post: Post) -> str:
+    return derived_id(post.account, f"{post.time:.3f}", post.text)
 
 
 def _vet_names(*names: str) -> Skipped | None:
@@ -173,8 +205,10 @@ def _vet_names(*names: str) -> Skipped | None:
 
 
 def _vet_characters(text: str) -> Skipped | None:
-    if (text.isascii() and "\0" not in text) or not (found := _BROKEN.search(text)):
-        return None
-    if found[0] == "\0":
+    if "\0" in text:
         return Skipped("broken text", detail="a NUL")
-    return Skipped("broken text", detail="half a surrogate pair, or not UTF-8 (see --encoding)")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return Skipped("broken text", detail="half a surrogate pair, or not UTF-8 (see --encoding)")
+    return None

@@ -2,10 +2,12 @@
 
 import re
 import warnings
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from samehand.connectors.formats.common import AMBIGUOUS, UNDATED, Unreadable, quoted
+from samehand.connectors.formats.rows import map_cells
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -13,8 +15,9 @@ _NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", re.ASCII)
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?!\d)\.?,?")
 _EASTERN_DATE = re.compile(r"(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]")
-_TWITTER_DATE = re.compile(r"\w{3} (\w{3}) (\d\d) (\d\d:\d\d:\d\d) ([-+]\d{4}) (\d{4})")
-_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
+_TWITTER_DATE = re.compile(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d [-+]\d{4} \d{4}")
+_MONTHS = {"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * n :][:3]: f"{n + 1:02}" for n in range(12)}
+_1970 = datetime.fromtimestamp(0, UTC)
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")
 _NO_DATE = frozenset({"", "-", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n"})
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
@@ -49,13 +52,19 @@ class Dates:
             pass
         raise Unreadable("unreadable date", quoted(value))
 
+    def column(self, values: list[Any], faulty: set[int]) -> list[float]:
+        """Return `seconds` of each value. The indices of unreadable ones join `faulty`."""
+        with suppress(ValueError, TypeError, OverflowError):
+            if seconds := _all_alike(values):
+                return seconds
+        return map_cells(self.seconds, values, faulty=faulty)
+
     def _from_text(self, text: str) -> float:
         if text[4:5] != "-":  # the commonest spelling skips these
             if _NUMBER.fullmatch(text):
                 return _from_number(float(text.replace(",", ".")))
-            if found := _TWITTER_DATE.fullmatch(text):  # the general parser is slow
-                month, day, clock, zone, year = found.groups()
-                text = f"{year}-{_MONTHS.index(month) // 3 + 1:02}-{day}T{clock}{zone}"
+            if _TWITTER_DATE.fullmatch(text):  # the general parser is slow
+                text = _from_twitter(text)
             elif text.lower() in _NO_DATE:
                 return UNDATED
         try:
@@ -97,6 +106,32 @@ class Dates:
         if self.order is None and int(first) <= 12:
             raise Unreadable(AMBIGUOUS, _either(text, "month", "dmy or mdy"))
         return self.order or "dmy"
+
+
+def _all_alike(values: list[Any]) -> list[float]:
+    """Read values that are all ISO 8601, Twitter's dates, or one unit since 1970. Else none."""
+    first = values[0]
+    if type(first) is not str or _NUMBER.fullmatch(first):
+        numbers = [*map(float, values)]
+        low, high, total = min(numbers), max(numbers), sum(numbers)
+        for unit in (1, 1e3, 1e6):  # 20240304101500 is below the least count of microseconds
+            if 1e8 * unit < low and high < 1e10 * unit and total == total:
+                return numbers if unit == 1 else [number / unit for number in numbers]
+        return []
+    if set(map(type, values)) != {str}:
+        return []
+    if _TWITTER_DATE.fullmatch(first):
+        values = [*map(_from_twitter, values)]
+    if {value[4:5] for value in values} != {"-"}:
+        return []
+    moments = [*map(datetime.fromisoformat, values)]
+    start = _1970 if moments[0].tzinfo else _1970.replace(tzinfo=None)
+    return [(moment - start).total_seconds() or _ZERO for moment in moments]
+
+
+def _from_twitter(text: str) -> str:
+    _, month, day, clock, zone, year = text.split(" ")
+    return f"{year}-{_MONTHS.get(month)}-{day}T{clock}{zone}"
 
 
 def _either(text: str, part: str, orders: str) -> str:

@@ -1,7 +1,9 @@
 """How a platform is declared, and the one reader that applies a declaration to any container."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import not_
 from typing import Any, NamedTuple
 
 from samehand.connectors.formats.columns import (
@@ -16,6 +18,7 @@ from samehand.connectors.formats.common import Outcome, Unreadable, quoted, unus
 from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.fields import value_at
 from samehand.connectors.formats.markup import from_spans
+from samehand.connectors.formats.rows import Rows, map_cells, where
 from samehand.models.records import Post
 
 Fields = Mapping[str, Any]
@@ -26,8 +29,20 @@ _UNSET = frozenset(
     {"", "0", "0.0", "-1", "false", "f", "no", "n", "[]", "{}", *map(str.lower, NO_ID)}
 )
 _BASIC = ("account", "text", "time", "id")
+_NUMBERED = frozenset({"id", "account", "thread"})
+_MIDNIGHT = re.compile(r"[T ]00:00:00(\.0+)?$")
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
-_NAME_KEYS = ("screen_name", "username", "handle", "acct", "login", "id", "name")
+_NAME_KEYS = (
+    "screen_name",
+    "screenName",
+    "username",
+    "userName",
+    "handle",
+    "acct",
+    "login",
+    "id",
+    "name",
+)
 
 
 def is_set(value: Any) -> bool:
@@ -67,7 +82,7 @@ class Platform(NamedTuple):
     fields: Mapping[str, str]  # paths, best first; else a basic field has its usual names
     skip: Sequence[Skip] = ()
     markup: Callable[[str], str] = str
-    finish: Callable[[Post, Fields], Outcome] | None = None  # sees every field, even its own
+    finish: Callable[[Post, Fields], Outcome] | None = None  # sees the fields of its own naming
 
 
 class Reader:
@@ -96,13 +111,77 @@ class Reader:
         for field in ("repost", "repost_of"):
             yield from ((Skip("repost", ""), path) for path in columns.chosen.get(field, ()))
 
-    def columns_of(self, record: Fields) -> dict[str, str]:
-        """Return the column or path that gives each field of this record."""
+    def columns_of(self, at: Callable[..., Any]) -> dict[str, str]:
+        """Return the column or path that gives each field of the record whose values `at` gives."""
         return {
             field: ".".join((key, *rest)).removeprefix("^")
             for field, key, rest in self._worst_first
-            if field in FIELDS and value_at(record[key], *rest) not in (None, "", "NA")
+            if field in FIELDS and at(key, *rest) not in (None, "", "NA")
         }
+
+    def convert_rows(self, rows: Rows) -> list[Outcome | None]:
+        """Convert records by the column. None stands for one that is for `convert` to judge."""
+        if self._required:
+            return [None] * rows.size
+        skipped = {
+            index: skip.reason
+            for skip, key, rest in reversed(self._skips)
+            for index in where(skip.test, rows.at(key, *rest))
+        }
+        if not skipped:
+            return self._posts(rows)
+        kept = [index for index in range(rows.size) if index not in skipped]
+        posts = iter(self._posts(rows.select(kept)) if kept else ())
+        return [unused(skipped[at]) if at in skipped else next(posts) for at in range(rows.size)]
+
+    def _posts(self, rows: Rows) -> list[Outcome | None]:
+        fields: dict[str, list[Any]] = {}
+        for field, key, rest in self._worst_first:
+            if (column := rows.at(key, *rest)).count(None) < rows.size:
+                worse = fields.get(field)
+                fields[field] = [*map(_better, column, worse)] if worse else column
+        odd: set[int] = set()
+        blank = [""] * rows.size
+        ids, accounts, threads, urls, handles = (
+            self._names(field, fields[field], odd) if field in fields else blank
+            for field in ("id", "account", "thread", "url", "handle")
+        )
+        odd.update(where(not_, accounts) if "" in accounts else ())
+        times = fields.get("time", blank)
+        if "date" in fields:
+            times = [*map(_dated, fields["date"], times)]
+        texts = fields.get("text", blank)
+        if set(map(type, texts)) != {str}:
+            texts = map_cells(_text, texts, faulty=odd)
+        if self.platform.markup is not str:
+            texts = [text or "" for text in texts] if odd else texts
+            texts = map_cells(self.platform.markup, texts, faulty=odd)
+        columns = ids, accounts, self._dates.column(times, odd), texts, threads, repeat(False)
+        posts: list[Any] = [*map(Post, *columns, urls, handles)]
+        odd.update(self._unusual(fields, posts))
+        finish = self.platform.finish
+        for index in odd:
+            posts[index] = None
+        if finish:
+            own = _by_row({field: cells for field, cells in fields.items() if field not in FIELDS})
+            sound = (lambda post, own: post and finish(post, own)) if odd else finish
+            posts = map_cells(sound, posts, own)
+        return posts
+
+    def _names(self, field: str, cells: list[Any], odd: set[int]) -> list[str]:
+        if (types := set(map(type, cells))) == {int}:
+            return [*map(str, cells)]
+        if types == {str}:
+            names = [*map(str.strip, cells)]
+            if NO_ID.isdisjoint(names) and not _is_dressed("\n".join([*names, ""])):
+                return names
+        if self._is_table and field in _NUMBERED:
+            cells = [*map(_undressed, cells)]
+        return map_cells(_account_name if field == "account" else as_name, cells, faulty=odd)
+
+    def _unusual(self, fields: Mapping[str, list[Any]], posts: list[Post]) -> Iterable[int]:
+        """The rows, of a reader that overrides `_outcome`, that are more than a plain post."""
+        return ()
 
     def convert(self, record: Fields) -> Outcome:
         """Convert one record."""
@@ -112,12 +191,10 @@ class Reader:
         fields: dict[str, Any] = {}
         for field, key, rest in self._worst_first:
             value = value_at(record[key], *rest) if rest else record[key]
-            if value is not None and (field not in fields or value not in ("", "NA")):
-                fields[field] = value
+            if value is not None:
+                fields[field] = _better(value, fields.get(field))
         if self._is_table:
-            for field in ("id", "account", "thread"):
-                if type(cell := fields.get(field)) is str and cell.endswith((".0", '"')):
-                    fields[field] = bare_number(cell.strip())
+            fields |= {field: _undressed(fields[field]) for field in _NUMBERED & fields.keys()}
         if self._required:
             raise self._missing(self._required[0], record)
         return self._outcome(fields, record)
@@ -128,12 +205,10 @@ class Reader:
 
     def _post(self, fields: Fields, record: Fields) -> Post:
         when = fields.get("time")
-        if "date" in fields and type(when) is str and (not when or _TIME_OF_DAY.match(when)):
-            when = f"{str(fields['date']).removesuffix('T00:00:00')} {when.strip()}"
         post = Post(
             name_in(fields, "id"),
             self._account(fields, record),
-            self._dates.seconds(when),
+            self._dates.seconds(_dated(fields["date"], when) if "date" in fields else when),
             self.platform.markup(_text(fields.get("text", ""))),
         )
         if "thread" in fields:
@@ -143,14 +218,8 @@ class Reader:
         return post
 
     def _account(self, fields: Fields, record: Fields) -> str:
-        value = fields.get("account")
-        if type(value) is dict:
-            value = next((value[key] for key in _NAME_KEYS if value.get(key)), None)
-        if not (name := value.strip() if type(value) is str else _number(value)):
+        if not (name := _account_name(fields.get("account"))):
             raise self._missing("account", record)
-        if "+" in name and ROUNDED.fullmatch(name):
-            detail = f"the account {name} has lost digits: save that column as text"
-            raise Unreadable("rounded number", detail)
         return name
 
     def _missing(self, field: str, record: Fields) -> Unreadable:
@@ -174,9 +243,50 @@ def _leaves(record: Fields, prefix: str = "") -> Iterator[str]:
             yield prefix + key
 
 
+def _better(value: Any, worse: Any) -> Any:
+    return worse if value is None or (worse is not None and value in ("", "NA")) else value
+
+
+def _by_row(columns: Mapping[str, list[Any]]) -> Iterable[Fields]:
+    """Each row's values by name. Rows share them where all are alike, as a chat's id is."""
+    if all(column.count(column[0]) == len(column) for column in columns.values()):
+        return repeat({name: column[0] for name, column in columns.items()})
+    return map(dict, map(zip, repeat(tuple(columns)), zip(*columns.values(), strict=True)))
+
+
+def _dated(day: Any, time: Any) -> Any:
+    """Join a date to a time of day."""
+    if day is None or type(time) is not str or (time and not _TIME_OF_DAY.match(time)):
+        return time
+    return f"{_MIDNIGHT.sub('', str(day))} {time.strip()}"
+
+
+def _is_dressed(lines: str) -> bool:
+    return "+" in lines or ".0\n" in lines or '"\n' in lines
+
+
+def _undressed(cell: Any) -> Any:
+    return bare_number(cell.strip()) if type(cell) is str and cell.endswith((".0", '"')) else cell
+
+
+def _account_name(value: Any) -> str:
+    if type(value) is dict:
+        value = next((value[key] for key in _NAME_KEYS if value.get(key)), None)
+    name = value.strip() if type(value) is str else _number(value)
+    if "+" in name and ROUNDED.fullmatch(name):
+        detail = f"the account {name} has lost digits: save that column as text"
+        raise Unreadable("rounded number", detail)
+    return name
+
+
 def name_in(fields: Fields, field: str) -> str:
+    """Return a field as an id or name."""
+    return as_name(fields[field]) if field in fields else ""
+
+
+def as_name(value: Any) -> str:
     """Return an id or name. NULL or a rounded number is none, lest different posts become one."""
-    name = value.strip() if type(value := fields.get(field, "")) is str else _number(value)
+    name = value.strip() if type(value) is str else _number(value)
     return "" if name in NO_ID or ("+" in name and ROUNDED.fullmatch(name)) else name
 
 

@@ -10,9 +10,9 @@ from samehand.models.records import Post
 
 _STAMP = (
     r"\[?(?:(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[ T]|(?P<month_day>[A-Z][a-z]{2} [ \d]\d) )?"
-    r"(?P<clock>\d\d:\d\d(?::\d\d)?(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d)?)\]?"
+    r"(?P<clock>\d\d?:\d\d(?::\d\d)?(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d| ?[AP]M)?)\]?"
 )
-_NICK = r"[ ~&@%+]?(?P<{}>[^\W\d][^\s<>]*|[\[\]\\`^{{|}}][^\s<>]*)"
+_NICK = r"[ ~&@%+]?(?P<{}>[\w\[\]\\`^{{|}}][^\t<>]*)"  # bridges allow digits first, and spaces
 _MESSAGE = re.compile(
     rf"(?:{_STAMP})?(?:\s*<{_NICK.format('nick')}>[ \t]?|\t{_NICK.format('column')}\t)(?P<text>.*)"
 )
@@ -22,7 +22,7 @@ _BANNER = (
 _NEW_DAY = re.compile(_BANNER)
 _START = re.compile(
     rf"{_BANNER}|<[^<>\s!?]+> [^<]+$|=== \S+ (?:is|has|\[)"
-    rf"|{_STAMP}(?:\s+(?:<[^<>]+>|[-*=<]+[-!>\s])|\t\S*\t)"
+    rf"|{_STAMP}(?:\s+(?:<[^<>]+>|(?!- )[-*=<→←⇐]+[-!>\s])|\t\S*\t)"
 )
 _DAY_IN_NAME = re.compile(r".*((?:19|20)\d\d)[-/_.]?([01]\d)[-/_.]?([0-3]\d)(?!\d)")
 _FORMATTING = re.compile(r"\x03(?:\d\d?(?:,\d\d?)?)?|\x1b\[[\d;]*m|[\x02\x0f\x11\x16\x1d-\x1f]")

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
-from samehand.connectors.formats.declaring import Fields, Platform, name_in
+from samehand.connectors.formats.declaring import Fields, Platform, Skip, name_in
 from samehand.connectors.formats.fields import structure, text_at
 from samehand.models.records import Delete, Edit, Erase, Post
 
@@ -114,6 +114,8 @@ class Resyncs(Struct):
 
     def covers(self, event: Event) -> bool:
         """Say whether the event is such a post. It must be shown every event, in order."""
+        if not (event.sync or self.latest):
+            return False
         key = str(mmh3.hash(event.did))
         if event.sync:
             others = [item for item in self.latest.items() if item[0] != key][-_RESYNCS_KEPT:]
@@ -133,8 +135,12 @@ def read_event(frame: dict[str, Any]) -> Event | None:
     """Return the frame's event, or None for an error or a notice about the stream."""
     if "$type" not in frame:
         old = msgspec.convert(frame, _Version1)
-        commit = msgspec.structs.asdict(old.commit) if old.commit else {}
-        return Event(old.did, old.time_us / 1e6, old.cursor, old.account, **commit)
+        event = Event(old.did, old.time_us / 1e6, old.cursor, old.account)
+        if commit := old.commit:
+            event.collection, event.operation = commit.collection, commit.operation
+            event.rkey, event.rev, event.cid = commit.rkey, commit.rev, commit.cid
+            event.record = commit.record
+        return event
     payload = frame.get("payload", frame)
     if isinstance(payload, dict) and payload.get("$type") in ("error", f"{_V2}info"):
         return None
@@ -243,4 +249,21 @@ FLATTENED = Platform(
         **{key: f"commit.record.{key}" for key in ("createdAt", "facets")},
     },
     finish=_row,
+)
+
+
+def _view(post: Post, fields: Fields) -> Outcome:
+    record, rkey = structure(fields.get("content")), post.id.rpartition("/")[2]
+    found = read_post(post.account, rkey, name_in(fields, "cid"), record, post.time)
+    found.handle = post.handle
+    return found
+
+
+_VIEW = {"account": "author.did", "handle": "author.handle", "id": "uri", "time": "indexedAt"}
+_VIEW |= {"text": "record.text", "content": "record", "cid": "cid"}
+VIEWS = Platform("jetstream", ["uri author.did record.text"], _VIEW, finish=_view)  # of the API
+FEED = VIEWS._replace(
+    marks=["post.uri post.author.did post.record.text"],
+    fields={field: f"post.{path}" for field, path in _VIEW.items()},
+    skip=[Skip("repost", "reason.by")],
 )

@@ -13,20 +13,26 @@ MAX_TAGS = 5_000  # parsing takes time in the square of the depth
 # HTML reopens these in each later paragraph if left open, which takes memory in the square.
 _EMPHASIS = re.compile(r"(</?)(?:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)\b", re.I)
 _LAYOUT = re.compile(r"\n(?:(?<=<br>\n)|(?<=<br/>\n)|(?<=<br />\n)|(?=<li\b))")
-_ONE_PARAGRAPH = re.compile(r"<p>([^<&\r\0\ud800-\udfff]*)</p>")
-_NOT_OWN = "blockquote, .quote-inline, aside.quote, .lightbox-wrapper, script, style"
+_BREAK = re.compile(r"<br(?: ?/)?>\n?")
+_ATTRIBUTES = r'(?: [\w-]+="[^"<>]*")*'
+_SPAN = re.compile(rf"<span{_ATTRIBUTES}>|</span>")
+_LINK = re.compile(rf'<a(?: class="mention")? href="([^"<>]*)"{_ATTRIBUTES}>([^<>]*)</a>')
+_NOT_OWN = "blockquote, .quote-inline, aside.quote, .lightbox-wrapper, .poll, script, style"
 _BLOCKS = "p, pre, ul, ol, div, h1, h2, h3, h4, h5, h6"
 _PARAGRAPH_END = re.compile("\n?\0[\0\n]*")  # the parser leaves no NUL of the content's own
 _ENTITY = r"(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});"
-_RENDERED = re.compile(r"\A<(?:p|div|blockquote)[ >]|\S<br ?/?>|<br ?/>|<a href=\"")
+_RENDERED = re.compile(r"\A<(?:p|div|blockquote)[ >]|\S<(?:br ?/?|p)>|<br ?/>|<a href=\"")
 _UNESCAPED = re.compile(rf"&(?!{_ENTITY})|<(?![a-zA-Z/])")
-_QUOTED_LINES = re.compile(r"^>>> (?s:.*)|^> .*\n?", re.MULTILINE)
+_BBCODE_QUOTE = re.compile(r"(\[quote\b[^\[\]]*\]|\[/quote\])", re.IGNORECASE)
+_QUOTED_LINES = re.compile(r"^>>> (?s:.*)|^>(?: .*)?$\n?", re.MULTILINE)
 # In Markdown a quotation runs to the end of its paragraph. ">!" starts a spoiler.
 _QUOTED_PARAGRAPH = re.compile(r"^ {0,3}>(?!!).*(\n.+)*\n*", re.MULTILINE)
 
 
 def unescape(text: str) -> str:
     """Undo the three entities that platforms add. Any other was typed by the author."""
+    if "&" not in text:
+        return text
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
@@ -39,6 +45,19 @@ def from_markdown(text: str) -> str:
     """Remove the paragraphs that Markdown quotes."""
     text = text.replace("\r\n", "\n")
     return (_QUOTED_PARAGRAPH.sub("", text) if ">" in text else text).strip("\n")
+
+
+def from_bbcode(text: str) -> str:
+    """Remove what a forum post has between [quote] and [/quote]."""
+    if "[/" not in text or len(parts := _BBCODE_QUOTE.split(text)) == 1:
+        return text
+    own, depth = [], 0
+    for index, part in enumerate(parts):
+        if index % 2:
+            depth = max(depth + (-1 if part[1] == "/" else 1), 0)
+        elif not depth:
+            own.append(part)
+    return "".join(own).strip()
 
 
 def from_spans(spans: list[Any]) -> str:
@@ -54,13 +73,28 @@ def web_address(url: str) -> str:
 
 def from_html(content: str) -> str:
     """Return a post's text, without quotations, and with each link as its address."""
-    from selectolax.lexbor import LexborHTMLParser
-
     if len(content) > 10 * MAX_TEXT_CHARS or content.count("<") > MAX_TAGS:
         raise Unreadable("text too long", f"the limit is {MAX_TAGS:,} HTML tags")
-    if simple := _ONE_PARAGRAPH.fullmatch(content):  # many posts need no parser
-        return simple[1].strip()
+    text = _BREAK.sub("\n", content) if "<br" in content else content
+    if "<a " in text and "quote-inline" not in text:
+        text = _LINK.sub(_link_text, _SPAN.sub("", text))
+    text = text.replace("<p>", "\0").replace("</p>", "\0").strip("\0")
+    if "<" in text or "\r" in text or "\0" in content:  # most posts need no parser
+        return _parse_html(content)
+    return html.unescape(_PARAGRAPH_END.sub("\n\n", text) if "\0" in text else text).strip()
+
+
+def _link_text(link: re.Match[str]) -> str:
+    address, label = link.groups()
+    return label if label.startswith(("@", "#")) else web_address(address) or label
+
+
+def _parse_html(content: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser
+
     page = LexborHTMLParser(_EMPHASIS.sub(r"\1span", _LAYOUT.sub("", content)))
+    for tag in page.css("a.hashtag-cooked"):  # Discourse draws its # as an icon
+        tag.replace_with("#" + (tag.attributes.get("data-slug") or tag.text()))
     for quote in reversed(page.css(_NOT_OWN)):
         quote.decompose()
     for node in reversed(page.css("a[href], img.emoji, aside.onebox")):

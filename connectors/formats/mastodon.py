@@ -138,15 +138,17 @@ def _from_event(event: object, payload: Any) -> Outcome:
 
 
 def _status(post: Post, fields: Fields) -> Outcome:
-    account = MastodonAccount(post.account, url=name_in(fields, "profile") or post.url)
-    status = MastodonStatus(post.id, account, post.text, post.time or None, url=post.url)
-    status.in_reply_to_id, status.edited_at = post.thread, is_set(fields.get("edited"))
-    return outcome_of(status, _UNNAMED)
+    if "@" not in post.account:
+        profile = name_in(fields, "profile") or post.url
+        post.account = _UNNAMED.name_of(MastodonAccount(post.account, url=profile))
+    post.id, post.thread = _UNNAMED.post_id(post.id), _UNNAMED.post_id(post.thread or post.id)
+    post.url, post.indexed = post.url and web_address(post.url), True
+    return Edit(post) if "edited" in fields and is_set(fields["edited"]) else post
 
 
 def _activity(post: Post, fields: Fields) -> Outcome:
     audience = str([fields.get("to"), fields.get("cc")])
-    if "to" in fields and "#Public" not in audience and "as:Public" not in audience:
+    if fields.get("to") is not None and "#Public" not in audience and "as:Public" not in audience:
         return unused("private message")
     if profile := _PROFILE.match(post.url) or _PROFILE.match(post.account):
         post.account = f"{profile[2]}@{profile[1]}"
@@ -168,6 +170,7 @@ STATUSES = Platform(
         "edited": "edited_at",
     },
     skip=[Skip("repost", "reblog reblog.id")],
+    markup=from_html,
     finish=_status,
 )
 OUTBOX = Platform(
@@ -184,5 +187,6 @@ OUTBOX = Platform(
         "cc": "cc object.cc",
     },
     skip=[Skip("repost", "type", lambda kind: kind == "Announce")],
+    markup=from_html,
     finish=_activity,
 )

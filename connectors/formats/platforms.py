@@ -16,6 +16,7 @@ from samehand.connectors.formats.declaring import (
 )
 from samehand.connectors.formats.fields import structure
 from samehand.connectors.formats.markup import (
+    from_bbcode,
     from_chat,
     from_html,
     from_markdown,
@@ -27,7 +28,7 @@ from samehand.models.records import Delete, Edit, Post
 PRIVATE = "a private messenger's export, which samehand does not read"
 
 _SLACK_LINK = re.compile(r"<([@#!]|mailto:|(?=[a-z]+:))([^<>|]*)(?:\|([^<>]*))?>")
-_BBCODE_QUOTE = re.compile(r"(\[quote\b[^\[\]]*\]|\[/quote\])", re.IGNORECASE)
+_DISCORD_TOKEN = re.compile(r"<(?:a?(:\w+:)\d+|([@#])[!&]?(\d+))>")  # an emoji, or a mention
 
 
 def _reddit(post: Post, fields: Fields) -> Outcome:
@@ -50,7 +51,7 @@ REDDIT = Platform(
     marks=["author body link_id|subreddit|created_utc", "author selftext"],
     fields={"account": "author", "text": "body selftext", "thread": "link_id", "title": "title"},
     skip=[
-        Skip("deleted account", "author", lambda name: name in (None, "", "[deleted]")),
+        Skip("deleted account", "author", lambda name: name in (None, "", "[deleted]", "None")),
         Skip("not a post", "author", lambda name: name == "AutoModerator"),
         Skip("repost", "crosspost_parent"),
     ],
@@ -92,6 +93,19 @@ TELEGRAM = Platform(
     markup=_telegram_text,
     finish=_telegram,
 )
+TELEGRAM_API = TELEGRAM._replace(  # as Telethon and the Bot API give messages
+    marks=["message peer_id from_id", "message_id chat.id chat.type date"],
+    fields={
+        "account": "from_id.user_id from_id.channel_id sender_chat.id from.id peer_id.channel_id",
+        "handle": "from.username",
+        "text": "text caption message",
+        "thread": "peer_id.channel_id peer_id.chat_id chat.id",
+    },
+    skip=[
+        Skip("repost", "fwd_from forward_origin forward_date via_bot via_bot_id"),
+        Skip("not a post", "from.is_bot"),
+    ],
+)
 
 
 def _discord(post: Post, fields: Fields) -> Outcome:
@@ -110,7 +124,7 @@ def _discord(post: Post, fields: Fields) -> Outcome:
 
 DISCORD = Platform(
     "discord",
-    marks=["content envelope.guild|author.discriminator"],
+    marks=["content envelope.guild|author.discriminator|mention_everyone"],
     fields={
         "account": "author.username author.name",
         "text": "content",
@@ -123,7 +137,7 @@ DISCORD = Platform(
         Skip("not a post", "type", other_than("Default", "Reply", "0", "19")),
         Skip("not a post", "author.isBot author.bot"),
     ],
-    markup=from_chat,
+    markup=lambda text: from_chat(_DISCORD_TOKEN.sub(r"\1\2\3", text) if "<" in text else text),
     finish=_discord,
 )
 _DISCORD_NOTICE = matching(  # what DiscordChatExporter writes for one, in a file with no types
@@ -132,7 +146,7 @@ _DISCORD_NOTICE = matching(  # what DiscordChatExporter writes for one, in a fil
     "|Changed the channel name: .*"
 )
 DISCORD_CSV = DISCORD._replace(
-    marks=["AuthorID Author Date Content Attachments|Reactions"],
+    marks=["AuthorID Author Date Content Reactions", "Author Date Content Attachments"],
     fields={"account": "Author", "text": "Content"},
     skip=[Skip("not a post", "Content", _DISCORD_NOTICE)],
 )
@@ -200,16 +214,6 @@ MATRIX = Platform(
 )
 
 
-def _discourse_source(text: str) -> str:
-    own, depth = [], 0
-    for index, part in enumerate(_BBCODE_QUOTE.split(text)):
-        if index % 2:
-            depth = max(depth + (-1 if part[1] == "/" else 1), 0)
-        elif not depth:
-            own.append(part)
-    return from_markdown("".join(own)).strip()
-
-
 DISCOURSE = Platform(
     "discourse",
     marks=["cooked username|user_id"],
@@ -233,14 +237,14 @@ DISCOURSE = Platform(
     ),
 )
 DISCOURSE_SOURCE = DISCOURSE._replace(
-    marks=["raw topic_id username|user_id"],
+    marks=["raw topic_id|post_number username|user_id"],
     fields={**DISCOURSE.fields, "text": "raw"},
-    markup=_discourse_source,
+    markup=lambda text: from_markdown(from_bbcode(text)).strip(),
 )
 
 
 def _youtube(post: Post, fields: Fields) -> Outcome:
-    if post.account[0] != "@" and (channel := name_in(fields, "channel")):  # a display name
+    if post.account[:1] != "@" and (channel := name_in(fields, "channel")):  # a display name
         post.account, post.handle = channel, post.account
     return post
 
@@ -279,12 +283,12 @@ TIKTOK = Platform(  # videos and comments, as Zeeschuimer collects them
 )
 INSTAGRAM = Platform(  # and Threads, which has the same accounts
     "instagram",
-    marks=["code taken_at user.username|owner.username"],
+    marks=["code|shortcode taken_at|taken_at_timestamp user.username|owner.username"],
     fields={
         "account": "user.username owner.username",
-        "text": "caption.text",
-        "time": "taken_at",
-        "id": "code",
+        "text": "caption.text edge_media_to_caption.edges.0.node.text",
+        "time": "taken_at taken_at_timestamp",
+        "id": "code shortcode",
     },
     skip=[Skip("repost", "text_post_app_info.share_info.reposted_post")],
 )
@@ -300,8 +304,9 @@ def _private(name: str, *marks: str) -> Platform:
 # A record belongs to the first whose marks it has.
 PLATFORMS = (
     *(twitter.TWARC_CSV, twitter.WEB_TWEETS, twitter.TWEETS),
-    *(mastodon.STATUSES, mastodon.OUTBOX, jetstream.FLATTENED),
-    *(REDDIT, TELEGRAM, DISCORD_CSV, DISCORD, SLACK, MATRIX, DISCOURSE, DISCOURSE_SOURCE),
+    *(mastodon.STATUSES, mastodon.OUTBOX, jetstream.FLATTENED, jetstream.VIEWS, jetstream.FEED),
+    *(REDDIT, TELEGRAM, TELEGRAM_API, DISCORD_CSV, DISCORD),
+    *(SLACK, MATRIX, DISCOURSE, DISCOURSE_SOURCE),
     *(YOUTUBE, YOUTUBE_HTML, TIKTOK, INSTAGRAM),
     _private("Messenger or Instagram", "sender_name timestamp_ms", "senderName isUnsent"),
     _private("Signal", "conversationId sourceServiceId|sourceUuid"),

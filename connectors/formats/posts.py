@@ -1,7 +1,7 @@
 """Our own JSON lines, and any record of no known platform whose fields have usual names."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -25,12 +25,14 @@ from samehand.connectors.formats.declaring import (
     Platform,
     Reader,
     Skip,
+    as_name,
     is_set,
     matching,
     name_in,
 )
 from samehand.connectors.formats.fields import structure
-from samehand.connectors.formats.markup import from_possible_html
+from samehand.connectors.formats.markup import from_bbcode, from_possible_html
+from samehand.connectors.formats.rows import where
 from samehand.models.records import (
     MAX_NAME_CHARS,
     MAX_TEXT_CHARS,
@@ -50,24 +52,31 @@ _BAN_FIELDS = ("reason", "until")
 _MAX_NAMES_KEPT = 100_000
 _REPOST = "(retweet|repost|reblog|boost|crosspost|reshare|forward|fwd|rt)(ed|d)?"
 _IS_TRUE = matching(r"(?i)\s*(true|1|1\.0|yes|y|t)\s*")
-_ORIGINAL = (
-    "(of|from|parent|original|source|status|tweet|post|message|user|author|name|id|str|ur[il])+"
-)
+_ORIGINAL = "(of|from|parent|original|source|status|tweet|post|message|user|author|name|id|str|ur[il]|origin)+"
 # Each has a pattern for a column's plain name. Counts, such as retweet_count, fit none of them.
 _SKIPS = [
-    Skip("repost", f"(is)?{_REPOST}|isshared?", lambda v: type(v) is dict or _IS_TRUE(v)),
-    Skip("repost", f"(referencedtweets)?{_REPOST}{_ORIGINAL}|shared(from|post)(id)?"),
+    Skip(
+        "repost", f"(is)?{_REPOST}|isshared?", lambda v: type(structure(v)) is dict or _IS_TRUE(v)
+    ),
+    Skip("repost", f"(referencedtweets)?{_REPOST}{_ORIGINAL}|shared?(from|post|of)(id)?"),
     Skip("repost", "(post|tweet|reference|message)?(type|kind)", matching(f"(?i){_REPOST}|share")),
     Skip("not a post", "(author|user|sender|from)?(is)?bot", _IS_TRUE),
 ]
+
+
+def _from_unknown_site(post: Post, fields: Fields) -> Outcome:
+    if "chat" in fields and post.id.isdigit():  # Telegram numbers each chat's messages from one
+        post.id = f"{name_in(fields, 'chat')}/{post.id}"
+    return unused("repost") if post.text.startswith("RT @") else post
+
 
 AS_TYPED = Platform("", (), {})
 UNKNOWN_SITE = Platform(
     "",
     (),
     {},
-    markup=from_possible_html,
-    finish=lambda post, _: unused("repost") if post.text.startswith("RT @") else post,
+    markup=lambda text: from_bbcode(from_possible_html(text)),
+    finish=_from_unknown_site,
 )
 
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
@@ -84,25 +93,23 @@ class _Clean(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 _decode_clean = msgspec.json.Decoder(_Clean).decode
 
 
-def clean_posts(lines: Sequence[bytes]) -> list[Post | None]:
-    """Return a post for each line that is just as we write it, and else None. The fast path."""
-    latest = latest_time()
-    posts: list[Post | None] = []
-    for line in lines:
-        try:
-            clean = _decode_clean(line)
-        except (msgspec.DecodeError, ValueError):
-            posts.append(None)
-            continue
-        when = clean.time if isinstance(clean.time, float) else clean.time.timestamp()
-        key, account, text = clean.id.strip(), clean.account.strip(), clean.text
-        sound = key and account and text and not text.isspace() and EARLIEST <= when <= latest
-        if sound and "\0" not in text and "\0" not in (names := key + account + clean.thread):
-            is_odd = "+" in names or key in NO_ID or account == _NOBODY or text in _NO_TEXT
-            posts.append(None if is_odd else Post(key, account, when, text, clean.thread.strip()))
-        else:
-            posts.append(None)
-    return posts
+def clean_posts(lines: Sequence[bytes]) -> list[Post]:
+    """Return the posts if every line is just as we write one, and else none. The fastest path."""
+    try:
+        rows = [*map(_decode_clean, lines)]
+        times = [r.time if type(r.time) is float else r.time.timestamp() for r in rows]  # type: ignore[union-attr]
+    except (msgspec.DecodeError, ValueError):
+        return []
+    ids, accounts = [row.id.strip() for row in rows], [row.account.strip() for row in rows]
+    threads, texts = [row.thread.strip() for row in rows], [row.text for row in rows]
+    names = "".join([*ids, *accounts, *threads])
+    is_odd = "+" in names or _NOBODY in names or not (all(ids) and all(accounts))
+    if is_odd or "\0" in names or not (NO_ID.isdisjoint(ids) and NO_ID.isdisjoint(threads)):
+        return []
+    if [text for text in texts if "\0" in text or not text.strip() or text in _NO_TEXT]:
+        return []
+    is_dated = times and min(times) >= EARLIEST and max(times) <= latest_time()
+    return [*map(Post, ids, accounts, times, texts, threads)] if is_dated else []
 
 
 def own_format(record: Record) -> dict[str, Any]:
@@ -142,8 +149,9 @@ class UsualReader(Reader):
             paths |= {field: columns.locate(field) for field in _BAN_FIELDS}
         if column == "account":
             return paths | {field: columns.locate(field) for field in _OWN_EXTRAS}
-        if "account" not in columns.chosen:
-            paths["account_id"] = columns.locate(plain(column).removesuffix("name") + "id")
+        if "account" not in columns.chosen and (person := plain(column).removesuffix("name")):
+            paths["account_id"] = columns.find(f"{person}id {person}channelid")[:1]
+        paths["chat"] = columns.locate("chat_id")
         return paths
 
     @override
@@ -151,6 +159,23 @@ class UsualReader(Reader):
         yield from super()._find_skips(columns)
         for name, (column, *_) in columns.by_plain.items():
             yield from ((skip, (column,)) for skip in _SKIPS if re.fullmatch(skip.paths, name))
+
+    @override
+    def _unusual(self, fields: Mapping[str, list[Any]], posts: list[Post]) -> Iterable[int]:
+        try:
+            if "account_id" in fields:
+                ids = map(as_name, fields["account_id"])
+                for pair in dict.fromkeys(zip((post.account for post in posts), ids, strict=True)):
+                    self._check_one_person(*pair)
+            for post, cid in zip(posts, fields.get("cid", ()), strict=False):
+                post.cid = as_name(cid)
+        except Unreadable:
+            return range(len(posts))
+        for index in where(is_set, fields.get("indexed", ())):
+            posts[index].indexed = True
+        odd = [at for at, p in enumerate(posts) if p.account == _NOBODY or p.text in _NO_TEXT]
+        others = where(bool, fields.get("record", ()))
+        return odd + others if "text" in fields else range(len(posts))
 
     @override
     def _outcome(self, fields: Fields, record: Fields) -> Outcome:

@@ -1,20 +1,25 @@
 """Finds the posts in any decoded object or row, and the declaration that reads each."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from samehand.connectors.formats import jetstream, mastodon, twitter
 from samehand.connectors.formats.columns import ENVELOPE, Columns, Path
-from samehand.connectors.formats.common import Outcome, Unreadable, each
+from samehand.connectors.formats.common import FAULTS, Outcome, Unreadable, each
 from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.declaring import Reader
 from samehand.connectors.formats.fields import value_at
 from samehand.connectors.formats.platforms import NAMED, PLATFORMS
 from samehand.connectors.formats.posts import AS_TYPED, UNKNOWN_SITE, UsualReader
-from samehand.models.records import Skipped
+from samehand.connectors.formats.rows import Rows, map_cells, where
+from samehand.models.records import Post, Skipped
 
 _MAX_DEPTH = 5  # of posts inside an envelope
 _MAX_CACHED_CHARS = 1 << 19
+_FEW = 8  # records: fewer are quicker read one by one
+_FRAMES = ("data", "time_us", "$type", "event")  # keys by which `_from_frame` knows its own
 _LISTS = ("messages", "posts", "orderedItems")
 
 
@@ -41,7 +46,7 @@ class Recogniser:
         """Convert an object of any platform, an envelope around some, or a list of them."""
         if type(value) is not dict:
             if type(value) is list and all(type(one) is dict for one in value):
-                return each(value, self.convert)
+                return self._convert_all(value)
             raise Unreadable("malformed record", "not a JSON object, or a list of them")
         may_wrap = not self._is_plain and type(value.get("account")) is not str
         if may_wrap and (outcomes := self._from_frame(value)) is not None:
@@ -51,7 +56,7 @@ class Recogniser:
             if may_wrap and twitter.is_event(value):
                 return [self._noted("twitter", twitter.convert_event(value))]
             if (inner := self._inside(value)) is not None:
-                return each(inner, self.convert)
+                return self._convert_all(inner)
         outcome = self._read(reader or shape.usual, value)
         if "replies" in value and self._holds_posts(value["replies"]):
             return [outcome, *self.convert(value["replies"])]
@@ -61,6 +66,81 @@ class Recogniser:
         """Convert a table's row, whose numeric ids a spreadsheet may have dressed up."""
         shape = self._shape(headings, self._stated, True)
         return self._read(_declared(shape, row) or shape.usual, row)
+
+    def convert_many(
+        self, values: Sequence[Any], stated: str | None = None
+    ) -> list[Outcome | None]:
+        """Convert, by the column, the objects that are each one post. Give None for the others."""
+        done: list[Outcome | None] = [None] * len(values)
+        if len(values) < _FEW:
+            return done
+        keys = [tuple(value) if type(value) is dict else () for value in values]
+        groups: dict[tuple[str, ...], list[int]] = {keys[0]: [*range(len(keys))]}
+        if keys.count(keys[0]) < len(keys):
+            groups = defaultdict(list)
+            for index, names in enumerate(keys):
+                groups[names].append(index)
+        for names, places in groups.items():
+            if len(places) == len(values):
+                return self._convert_group(values, frozenset(names), stated)
+            if len(places) >= _FEW:
+                group = [values[index] for index in places]
+                found = self._convert_group(group, frozenset(names), stated)
+                for index, outcome in zip(places, found, strict=True):
+                    done[index] = outcome
+        return done
+
+    def convert_rows(self, rows: Rows, headings: frozenset[str]) -> list[Outcome | None]:
+        """Convert a table's rows by the column. Give None for those that need `convert_row`."""
+        return self._read_rows(self._shape(headings, self._stated, True), rows)
+
+    def _convert_all(self, values: Sequence[Any], stated: str | None = None) -> Iterable[Outcome]:
+        return each(
+            values, lambda one: self.convert(one, stated), self.convert_many(values, stated)
+        )
+
+    def _convert_group(
+        self, values: Sequence[Any], keys: frozenset[str], stated: str | None
+    ) -> list[Outcome | None]:
+        if {"data", "includes"} <= keys and "account" not in keys and not self._is_plain:
+            return self.convert_many(map_cells(twitter.only_tweet, values), "twitter")
+        is_event = {"time_us", "did", "kind", "commit"} <= keys and "account" not in keys
+        is_event = is_event and not (self._is_plain or self._chosen)
+        if is_event and self.platform == "jetstream" and not self._resyncs.latest:
+            return map_cells(self._resyncs.convert, values)
+        if not keys or not keys.isdisjoint(_FRAMES):
+            return [None] * len(values)
+        rows = Rows.of(values)
+        done = self._read_rows(self._shape(keys, stated or self._stated, False), rows)
+        if "replies" in keys:
+            for index in where(self._holds_posts, rows.column("replies")):
+                done[index] = None
+        return done
+
+    def _read_rows(self, shape: _Shape, rows: Rows) -> list[Outcome | None]:
+        """The first reader that fits any row reads those that it fits."""
+        reader, unfit = shape.usual, set[int]()
+        if rows.size < _FEW:
+            return [None] * rows.size
+        for declared, marks in shape.declared:
+            if len(lacking := _lacking(marks, rows)) < rows.size:
+                reader, unfit = declared, lacking
+                break
+        else:
+            for path in () if isinstance(reader, Unreadable) else reader.paths.get("text", ()):
+                unfit.update(where(lambda kind: kind is not str, [*map(type, rows.at(*path))]))
+        if isinstance(reader, Unreadable) or not reader.paths.get("account"):
+            return [None] * rows.size
+        try:
+            done = reader.convert_rows(rows)
+        except FAULTS:
+            return [None] * rows.size
+        for index in unfit:
+            done[index] = None
+        if first := next(((at, one) for at, one in enumerate(done) if type(one) is Post), None):
+            self.columns = self.columns or reader.columns_of(lambda *p: rows.at(*p)[first[0]])
+            self._noted(reader.platform.name, first[1])
+        return done
 
     def missing(self, headings: list[str]) -> list[str]:
         """Return the fields for which a table with these headings lacks a column."""
@@ -75,7 +155,7 @@ class Recogniser:
             raise Unreadable(reader.reason, reader.detail)
         outcome = reader.convert(record)
         if not self.columns and type(outcome) is not Skipped:
-            self.columns = reader.columns_of(record)
+            self.columns = reader.columns_of(partial(value_at, record))
         return outcome if self.platform else self._noted(reader.platform.name, outcome)
 
     def _shape(self, keys: frozenset[str], stated: str | None, is_table: bool) -> _Shape:
@@ -113,8 +193,7 @@ class Recogniser:
     def _from_frame(self, value: dict[str, Any]) -> Iterable[Outcome] | None:
         """Convert what a stream or a paged API wraps around its posts."""
         if "data" in value and twitter.is_page(value):
-            items = twitter.unpack(value)
-            return self._from_page(items[0]) if len(items) == 1 else each(items, self._from_page)
+            return self._convert_all(twitter.unpack(value), "twitter")
         if ("time_us" in value or "$type" in value) and jetstream.recognises(value):
             platform, convert = "jetstream", self._resyncs.convert
         elif "event" in value and ("payload" in value or "stream" in value):
@@ -122,9 +201,6 @@ class Recogniser:
         else:
             return None
         return None if self._chosen else [self._noted(platform, convert(value))]
-
-    def _from_page(self, value: Any) -> Iterable[Outcome]:
-        return self.convert(value, "twitter")
 
     def _noted(self, platform: str, outcome: Outcome) -> Outcome:
         if not self.platform and type(outcome) is not Skipped:
@@ -134,6 +210,8 @@ class Recogniser:
     def _inside(self, envelope: dict[str, Any]) -> list[Any] | None:
         """The objects in an envelope that are posts or hold some, each with the envelope's keys."""
         parts = [part for key, part in envelope.items() if key != ENVELOPE]
+        if rows := _table_in(envelope):
+            return rows
         lists = [part for part in parts if type(part) is list and part and type(part[0]) is dict]
         # A lone list that holds no known posts is still the best place to look for the fault.
         parts = [part for part in parts if self._holds_posts(part)] or lists[: len(lists) == 1]
@@ -156,6 +234,17 @@ class Recogniser:
         return any(self._holds_posts(part, depth - 1) for part in value.values())
 
 
+def _table_in(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of a table as pandas writes it, by columns or split; so does Data Explorer."""
+    names, rows = value.get("columns"), value.get("rows") or value.get("data")
+    if all(type(column) is dict for column in value.values()):
+        names, first = [*value], next(iter(value.values()), {})
+        rows = [[column.get(key) for column in value.values()] for key in first if key.isdigit()]
+    if type(names) is not list or type(rows) is not list or {*map(type, rows)} != {list}:
+        return []
+    return [dict(zip(map(str, names), row, strict=False)) for row in rows] if names[1:] else []
+
+
 def _declared(shape: _Shape, record: dict[str, Any]) -> Reader | None:
     for reader, marks in shape.declared:
         for paths in marks:
@@ -167,6 +256,17 @@ def _declared(shape: _Shape, record: dict[str, Any]) -> Reader | None:
         else:
             return reader
     return None
+
+
+def _lacking(marks: list[list[Path]], rows: Rows) -> set[int]:
+    """The rows that have no value at any path of some mark."""
+    lacking: set[int] = set()
+    for paths in marks:
+        columns = [rows.at(*path) for path in paths]
+        if all(None in column for column in columns):
+            cells = enumerate(zip(*columns, strict=True))
+            lacking.update(index for index, values in cells if values.count(None) == len(paths))
+    return lacking
 
 
 def _has_text(usual: Reader | Unreadable, record: dict[str, Any]) -> bool:

@@ -61,7 +61,7 @@ TWEETS = Platform(
     "twitter",
     marks=[
         f"text|full_text {_AUTHOR} id_str|{'|'.join(_V2_KEYS)}|public_metrics.like_count"
-        "|sourcetweet_type"
+        "|sourcetweet_type|retweet_status_id"
     ],
     fields={
         "account": _AUTHOR,
@@ -74,6 +74,7 @@ TWEETS = Platform(
     },
     skip=[
         Skip("repost", "retweeted_status retweeted_status.id retweeted_status.id_str is_retweet"),
+        Skip("repost", "retweet_status_id"),
         Skip("repost", "referenced_tweets", _names_retweet),
         Skip("repost", "sourcetweet_type", lambda kind: kind == "retweeted"),
     ],
@@ -111,12 +112,17 @@ def is_page(value: dict[str, Any]) -> bool:
 def unpack(page: dict[str, Any]) -> list[Any]:
     """Return a page's tweets, each with its author, or its events."""
     users = value_at(page, "includes", "users")
-    by_id = {text_at(user, "id"): user for user in users} if type(users) is list else {}
+    by_id = {str(u.get("id")): u for u in users if type(u) is dict} if type(users) is list else {}
     items = []
     for one in data if type(data := page["data"]) is list else [data]:
         author = type(one) is dict and by_id.get(str(one.get("author_id")))
         items.append({"author": author, **one} if author else one)
     return items
+
+
+def only_tweet(page: dict[str, Any]) -> Any:
+    """Return the tweet, with its author, of a streamed message. Any other page gives None."""
+    return unpack(page)[0] if type(page["data"]) is dict else None
 
 
 def is_event(value: dict[str, Any]) -> bool:

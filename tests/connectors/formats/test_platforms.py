@@ -245,3 +245,83 @@ def test_an_edit_is_an_edit_in_twarcs_csv():
     (edit,) = read(f'{header}2,,7,a\\nb,"[""1"", ""2""]"\n3,1,7,theirs,\n'.encode()).records
     assert isinstance(edit, Edit)
     assert (edit.post.id, edit.post.text, edit.aliases) == ("1", "a\nb", ("2",))
+
+
+WRITTEN = "2024-03-04T10:15:00Z"
+TELETHON = {"id": 1, "peer_id": {"channel_id": 5}, "from_id": {"user_id": 7}, "date": WRITTEN}
+BOT_API = {"message_id": 1, "chat": {"id": -5, "type": "group"}, "from": {"id": 7}, "date": WRITTEN}
+VIEW = {"uri": "at://did:plc:a/app.bsky.feed.post/1", "author": {"did": "did:plc:a"}}
+VIEW |= {"record": {"text": "hi", "createdAt": WRITTEN}, "indexedAt": WRITTEN}
+TOOLS = {
+    "Telethon": (
+        [TELETHON | {"message": "hi"}, TELETHON | {"message": "no", "fwd_from": {"date": WRITTEN}}],
+        [("user7", "hi")],
+    ),
+    "Telegram's Bot API": (
+        [BOT_API | {"text": "hi"}, BOT_API | {"text": "no", "forward_origin": {"type": "user"}}],
+        [("user7", "hi")],
+    ),
+    "Bluesky's API": (
+        [{"feed": [{"post": VIEW}, {"post": VIEW, "reason": {"by": {"did": "did:plc:b"}}}]}],
+        [("did:plc:a", "hi")],
+    ),
+    "Discord's API": (
+        [{"content": "<@!12> <:pog:3>", "author": {"username": "a"}, "mention_everyone": False}],
+        [("a", "@12 :pog:")],
+    ),
+    "pandas' default JSON": (
+        [{"account": {"0": "a", "1": "b"}, "text": {"0": "hi", "1": "yo"}}],
+        [("a", "hi"), ("b", "yo")],
+    ),
+    "Discourse's Data Explorer": (
+        [{"columns": ["username", "raw", "topic_id"], "rows": [["a", "> q\n\nhi", 5]]}],
+        [("a", "hi")],
+    ),
+    "Discourse's hashtags and polls": (
+        [{"username": "a", "cooked": '<a class="hashtag-cooked">b</a><div class="poll">0</div>'}],
+        [("a", "#b")],
+    ),
+    "Instagram's older pages": (
+        [
+            {"shortcode": "c", "taken_at_timestamp": 1709547300, "owner": {"username": "a"}}
+            | {"edge_media_to_caption": {"edges": [{"node": {"text": "hi"}}]}}
+        ],
+        [("a", "hi")],
+    ),
+    "a nested userName": ([{"author": {"id": "7", "userName": "a"}, "text": "hi"}], [("a", "hi")]),
+    "a name beside the post's id": ("id,name,text\n1,a,hi\n2,a,yo", [("a", "hi"), ("a", "yo")]),
+    "YouTube Data Tools": (
+        "authorName,authorChannelId,text\nSam,UC1,hi\nSam,UC2,yo",
+        [("UC1", "hi"), ("UC2", "yo")],
+    ),
+    "rtweet": (
+        "screen_name,text,retweet_status_id\na,&lt;3 & co,NA\na,no,x5",
+        [("a", "<3 & co")],
+    ),
+    "PRAW's deleted authors": ("author,body,created_utc\na,hi,\nNone,no,", [("a", "hi")]),
+    "a reblog in a cell": ("username,content,reblog\na,hi,\na,no,{'id': 3}", [("a", "hi")]),
+    "BBCode": ("poster_id,post_text\n7,[quote=b]no[/quote]hi", [("7", "hi")]),
+    "Hacker News": ("author,comment_text\na,it&#x27;s<p>ok", [("a", "it's\n\nok")]),
+    "older Discord CSV": (
+        'Author;Date;Content;Attachments\na#0001;;"> no\nhi";',
+        [("a#0001", "hi")],
+    ),
+    "IRCCloud": ("[2024-03-04 10:15:00] → a joined\n[2024-03-04 10:15:00] <a> hi", [("a", "hi")]),
+    "bridged IRC": (
+        "[3/24/2024 1:15 PM] <42nd> hi\n[3/24/2024 1:16 PM] <Sam Pike> yo",
+        [("42nd", "hi"), ("Sam Pike", "yo")],
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_what_other_tools_write(tool):
+    written, posts = TOOLS[tool]
+    found = read(written.encode() if isinstance(written, str) else lines(written))
+    assert [(post.account, post.text) for post in found.records] == posts
+    assert not any(skipped.faulty for skipped in found.skipped)
+
+
+def test_messages_of_two_chats_keep_ids_of_their_own():
+    found = read(b"message_id,chat_id,username,text\n1,5,a,hi\n1,6,a,yo")
+    assert [post.id for post in found.records] == ["5/1", "6/1"]

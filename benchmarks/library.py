@@ -1,0 +1,65 @@
+"""CPU time of each call of the library, on a small and a large input, given in each way.
+
+Usage: python -m benchmarks.library CORPUS
+"""
+
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import click
+import pandas as pd
+import polars as pl
+from msgspec.structs import replace
+
+import samehand
+from benchmarks.formats import AUTHORS, cpu, load
+from tests.exports import flat, lines
+
+SINGLE_POSTS = 1000
+
+
+def seconds(call, runs=1) -> float:
+    def once():
+        start = cpu()
+        call()
+        return cpu() - start
+
+    return min(once() for _ in range(runs))
+
+
+def calls(posts, path):
+    """Yield each call's name, the number of posts that it takes, and its seconds."""
+    count, rows = len(posts), [*map(flat, posts)]
+    path.write_bytes(lines(rows))
+    frame = pd.DataFrame(rows).assign(time=lambda frame: pd.to_datetime(frame["time"]))
+    ways = {"file": path, "dicts": rows, "pandas": frame, "Polars": pl.from_pandas(frame)}
+    for way, given in ways.items():
+        yield f"read, {way}", count, seconds(partial(samehand.read, given), 3)
+    watchlist = [name for name, _ in Counter(p.account for p in posts).most_common(AUTHORS)]
+    for way in "file", "pandas":
+        scan = partial(samehand.scan, ways[way], watchlist=watchlist)
+        yield f"scan, {way}", count, seconds(scan, 2)
+    with samehand.Monitor(history=frame, watchlist=watchlist) as monitor:
+        new = [flat(replace(post, account=f"new {post.account}")) for post in posts[:SINGLE_POSTS]]
+        yield "Monitor.feed, one by one", len(new), seconds(lambda: [*map(monitor.feed, new)])
+    yield "similar", count, seconds(partial(samehand.similar, frame, watchlist[0]))
+    yield "crews", count, seconds(partial(samehand.crews, frame))
+    yield "compare", count, seconds(partial(samehand.compare, *watchlist[:2], background=frame))
+    yield "evaluate", count, seconds(partial(samehand.evaluate, frame, authors=20))
+
+
+@click.command(help=__doc__)
+@click.argument("corpus", type=click.Path(exists=True, path_type=Path))
+@click.option("--posts", "sizes", multiple=True, default=[10_000, 100_000], show_default=True)
+def main(corpus: Path, sizes: tuple[int, ...]) -> None:
+    click.echo("| Call | Posts | Seconds | µs a post |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for size in sizes:
+            for name, count, spent in calls(load(corpus, size), Path(folder, "posts.jsonl")):
+                click.echo(f"| {name} | {count:,} | {spent:.3f} | {spent / count * 1e6:,.1f} |")
+
+
+if __name__ == "__main__":
+    main()
