@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, takewhile
 from pathlib import Path
 
 import click
@@ -19,7 +21,7 @@ from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import put
 from tests import invented
 from tests.console.running import NOW, alert, running
-from tests.servers.service import entry
+from tests.servers.service import entry, until
 
 TARGET_MS = 200
 REPEATS = 9
@@ -52,17 +54,20 @@ def invent(count, authors):
 
 
 def fill(console, count, authors):
-    """One alert in ten has a verdict, and there is an audit event for each alert."""
-    call, app, alerts = console.service.call, console.app, invent(count, authors)
+    """One alert in ten has a verdict, and each has an audit event. The log holds them all too."""
+    app, alerts = console.app, invent(count, authors)
     changes = [put(entry(f"author-{n}")) for n in range(authors)]
     while batch := [one for _, one in zip(range(1000), alerts, strict=False)]:
-        call(app.store.apply, batch, None, time.time())
+        console.service.publish(*batch)
         subjects = [(app.ledger.digest(one.account),) for one in batch]
         views = [AuditEvent(actor="admin", action="view", subjects=one) for one in subjects]
-        call(app.audit.apply, views, None)
+        console.service.call(app.backend.write, [], views)
         changes += [put(dismissal(one)) for one in batch[::10]]
     console.service.write(*changes)
-    call(app.store.sync_verdicts, list(app.ledger.verdicts))
+    until(lambda: console.api("GET", "/alerts?state=any")["total"] == count, seconds=3600)
+    until(
+        lambda: console.api("GET", "/alerts?state=different")["total"] == len(app.ledger.verdicts)
+    )
 
 
 def dismissal(of):
@@ -73,7 +78,8 @@ def dismissal(of):
 def timed(console, method, path, **request):
     """Milliseconds of wall time, and of CPU time in the server and the client together."""
     wall, cpu = time.perf_counter(), time.process_time()
-    console.request(method, path, **request).raise_for_status()
+    answer = console.request(method, path, **request)
+    assert not answer.is_error, answer.text
     return 1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - cpu)
 
 
@@ -83,6 +89,17 @@ def listing(console):
     command = [sys.executable, "-m", "samehand", "alerts", "list", "--state", console.folder]
     subprocess.run(command, capture_output=True, check=True)
     return 1000 * (time.perf_counter() - wall), 1000 * (sum(os.times()[2:4]) - cpu)
+
+
+def while_forgetting(console, account, paths):
+    """Forget's own times, and those of the pages that are asked for in turn until it has ended."""
+    about = {"account": account, "reason": "a benchmark"}
+    with ThreadPoolExecutor(1) as pool:
+        forget, pages = pool.submit(timed, console, "POST", "/api/forget", json=about), []
+        for path in takewhile(lambda _: not forget.done(), cycle(paths)):
+            pages.append((timed(console, "GET", path), path))
+            time.sleep(0.1)
+        return forget.result(), pages
 
 
 def report(name, times):
@@ -106,7 +123,7 @@ def main(alerts, authors):
             *("/alerts?q=abc", "/alerts?q=nobody&state=any", "/alerts?q=invented&state=any"),
             *("/alerts?strength=strong&assignee=-", "/alerts?watched=author-0&offset=10000"),
             *("/watchlist", "/watchlist/author?name=author-0", "/status", "/audit"),
-            *("/audit?subject=nobody", "/audit?actor=nobody"),
+            *("/audit?subject=nobody", "/audit?actor=nobody", "/admin"),
             *("/api/alerts", "/api/alerts?q=nobody&state=any", "/api/queue", "/api/watchlist"),
             *("/api/status", "/api/audit"),
         ]
@@ -114,14 +131,29 @@ def main(alerts, authors):
         for path in ("/alerts/ID", "/api/alerts/ID", "/api/alerts/ID/report"):
             pages[path] = [timed(console, "GET", path.replace("ID", one["id"])) for one in some]
         verdict = {"decision": "unsure"}
+        pages["/alerts/ID/next"] = [
+            timed(console, "GET", f"/alerts/{one['id']}/next") for one in some
+        ]
         pages["a verdict"] = [
             timed(console, "PUT", f"/api/alerts/{one['id']}/verdict", json=verdict) for one in some
         ]
         slowest = max([report(name, times) for name, times in pages.items()])
         report("samehand alerts list (a process)", [listing(console) for _ in range(REPEATS)])
         report("CSV of all alerts (once)", [timed(console, "GET", "/api/export?state=any")])
-        about = {"account": some[0]["account"], "reason": "a benchmark"}
-        report("forget (once)", [timed(console, "POST", "/api/forget", json=about)])
+        others = [one["id"] for one in console.alerts(watched="author-1")]
+        paths = ["/alerts", "/watchlist", "/status", "/audit", "/alerts?q=invented&state=any"]
+        paths = [
+            path for id in others for path in (f"/alerts/{id}", *paths)
+        ]  # each view is audited
+        for whom, account in ("an account", some[0]["account"]), ("a fifth of all", "author-0"):
+            forget, meanwhile = while_forgetting(console, account, paths)
+            report(f"forget {whom} (once)", [forget])
+            report(f"  {len(meanwhile)} pages meanwhile", [times for times, _ in meanwhile])
+            times, path = max(meanwhile)
+            slowest = max(slowest, report(f"  the slowest, {path}", [times]))
+            for file in ("console/alerts.db", "logs.sqlite"):
+                if account.encode() in (console.folder / file).read_bytes():
+                    raise click.ClickException(f"{file} still names {account}")
     if slowest > TARGET_MS:
         raise click.ClickException(f"a page took over {TARGET_MS} ms")
 

@@ -97,6 +97,11 @@ class LedgerView:
         spellings = self._erased_spellings
         return spellings.get(self.spelling_digest(name)) if spellings else None
 
+    def verdict_on(self, alert: str) -> Verdict | None:
+        """Returns the verdict in force on the alert with this id, if any."""
+        verdict = self.verdicts.get(alert)
+        return verdict if verdict and verdict.decision != "undone" else None
+
     def assigned_role(self, account: str) -> Role | None:
         """Returns the role that the watchlist or a verdict gives an account, if any."""
         if account in self.author_of:

@@ -24,6 +24,9 @@ json_option = click.option(
     default=lambda: not sys.stdout.isatty(),
     help="Write JSON lines.  [default: unless on a terminal]",
 )
+force_option = click.option(
+    "--force", is_flag=True, help="Go ahead with a change that is questioned."
+)
 
 
 def options(*decorators: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:

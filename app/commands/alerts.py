@@ -10,7 +10,14 @@ from typing import Any
 
 import click
 
-from samehand.commands._client import json_option, options, with_client, write_json, write_table
+from samehand.commands._client import (
+    force_option,
+    json_option,
+    options,
+    with_client,
+    write_json,
+    write_table,
+)
 from samehand.commands._saving import save_privately
 from samehand.console.client import Client
 from samehand.console.errors import Unavailable
@@ -26,7 +33,7 @@ _PAGE = 1000
 _POLL_SECONDS = 0.25
 _HEADINGS = ("ID", "ACCOUNT", "WATCHED", "EVIDENCE", "STRANGERS", "POSTS", "STATE", "ASSIGNEE")
 _EFFECTS = {
-    "same": "{account} is now one of the accounts of {watched}.",
+    "same": "{account} is confirmed as {watched}.",
     "different": "{account} will not alert against {watched} again.",
     "unsure": "{account} and {watched} are marked unsure.",
     "undone": "The alert on {account} and {watched} is open again.",
@@ -149,30 +156,37 @@ def export(client: Client, path: str | None, status: str, output: str, **search:
 @_alert
 @click.argument("decision", type=click.Choice(["same", "different", "unsure"], False))
 @click.option("--note", help="What decided it.")
+@force_option
 @with_client
 def verdict(client: Client, path: str, **judgement: Any) -> None:
     """Judge an alert.
 
     `same` adds the account to the watched author. `different` silences the pair for good.
+    Replacing another's verdict, or contradicting one on the same pair, takes --force.
     """
     _confirm(client.ask(Judged, "PUT", f"{path}/verdict", json=judgement))
 
 
 @alerts.command()
 @_alert
+@force_option
 @with_client
-def undo(client: Client, path: str) -> None:
-    """Take back a verdict, and what was learned from it."""
-    _confirm(client.ask(Judged, "DELETE", f"{path}/verdict"))
+def undo(client: Client, path: str, force: bool) -> None:
+    """Take back a verdict, and what was learned from it. Another's takes --force."""
+    _confirm(client.ask(Judged, "DELETE", f"{path}/verdict", params={"force": force}))
 
 
 @alerts.command(short_help="Assign an alert to someone.")
 @_alert
 @click.argument("assignee", required=False)
+@force_option
 @with_client
-def assign(client: Client, path: str, assignee: str | None) -> None:
-    """Assign an alert to the token named ASSIGNEE or, with none, to nobody."""
-    client.send("PUT", f"{path}/assignee", json={"assignee": assignee})
+def assign(client: Client, path: str, assignee: str | None, force: bool) -> None:
+    """Assign an alert to the token named ASSIGNEE or, with none, to nobody.
+
+    If a colleague holds it, that takes --force.
+    """
+    client.send("PUT", f"{path}/assignee", json={"assignee": assignee, "force": force})
     tell(f"Assigned to {assignee or 'nobody'}.")
 
 
@@ -216,6 +230,8 @@ def _review_history(lead: Lead) -> Iterator[str]:
 def _confirm(given: Judged) -> None:
     account, watched = (given.handles.get(name, name) for name in (given.account, given.watched))
     tell(_EFFECTS[given.decision].format(account=account, watched=watched))
+    for notice in given.notices:
+        tell(notice)
 
 
 def _row(alert: AlertSummary) -> Sequence[object]:
@@ -226,7 +242,7 @@ def _row(alert: AlertSummary) -> Sequence[object]:
         alert.watched,
         alert.strength or "",
         rate + (" (extrapolated)" if alert.extrapolated else ""),
-        alert.post_count,
-        alert.state,
+        alert.account_posts or alert.post_count,
+        f"{alert.state} ({alert.judged_by})" if alert.judged_by else alert.state,
         alert.assignee,
     )

@@ -1,5 +1,6 @@
 """`samehand watch`: the watchlist of a running service."""
 
+import sys
 import time
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,7 +9,14 @@ from typing import Any, BinaryIO
 
 import click
 
-from samehand.commands._client import json_option, options, with_client, write_json, write_table
+from samehand.commands._client import (
+    force_option,
+    json_option,
+    options,
+    with_client,
+    write_json,
+    write_table,
+)
 from samehand.commands._reading import read_options
 from samehand.connectors.files import ReadOptions
 from samehand.console.client import Client
@@ -20,7 +28,7 @@ from samehand.console.responses import (
     Outcome,
     Watchlist,
 )
-from samehand.display import counted, tell
+from samehand.display import counted, printable, tell
 from samehand.models.errors import UserError
 from samehand.progress import progress
 
@@ -41,16 +49,18 @@ _terms = options(
         default=None,
         help="Alert only on accounts first seen since the ban.",
     ),
-    click.option("--history", type=_FILE, multiple=True, metavar="FILE", help="Past posts."),
     click.option(
         "--fetch/--no-fetch",
         "fetch_history",
         default=True,
         help="Fetch the history from Bluesky or Mastodon.  [default: fetch]",
     ),
+    force_option,
+)
+_history = options(
+    click.option("--history", type=_FILE, multiple=True, metavar="FILE", help="Past posts."),
     _platform,
     read_options,
-    with_client,
 )
 
 
@@ -63,20 +73,52 @@ def watch() -> None:
 @click.argument("accounts", nargs=-1, required=True)
 @click.option("--name", help="What to call the author.  [default: the first account]")
 @_terms
+@_history
+@with_client
 def add(client: Client, **form: Any) -> None:
     """Watch one author, who writes as ACCOUNTS: names, handles, DIDs or profile links.
 
     If the author is already watched, the accounts are added and the given terms replace the old.
+    The entry keeps its reason.
     """
     _report(client, _upload(client, "/watchlist/import", **form))
 
 
 @watch.command("import")
 @click.argument("watchlist", type=_FILE)
+@click.option("--preview", is_flag=True, help="List who would be watched, and change nothing.")
 @_terms
+@_history
+@with_client
 def import_(client: Client, **form: Any) -> None:
     """Watch each account in the file WATCHLIST as an author of its own."""
-    _report(client, _upload(client, "/watchlist/import", **form))
+    outcome = _upload(client, "/watchlist/import", **form)
+    if not form["preview"]:
+        _report(client, outcome)
+        return
+    for name in outcome.added:
+        click.echo(printable(name))
+    for line in (*outcome.notices, f"It would watch {counted(len(outcome.added), 'author')}."):
+        tell(line)
+
+
+@watch.command(short_help="Change an author's accounts or terms.")
+@click.argument("name")
+@click.option("--add", metavar="ACCOUNT", multiple=True, help="An account to add.")
+@click.option("--remove", metavar="ACCOUNT", multiple=True, help="An account to take out.")
+@click.option("--watched-for", metavar="TEXT", help="Reword why the author is watched.")
+@click.option(
+    "--clear", type=click.Choice(["false-alert-rate", "banned"]), multiple=True, help="Unset it."
+)
+@_terms
+@with_client
+def edit(client: Client, clear: Sequence[str], **changes: Any) -> None:
+    """Change the watched author NAME. What is not given stays as it is."""
+    for option in clear:
+        if changes[field := option.replace("-", "_")] is not None:
+            raise click.UsageError(f"Give either --{option} or --clear {option}.")
+        changes[field] = ""
+    _report(client, client.ask(Outcome, "PATCH", "/watchlist", json=changes))
 
 
 @watch.command()
@@ -120,17 +162,22 @@ def list_(client: Client, as_json: bool) -> None:
 @_days
 @with_client
 def renew(client: Client, **renewal: Any) -> None:
-    """Put off the expiry of the watched author NAME, or bring back one that has expired."""
+    """Put off the expiry of the watched author NAME, or bring back one that has expired.
+
+    It never shortens an entry: `edit --days` does.
+    """
     expires = client.ask(datetime, "POST", "/watchlist/renew", json=renewal)
     tell(f"{renewal['name']} is watched until {expires:%Y-%m-%d}.")
 
 
 @watch.command()
 @click.argument("name")
-@click.option("--reason", help="Why, for the audit log.")
+@click.option("--reason", help="Why, for the audit log. A terminal asks for it.")
 @with_client
 def remove(client: Client, **removal: Any) -> None:
     """Stop watching the author NAME. To erase an account, use `samehand forget`."""
+    if not removal["reason"] and sys.stdin.isatty():
+        removal["reason"] = click.prompt("Why, for the audit log", err=True)
     client.send("DELETE", "/watchlist", params=removal)
     tell(f"{removal['name']} is no longer watched.")
 
@@ -141,7 +188,7 @@ def remove(client: Client, **removal: Any) -> None:
 @click.option("--undo", is_flag=True, help="End the exemption.")
 @with_client
 def exempt(client: Client, account: str, reason: str, undo: bool) -> None:
-    """Keep ACCOUNT from ever alerting."""
+    """Keep ACCOUNT from ever alerting, and close its open alerts."""
     if undo:
         client.send("DELETE", "/exemptions", params={"name": account, "reason": reason})
         tell(f"{account} can alert again.")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from samehand.console.errors import NotFound
-from samehand.console.inputs import AlertSearch
+from samehand.console.inputs import AlertSearch, NextSearch
 from samehand.console.responses import AlertList, AlertSummary, Group, Lead, Queue, State
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Strength, Verdict
@@ -18,9 +18,11 @@ from samehand.streams.sqlite import Tables, transaction
 SHOWN_IN_GROUP = 5
 SHORTEST_ID = 6
 NOBODY = "-"
-_COLUMNS = ", ".join(AlertSummary.__struct_fields__)
+_STORED = [field.name for field in fields(AlertSummary) if field.required]
+_COLUMNS = ", ".join(_STORED)
 _STRENGTHS = typing.get_args(Strength)
-_STRONGEST = "rarity DESC"  # not the score, which means less after few posts
+_STRONGEST = "rarity DESC, number"  # not the score, which means less after few posts
+_RANK = "coalesce(-rarity, 2)"  # the false-alert rate; copied text has none, and comes last
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
 
@@ -31,7 +33,7 @@ class AlertReader(Tables):
     def search(self, search: AlertSearch) -> AlertList:
         """Return a page of the alerts that match, without their evidence."""
         where, values = _where(search)
-        total = self.db.value(f"SELECT count(*) FROM alerts WHERE {where}", *values)
+        total = self.sql.execute(f"SELECT count(*) FROM alerts WHERE {where}", values).fetchone()[0]
         order = _STRONGEST if search.after is None else "change"
         alerts = self._select(where, values, order, search.limit, search.offset)
         is_cut = search.after is not None and alerts and total > search.offset + len(alerts)
@@ -51,8 +53,8 @@ class AlertReader(Tables):
             page, inner = authors, (search.limit, search.offset)
         groups = []
         for name, size in page:
-            alerts = self._select(f"{where} AND watched = ?", [*values, name], _STRONGEST, *inner)
-            groups.append(Group(name, size, alerts))
+            own = f"{where} AND watched = :author", values | {"author": name}
+            groups.append(Group(name, size, self._select(*own, _STRONGEST, *inner)))
         return Queue(groups, sum(size for _, size in authors), len(authors))
 
     @transaction
@@ -61,16 +63,36 @@ class AlertReader(Tables):
         where, values = _where(search)
         page = _page(where, _STRONGEST)
         query = f"SELECT id, account FROM alerts WHERE number IN ({page}) ORDER BY {_STRONGEST}"
-        return self.sql.execute(query, [*values, search.limit, search.offset]).fetchall()
+        return self.sql.execute(query, values).fetchall()
 
     @transaction
-    def next_open(self, alert: Alert) -> str | None:
-        """Return the strongest other open alert, of the same watched author if they have one."""
-        others = "state = 'open' AND id != ?"
-        found = self._select(
-            f"{others} AND watched = ?", [alert.id, alert.watched], _STRONGEST, 1, 0
-        ) or self._select(others, [alert.id], _STRONGEST, 1, 0)
-        return found[0].id if found else None
+    def following(self, id: str, search: NextSearch, me: str) -> tuple[str, float] | None:
+        """Return the alert below this one in the queue, and its author's rank there.
+
+        It passes over others' alerts, and goes round to the top. Verdicts move an author down the
+        queue, so the caller hands the rank back to keep its place.
+        """
+        query = f"SELECT watched, {_RANK}, number FROM alerts WHERE id = ?"
+        watched, rate, number = self.sql.execute(query, (id,)).fetchone() or ("", 0, 0)
+        where, values = _where(search)
+        free = "TRUE" if search.assignee else "assignee COLLATE NOCASE IN ('', :me)"
+        authors = self.sql.execute(
+            f"SELECT watched, min({_RANK}), max({free}) FROM alerts WHERE {where} GROUP BY watched",
+            values | {"me": me},
+        ).fetchall()
+        ranks = {name: rank for name, rank, has_free in authors if has_free}
+        place = (search.rank or min(rate, ranks.get(watched, rate)), watched)
+        others = [(rank, name) for name, rank in ranks.items() if name != watched]
+        after = min(others, key=lambda other: (other < place, other), default=None)
+        for (rank, name), test in (
+            (place, f"({_RANK}, number) > (:rate, :number)"),
+            (after or place, "number != :number"),
+        ):
+            bound = values | {"me": me, "author": name, "rate": rate, "number": number}
+            test = f"{where} AND watched = :author AND {free} AND {test}"
+            if found := self._select(test, bound, _STRONGEST, 1, 0):
+                return found[0].id, rank
+        return None
 
     @transaction
     def handles(self, accounts: Iterable[str]) -> dict[str, str]:
@@ -99,9 +121,9 @@ class AlertReader(Tables):
     def summaries(self, ids: list[str]) -> list[tuple[AlertSummary, Verdict | None]]:
         """Return these alerts without evidence, each with the verdict in force."""
         rows = self.sql.execute(
-            f"SELECT {_COLUMNS}, (SELECT body FROM verdicts WHERE alert = id AND state != 'open'"
-            " ORDER BY time DESC) FROM (SELECT key, value FROM json_each(?))"
-            " JOIN alerts ON id = value ORDER BY key",
+            f"SELECT {_COLUMNS}, (SELECT body FROM verdicts WHERE alert = id"
+            " AND json_extract(CAST(body AS TEXT), '$.decision') = state ORDER BY time DESC)"
+            " FROM (SELECT key, value FROM json_each(?)) JOIN alerts ON id = value ORDER BY key",
             (msgspec.json.encode(ids).decode(),),
         )
         return [(_summary(row[:-1]), row[-1] and _decode_verdict(row[-1])) for row in rows]
@@ -124,11 +146,12 @@ class AlertReader(Tables):
         return self.db.value("SELECT value FROM progress WHERE key = 'change'") or 0
 
     def _select(
-        self, where: str, values: list[Any], order: str, limit: int, offset: int
+        self, where: str, values: dict[str, Any], order: str, limit: int, offset: int
     ) -> list[AlertSummary]:
         page = _page(where, order)
-        query = f"SELECT {_COLUMNS} FROM alerts WHERE number IN ({page}) ORDER BY {order}, number"
-        return [_summary(row) for row in self.sql.execute(query, [*values, limit, offset])]
+        query = f"SELECT {_COLUMNS} FROM alerts WHERE number IN ({page}) ORDER BY {order}"
+        rows = self.sql.execute(query, values | {"limit": limit, "offset": offset})
+        return list(map(_summary, rows))
 
     def _leads(self, ids: list[str]) -> Iterator[Lead]:
         query = """SELECT body, handle, state, assignee, removed
@@ -147,31 +170,34 @@ class AlertReader(Tables):
 
 def _page(where: str, order: str) -> str:
     """Picks rows from an index alone, so that only those of the page are read."""
-    return f"SELECT number FROM alerts WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
+    return f"SELECT number FROM alerts WHERE {where} ORDER BY {order} LIMIT :limit OFFSET :offset"
 
 
-def _where(search: AlertSearch) -> tuple[str, list[Any]]:
+def _where(search: AlertSearch) -> tuple[str, dict[str, Any]]:
     """The search as SQL. A + keeps SQLite off an index: recent changes are far fewer to read."""
-    state = None if search.state == "any" else search.state
-    tests: dict[str, Any] = {
-        "state = ?" if search.after is None else "+state = ?": state,
-        "kind = ?": search.kind,
-        "watched = ?": search.watched,
-        "assignee = ? COLLATE NOCASE": "" if search.assignee == NOBODY else search.assignee,
-        "instr(words, ?)": search.q and search.q.removeprefix("@").casefold(),
-        "change > ?": search.after,
+    values = dict(search) | {
+        "assignee": "" if search.assignee == NOBODY else search.assignee,
+        "q": search.q and search.q.removeprefix("@").casefold(),
     }
-    given = {test: value for test, value in tests.items() if value is not None}
-    clauses, values = list(given), list(given.values())
-    if search.state == "any" and search.after is None:
-        clauses.append(f"state IN {typing.get_args(State)}")  # lets the index find an author
-    if search.strength:
-        enough = _STRENGTHS[_STRENGTHS.index(search.strength) :]
-        clauses.append(f"strength IN ({', '.join('?' * len(enough))})")
-        values += enough
-    return " AND ".join(clauses), values
+    # Even with any state, a test of it lets the index find an author.
+    states = typing.get_args(State) if search.state == "any" else [search.state]
+    strengths = _STRENGTHS[_STRENGTHS.index(search.strength or "weak") :]
+    tests = {
+        "state": f"{'' if search.after is None else '+'}state IN {_literals(states)}",
+        "kind": "kind = :kind",
+        "watched": "watched = :watched",
+        "assignee": "assignee = :assignee COLLATE NOCASE",
+        "q": "instr(words, :q)",
+        "after": "change > :after",
+        "strength": f"strength IN {_literals(strengths)}",
+    }
+    return " AND ".join(test for name, test in tests.items() if values[name] is not None), values
+
+
+def _literals(words: Iterable[str]) -> str:
+    return f"({', '.join(map(repr, words))})"
 
 
 def _summary(row: tuple[Any, ...]) -> AlertSummary:
-    fields = dict(zip(AlertSummary.__struct_fields__, row, strict=True))
-    return msgspec.convert(fields, AlertSummary, strict=False)  # reads numbers as times and flags
+    named = dict(zip(_STORED, row, strict=True))
+    return msgspec.convert(named, AlertSummary, strict=False)  # reads numbers as times and flags

@@ -1,5 +1,7 @@
 """The console's copy of the audit log, with names for the hashes of accounts not erased."""
 
+import functools
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -11,8 +13,9 @@ from samehand.console.responses import AuditPage, AuditRow, Subject
 from samehand.console.store import Projection
 from samehand.models.erasing import is_named_after, with_erased_hashed
 from samehand.models.schema.alerts import Verdict
-from samehand.models.schema.audit import AuditEvent
+from samehand.models.schema.audit import ACTIONS, AuditEvent
 from samehand.streams.sqlite import transaction
+from samehand.streams.stepwise import Steps, in_batches, stepwise
 
 _HASH = re.compile(r"#([0-9a-f]{32})\b")
 
@@ -20,10 +23,10 @@ _HASH = re.compile(r"#([0-9a-f]{32})\b")
 class AuditStore(Projection):
     """Stores and searches audit events."""
 
-    @transaction
+    @stepwise
     def apply(
         self, events: Sequence[AuditEvent], position: int | None, names: Iterable[str] = ()
-    ) -> None:
+    ) -> Steps[None]:
         """Store events, and the names behind their hashes. A repeated event changes nothing."""
         self._remember(names)
         for event in events:
@@ -42,6 +45,7 @@ class AuditStore(Projection):
                     "UPDATE alerts SET assignee = ?, change = ? WHERE digest = ?",
                     (self._assignee(event.alert), self._next_change(), event.alert),
                 )
+            yield
         self._set_progress(self._log, position)
 
     @transaction
@@ -54,11 +58,13 @@ class AuditStore(Projection):
         """Return every spelling of these names that `knows` knows."""
         return self._spellings("names", "name", names)
 
-    @transaction
-    def named_after(self, names: set[str]) -> set[str]:
+    @stepwise
+    def named_after(self, names: set[str]) -> Steps[set[str]]:
         """Return the known names that have one of these as a word."""
-        query = "SELECT name FROM names WHERE instr(lower(name), lower(?))"
-        found = {other for name in names for (other,) in self.sql.execute(query, (name,))}
+        found, wanted = set[str](), [name.casefold() for name in names]
+        for rows in in_batches(self.sql, "SELECT name FROM names WHERE name > ?", ""):
+            found.update(other for name in wanted for (other,) in rows if name in other.casefold())
+            yield
         return {other for other in found if is_named_after(other, names)}
 
     @transaction
@@ -66,29 +72,38 @@ class AuditStore(Projection):
         """Count the events of one action."""
         return int(self.db.value("SELECT count(*) FROM audit WHERE action = ?", action))
 
-    @transaction
-    def hash_erased(self, aliases: Mapping[str, str]) -> int:
+    @stepwise
+    def hash_erased(self, aliases: Mapping[str, str]) -> Steps[int]:
         """Put hashes in place of erased names and these aliases in reasons; count the changes."""
-        rows = self.sql.execute("SELECT number, reason FROM audit WHERE reason != ''").fetchall()
-        hashed = {
-            old: with_erased_hashed(old, self._ledger, aliases) for old in dict(rows).values()
-        }
-        changed = [(hashed[old], number) for number, old in rows if hashed[old] != old]
-        self.sql.executemany("UPDATE audit SET reason = ? WHERE number = ?", changed)
-        return len(changed)
+        hashed = functools.cache(lambda reason: with_erased_hashed(reason, self._ledger, aliases))
+        count = 0
+        for rows in in_batches(self.sql, "SELECT number, reason FROM audit WHERE number > ?"):
+            changed = [(hashed(old), number) for number, old in rows if hashed(old) != old]
+            self.sql.executemany("UPDATE audit SET reason = ? WHERE number = ?", changed)
+            count += len(changed)
+            yield
+        return count
 
     @transaction
     def search(self, search: AuditSearch) -> AuditPage:
         """Return a page of the events that match, newest first."""
         about = "AND number IN (SELECT event FROM audit_subjects WHERE digest IN (:digest, :hash))"
-        subject = search.subject or ""
+        subject, actor = search.subject or "", (search.actor or "").casefold()
+        wanted = (search.action or "").casefold()
+        actors = self.sql.execute("SELECT DISTINCT actor FROM audit") if actor else ()
+        values = {
+            "digest": self._ledger.digest(subject),
+            "hash": subject.removeprefix("#").lower(),
+            # SQLite folds only ASCII.
+            "actors": json.dumps([one for (one,) in actors if one.casefold() == actor]),
+            "actions": json.dumps([wanted] if wanted in ACTIONS else [wanted, *_worded(wanted)]),
+        }
         rows = self.sql.execute(
             "SELECT * FROM audit WHERE number < coalesce(:before, 1 << 62)"
-            " AND (:actor IS NULL OR actor = :actor COLLATE NOCASE)"
-            " AND (:action IS NULL OR action = :action COLLATE NOCASE)"
+            " AND (:actor IS NULL OR actor IN (SELECT value FROM json_each(:actors)))"
+            " AND (:action IS NULL OR action IN (SELECT value FROM json_each(:actions)))"
             f" {about if subject else ''} ORDER BY number DESC LIMIT :limit + 1",
-            search.model_dump()
-            | {"digest": self._ledger.digest(subject), "hash": subject.removeprefix("#")},
+            search.model_dump() | values,
         ).fetchall()
         events = [self._row(*row) for row in rows[: search.limit]]
         return AuditPage(events, events[-1].number if len(rows) > search.limit else None)
@@ -120,3 +135,8 @@ class AuditStore(Projection):
 
     def _unmasked(self, text: str) -> str:
         return _HASH.sub(lambda found: self._subject(found[1]).name or found[0], text)
+
+
+def _worded(text: str) -> list[str]:
+    """The actions whose wording in the console holds this text."""
+    return [action for action, words in ACTIONS.items() if text in words.casefold()]

@@ -2,17 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from samehand.connectors.sources.directory import Directory
+from samehand.console.activity import ActivityCache
 from samehand.console.alert_reader import AlertReader
 from samehand.console.audit import AuditStore
-from samehand.console.errors import Unavailable
+from samehand.console.errors import Conflict, Unavailable
 from samehand.console.fetching import Fetcher
+from samehand.console.races import OVERTAKEN, LogListener
 from samehand.console.responses import Token
 from samehand.console.store import AlertStore
 from samehand.console.tokens import Tokens
@@ -26,6 +28,7 @@ from samehand.models.schema.ledger import Change
 from samehand.settings import Settings
 from samehand.streams.backends.base import Backend
 from samehand.streams.likeness.standing import StandingCrews
+from samehand.streams.service.connector import Receiver
 from samehand.streams.sqlite import Database
 
 SAME_LOOKUP_SECONDS = 300  # a live page repeats its lookup, which is audited once in this time
@@ -56,6 +59,11 @@ class AppContext:
         self.crews = StandingCrews(backend.ledger, settings.retention_days)
         self.fetcher = Fetcher(directory, backend)
         self.ledger_lock = backend.ledger_lock
+        self.scrubbing = asyncio.Lock()  # held while the alerts' file is scrubbed
+        self.unstored_names: set[str] = set()  # audited meanwhile
+        self.activity = ActivityCache(backend)
+        self.on_audit: list[Callable[[Sequence[AuditEvent]], None]] = []  # told in the log's order
+        self.receivers: dict[str, Receiver] = {}  # the sources that send to the console, by name
         self.lookups: dict[object, float] = {}
         self.url = ""  # where browsers find the console, once it listens
         self.local_url = ""  # and where commands on its own machine do
@@ -104,6 +112,7 @@ class RequestContext:
 
     app: AppContext
     token: Token
+    in_browser: bool = False
 
     def action(
         self, action: str, *names: str, alert: str = "", reason: str | None = "", detail: str = ""
@@ -130,7 +139,23 @@ class RequestContext:
         events = [replace(action.event, reason=masked[action.event.reason]) for action in actions]
         with outage():
             await self.app.backend.write(changes, events)
-        await self.app.audit.apply(events, None, set(names))
+        if self.app.scrubbing.locked():  # no page waits for it: the log's reader stores the events
+            self.app.unstored_names.update(names)
+        else:
+            await self.app.audit.apply(events, None, set(names))
+
+    async def change(self, action: Action, change: Change) -> None:
+        """Record a change just decided from the ledger, unless another gets there first."""
+        with LogListener(self.app.backend.on_change) as ledger:
+            await self.record(action, changes=[change])
+            rivals = [other for other in await ledger.before(change) if other.key == change.key]
+        if rivals:
+            first = min(rivals, key=lambda rival: rival.entry is not None)  # an erasure must stand
+            detail = f"the {action.event.action} before this, since another came first"
+            await self.record(
+                self.action("withdraw", *action.names, detail=detail), changes=[first]
+            )
+            raise Conflict(OVERTAKEN)
 
     async def record_lookup(self, action: Action) -> None:
         """Audit a lookup, unless the same one was audited lately."""

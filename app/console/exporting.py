@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import AsyncIterator, Iterable, Iterator
 
 import msgspec
@@ -17,7 +18,14 @@ _COLUMNS = (
     *("score", "false_alert_rate", "extrapolated", "likelihood_ratio", "first_seen"),
     *("state", "assignee"),
 )
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_BREAKS = re.compile(r"(\r?\n|\t)")
+# Some spreadsheets also start a cell at a ; or a break. A dash or an @ there is ordinary prose,
+# and is left alone unless a call, a pipe to a program or a link to another file follows.
+_FORMULA = re.compile(
+    r"""^(?=[\s"]*[=+\-@＝＋－＠])
+    | (?<=[;\n\t])(?=[ "]*(?:[=＝]|[+\-@＋－＠][^;\n\t]{0,1000}?(?:\w[(（]|[|\\]|\S!\S)))""",
+    re.VERBOSE,
+)
 
 
 async def as_json_lines(reader: AlertReader, ids: list[str]) -> AsyncIterator[bytes]:
@@ -45,9 +53,10 @@ def _row(alert: AlertSummary, verdict: Verdict | None) -> list[object]:
 
 
 def _without_formulas(text: str) -> str:
-    """Quotes what a spreadsheet would run as a formula. Some also split cells at a ;."""
-    parts = printable(text).split(";")
-    return ";".join(f"'{p}" if p.lstrip(' "').startswith(_FORMULA_STARTS) else p for p in parts)
+    """Quotes what a spreadsheet would run as a formula, and escapes controls other than breaks."""
+    parts = _BREAKS.split(text)
+    parts[::2] = map(printable, parts[::2])
+    return _FORMULA.sub("'", "".join(parts))
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:

@@ -2,19 +2,22 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from fastapi import UploadFile
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from typing_extensions import override
 
 from samehand.connectors.formats.dates import DateOrder
-from samehand.console.responses import Role
+from samehand.console.errors import Unconfirmed
+from samehand.console.responses import Role, State
 from samehand.models.records import MAX_NAME_CHARS, MAX_TEXT_CHARS
 from samehand.models.schema.alerts import Kind, Strength
 
 MAX_DAYS = 3650
 MAX_PAGE = 1000
 MAX_ACCOUNTS = 100
+_CLEARABLE = ("false_alert_rate", "banned")
 
 
 def _is_blank(value: object) -> bool:
@@ -59,6 +62,7 @@ class Input(BaseModel):
     """A request's fields. Blank ones count as absent."""
 
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, frozen=True)
+    null_if_blank: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -66,13 +70,14 @@ class Input(BaseModel):
         """Drops blank strings, which a form sends for fields that were left empty."""
         if not isinstance(fields, dict):
             return fields
-        return {key: value for key, value in fields.items() if not _is_blank(value)}
+        nulls = {key: None for key in cls.null_if_blank if key in fields}
+        return nulls | {key: value for key, value in fields.items() if not _is_blank(value)}
 
 
 class AlertSearch(Input):
     """Which alerts to list."""
 
-    state: Literal["open", "unsure", "same", "different", "any"] = "open"
+    state: State | Literal["any"] = "open"
     kind: Kind | None = None
     strength: Strength | None = Field(None, description="This strong or stronger.")
     watched: Name | None = None
@@ -91,20 +96,44 @@ class AlertExport(AlertSearch):
     reason: Reason | None = None
 
 
-class Judgement(Input):
+class NextSearch(AlertSearch):
+    """The queue that someone is going through."""
+
+    rank: float | None = Field(None, description="The author's place when they came to it.")
+
+
+class Forcible(Input):
+    """A change that may be questioned."""
+
+    force: bool = Field(False, description="Go ahead, though it was refused with `can_force`.")
+
+    def confirm(self, *doubts: str) -> None:
+        """Raise `Unconfirmed` with these sentences, if there are any and it is not forced."""
+        if doubts and not self.force:
+            raise Unconfirmed(" ".join(doubts))
+
+
+class Undoing(Forcible):
+    """How to take a verdict back."""
+
+    seen: State | None = Field(None, description="The state you saw. Another is questioned.")
+
+
+class Judgement(Forcible):
     """A verdict on an alert."""
 
     decision: Literal["same", "different", "unsure"]
     note: str = Field("", max_length=4000)
+    seen: State | None = Field(None, description="The state you saw. Another is questioned.")
 
 
-class Assignment(Input):
+class Assignment(Forcible):
     """Whom to assign an alert to."""
 
     assignee: TokenName | None = Field(None, description="A token's name, or null for nobody.")
 
 
-class Terms(Input):
+class Terms(Forcible):
     """The terms of a watchlist entry."""
 
     reason: Reason
@@ -115,12 +144,35 @@ class Terms(Input):
     only_since_ban: bool | None = None
     fetch_history: bool = Field(True, description="From the account's platform, if it has one.")
 
+    def given(self) -> dict[str, Any]:
+        """Return the entry's fields that these terms set, other than its expiry."""
+        return self.model_dump(include={"owner", "only_since_ban", *_CLEARABLE}, exclude_none=True)
+
 
 class NewAuthor(Terms):
     """An author to watch."""
 
     accounts: list[Name] = Field(min_length=1, max_length=MAX_ACCOUNTS)
     name: Name | None = Field(None, description="By default, the first account's handle.")
+
+
+class AuthorEdit(Terms):
+    """Changes to a watched author. A null or empty `false_alert_rate` or `banned` clears it."""
+
+    name: Name
+    reason: Reason = Field(description="Why it is changed, for the audit log.")
+    watched_for: Reason | None = Field(None, description="Rewords why the author is watched.")
+    add: list[Name] = Field([], max_length=MAX_ACCOUNTS)
+    remove: list[Name] = Field([], max_length=MAX_ACCOUNTS)
+
+    null_if_blank = _CLEARABLE
+
+    @override
+    def given(self) -> dict[str, Any]:
+        given = self.model_dump(include=set(_CLEARABLE), exclude_unset=True)
+        if given.get("banned", True) is None:
+            given["only_since_ban"] = False
+        return given | super().given() | ({"reason": self.watched_for} if self.watched_for else {})
 
 
 class WatchedCrew(Terms):
@@ -177,6 +229,7 @@ class Import(Terms, UploadOptions):
     accounts: list[Name] = Field([], max_length=MAX_ACCOUNTS)
     name: Name | None = None
     watchlist: UploadFile | None = None
+    preview: bool = Field(False, description="Say what the `watchlist` would do, and do nothing.")
 
 
 class Renewal(Input):
@@ -205,7 +258,7 @@ class AuditSearch(Input):
     """Which audit events to list."""
 
     actor: Name | None = None
-    action: Name | None = None
+    action: Name | None = Field(None, description="Its name, or the words that the console shows.")
     subject: Name | None = Field(None, description="An account, a watched author or a keyed hash.")
     before: Count | None = None
     limit: int = Field(100, ge=1, le=MAX_PAGE)

@@ -1,8 +1,10 @@
 """The pages. They read through the API's operations, and their forms call the API itself."""
 
 import asyncio
+import time
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -11,10 +13,11 @@ from samehand.connectors.files.options import FORMATS
 from samehand.console.api import access, alerts, operations, watchlist
 from samehand.console.context import RequestContext
 from samehand.console.errors import NotFound
-from samehand.console.inputs import AlertSearch, AuditSearch, Count, Name
+from samehand.console.inputs import AlertSearch, AuditSearch, Count, Name, NextSearch
 from samehand.console.names import find_author
 from samehand.console.rendering import render
 from samehand.console.routing import Context, Routes
+from samehand.models.schema.audit import ACTIONS
 from samehand.streams.service.watchlist_jobs import is_expiring
 
 routes = Routes()
@@ -22,6 +25,7 @@ routes = Routes()
 AUTHORS_IN_QUEUE = 20
 CREW_SHOWN = 4
 ROWS = 100
+_REDRAW_SECONDS = 5  # of an open queue with no new change, for its counts of posts and its times
 
 
 async def page(ctx: RequestContext, template: str, **values: Any) -> Response:
@@ -51,7 +55,7 @@ async def _queue_page(
     """Show the queue. An open page polls, and gets a 204 if nothing on it has changed."""
     status = ctx.app.backend.status()
     blind = [problem for problem in status.problems if problem.blind]
-    change = " ".join([str(await ctx.app.reader.change()), *(one.reason for one in blind)])
+    change = f"{await ctx.app.reader.change()} {time.time() // _REDRAW_SECONDS}"
     if request.headers.get("x-change") == change:
         return Response(status_code=204)
     search = search.model_copy(update={"limit": ROWS if search.watched else AUTHORS_IN_QUEUE})
@@ -78,11 +82,22 @@ async def _alert_page(ctx: Context, id: str) -> Response:
         ctx,
         "alert.html",
         lead=lead,
-        next=await ctx.app.reader.next_open(lead.alert),
+        verdict=ctx.app.ledger.verdict_on(lead.alert.id),
+        exemption=ctx.app.ledger.exemptions.get(lead.alert.account),
         entry=ctx.app.ledger.entries.get(lead.alert.watched),
         crew=await ctx.app.reader.search(crew),
-        tokens=await access.list_tokens(ctx) if ctx.token.may("analyst") else [],
+        assignees=[token.name for token in await ctx.app.tokens.all() if token.may("analyst")],
     )
+
+
+@routes.route("GET", "/alerts/{id}/next", "viewer")
+async def _next_page(ctx: Context, id: str, search: Annotated[NextSearch, Query()]) -> Response:
+    """Go on through the queue as it is now, or back to it if nothing else is left."""
+    search = await alerts.resolved(ctx.app, search)
+    if found := await ctx.app.reader.following(id, search, ctx.token.name):
+        return RedirectResponse(f"/alerts/{found[0]}?{urlencode({'rank': found[1]})}", 303)
+    filters = search.model_dump(exclude_defaults=True, exclude={"rank", "offset"})
+    return RedirectResponse(f"/alerts?{urlencode(filters)}".removesuffix("?"), 303)
 
 
 @routes.route("GET", "/watchlist", "viewer")
@@ -112,9 +127,8 @@ async def _author_page(ctx: Context, name: Annotated[Name, Query()]) -> Response
 
 
 @routes.route("GET", "/watchlist/add", "operator")
-async def _add_page(ctx: Context, name: str = "") -> Response:
-    entry = ctx.app.ledger.entries.get(name)
-    return await page(ctx, "add.html", formats=FORMATS, entry=entry)
+async def _add_page(ctx: Context) -> Response:
+    return await page(ctx, "add.html", formats=FORMATS)
 
 
 @routes.route("GET", "/status", "viewer")
@@ -127,7 +141,9 @@ async def _status_page(ctx: Context) -> Response:
 async def _audit_page(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Response:
     audit = await operations.get_audit(ctx, search)
     filters = search.model_dump(exclude_defaults=True, exclude={"before"})
-    return await page(ctx, "audit.html", audit=audit, search=search, filters=filters)
+    return await page(
+        ctx, "audit.html", audit=audit, search=search, filters=filters, actions=ACTIONS
+    )
 
 
 @routes.route("GET", "/admin", "operator")

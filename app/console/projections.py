@@ -7,7 +7,7 @@ from typing import Any
 
 from samehand.console.context import AppContext
 from samehand.delivery import read_up_to
-from samehand.models.schema.alerts import Alert, Verdict
+from samehand.models.schema.alerts import Alert, Redaction, Verdict
 from samehand.streams.settings import DAY
 
 _LEDGER_SECONDS = 0.5
@@ -24,30 +24,36 @@ def jobs(app: AppContext) -> list[Coroutine[Any, Any, None]]:
         _follow_crews(app),
         _follow_audit(app),
         _follow_ledger(app),
-        _clean_event_log(app),
+        _keep_event_log_clean(app),
         _apply_retention(app),
         app.fetcher.run(),
     ]
 
 
-async def drop_forgotten(app: AppContext) -> None:
-    """Return once the embedded log names no forgotten account, which its readers must see first."""
-    while (event_log := app.backend.event_log) and event_log.names_forgotten:
+async def clean_event_log(app: AppContext, wait: float) -> bool:
+    """Drop forgotten names from the embedded log, and say whether no scraps are left.
+
+    Its readers must see each redaction first, and get `wait` seconds to do so.
+    """
+    event_log, end = app.backend.event_log, time.monotonic() + wait
+    while event_log and event_log.names_forgotten and time.monotonic() < end:
         await asyncio.sleep(_READERS_SECONDS)
         event_log.drop_forgotten(min(await app.store.position(), await read_up_to(app.settings)))
+    return await event_log.scrub() if event_log else True
 
 
-async def _clean_event_log(app: AppContext) -> None:
+async def _keep_event_log_clean(app: AppContext) -> None:
     if app.backend.event_log and app.ledger.erasures:  # a `forget` may have been cut short
-        app.backend.event_log.forget(app.ledger, {})
+        await app.backend.event_log.forget(app.ledger, {})
     while True:
-        await drop_forgotten(app)
+        await clean_event_log(app, _LEDGER_SECONDS)
         await asyncio.sleep(_LEDGER_SECONDS)
 
 
 async def _follow_notices(app: AppContext, without_handle: asyncio.Queue[set[str]]) -> None:
     async for page in app.backend.notices(await app.store.position()):
         await app.store.apply(page.items, page.position, time.time())
+        app.crews.apply(item for item in page.items if isinstance(item, Redaction))
         alerts = [item for item in page.items if isinstance(item, Alert)]
         if accounts := {alert.account for alert in alerts if not alert.handle}:
             without_handle.put_nowait(accounts)
@@ -68,6 +74,8 @@ async def _follow_crews(app: AppContext) -> None:
 async def _follow_audit(app: AppContext) -> None:
     async for page in app.backend.audit(await app.audit.position()):
         await app.audit.apply(page.items, page.position)
+        for listener in app.on_audit:
+            listener(page.items)
 
 
 async def _follow_ledger(app: AppContext) -> None:
@@ -75,6 +83,7 @@ async def _follow_ledger(app: AppContext) -> None:
     verdicts: dict[str, Verdict] = {}
     erasures: set[str] = set()
     names: set[str] = set()
+    exempt: set[str] | None = None
     ledger, revision = app.ledger, -1
     await app.store.sync_verdicts(await app.store.judged())
     while True:
@@ -85,15 +94,22 @@ async def _follow_ledger(app: AppContext) -> None:
                 async with app.ledger_lock:  # a `forget` in progress counts what it removes
                     await app.store.erase(new)
                     await app.audit.hash_erased({})
-                    await app.store.compact(len(erasures))
+                async with app.scrubbing:
+                    await app.store.scrub(len(erasures))
             if ledger.verdicts != verdicts:
                 old, verdicts = verdicts, dict(ledger.verdicts)
                 await app.store.sync_verdicts(
                     [a for a in old | verdicts if old.get(a) is not verdicts.get(a)]
                 )
+            if ledger.exemptions.keys() != exempt:
+                exempt = set(ledger.exemptions)
+                await app.store.sync_exemptions()
             if (listed := {*ledger.entries, *ledger.author_of, *ledger.exemptions}) != names:
                 await app.audit.apply((), None, listed - names)
                 names = listed
+        if app.unstored_names:
+            unstored, app.unstored_names = app.unstored_names, set()
+            await app.audit.apply((), None, unstored)
         await asyncio.sleep(_LEDGER_SECONDS)
 
 

@@ -11,9 +11,10 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from samehand.console.errors import STATUSES, Unconfirmed
+from samehand.console.flags import without_flags
 from samehand.console.rendering import render
 from samehand.console.responses import Refusal
-from samehand.console.routing import json_response
+from samehand.console.routing import from_browser, json_response
 from samehand.models.errors import UserError
 from samehand.streams.sqlite import Damaged
 
@@ -25,8 +26,11 @@ async def _refuse(request: Request, error: Exception) -> Response:
     status, refusal = _refusal(error)
     is_api = request.url.path.startswith("/api/")
     is_download = request.headers.get("accept", "").startswith("text/html")  # a browser's form
-    if is_api and not is_download:
+    if from_browser(request):
+        refusal.detail = without_flags(refusal.detail)
+    if (is_api and not is_download) or "x-part" in request.headers:
         response = json_response(refusal, status)
+        response.headers.update(getattr(error, "headers", None) or {})
         if status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
         return response

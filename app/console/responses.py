@@ -12,7 +12,7 @@ MAX_UPLOAD_BYTES = 128 << 20
 
 Role = Literal["viewer", "analyst", "operator", "ingest"]
 ROLES: tuple[Role, ...] = ("viewer", "analyst", "operator")  # each may do all that those before may
-State = Literal["open", "unsure", "same", "different"]
+State = Literal["open", "unsure", "same", "different", "exempt"]
 
 
 class Refusal(Struct):
@@ -28,7 +28,7 @@ class Token(Struct, frozen=True):
 
     name: str
     role: Role
-    created: datetime
+    created: datetime | None = None
     signed_in: datetime | None = None
 
     def may(self, role: Role) -> bool:
@@ -73,6 +73,9 @@ class AlertSummary(Struct, kw_only=True):
     state: State
     assignee: str
     change: int  # grows whenever an alert arrives, gets stronger, is judged or is assigned
+    judged_by: str = ""
+    account_posts: int | None = None  # by now; null if no worker holds the account, or answers
+    last_post: datetime | None = None
 
 
 class AlertList(Struct):
@@ -109,12 +112,15 @@ class Lead(Struct, kw_only=True):
     verdicts: list[Verdict]  # oldest first
     removed_posts: int  # quotes that were dropped: deleted, erased or past retention
     handles: dict[str, str] = {}  # of the accounts that it quotes; empty in a bulk export
+    account_posts: int | None = None  # by now; null if no worker holds the account, or answers
+    last_post: datetime | None = None
 
 
 class Judged(Verdict, frozen=True, kw_only=True):
     """A verdict that was just given."""
 
     handles: dict[str, str]  # of its account and author, if those are ids
+    notices: tuple[str, ...] = ()  # such as why the account stays with the author
 
 
 class Fetch(Struct):

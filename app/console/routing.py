@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -62,7 +62,8 @@ class _Guarded(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.ctx = await authenticate(request, (self.openapi_extra or {})["x-role"])
+            ctx = await authenticate(request, (self.openapi_extra or {})["x-role"])
+            request.state.ctx = ctx and replace(ctx, in_browser=from_browser(request))
             return await handle(request)
 
         return guarded
@@ -87,6 +88,16 @@ def mount(web: FastAPI, routes: Sequence[Route]) -> None:
 def json_response(value: object, status: int = 200) -> Response:
     """Encode a value as a JSON response."""
     return Response(msgspec.json.encode(value), status, media_type=_JSON)
+
+
+def from_browser(request: Request) -> bool:
+    """Say whether a request comes from a page, which sends a cookie where a program has a token."""
+    return "authorization" not in request.headers
+
+
+def attachment(name: str) -> dict[str, str]:
+    """Return the headers that have a browser save a response as a file."""
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 def _endpoint(operation: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Response]]:

@@ -13,7 +13,9 @@ from samehand.models.names import as_typed, search
 from samehand.models.redaction import names_in, quotes_in, redact, without_accounts, without_posts
 from samehand.models.schema.alerts import Alert, Notice, Quote, Redaction, Verdict
 from samehand.models.schema.audit import SERVICE
-from samehand.streams.sqlite import Database, Schema, Tables, compact, transaction
+from samehand.streams.scrubbing import scrub
+from samehand.streams.sqlite import Database, Schema, Tables, transaction
+from samehand.streams.stepwise import Steps, in_batches, run_steps, stepwise
 
 LATE_QUOTE_SECONDS = 3600  # how long a worker might go on quoting a post that another has deleted
 _EXPIRED_AT_ONCE = 500
@@ -25,7 +27,7 @@ _COPIED = (
 )
 _PAST_RETENTION = """
 SELECT number FROM alerts WHERE received < ?1
-AND (state IN ('same', 'different') OR watched NOT IN (
+AND (state IN ('same', 'different', 'exempt') OR watched NOT IN (
     SELECT value FROM json_each(?2) UNION ALL
     SELECT name FROM audit JOIN names ON digest = substr(subjects, 1, 32)
     WHERE action = 'unwatch' AND actor != ?3 AND time >= ?1
@@ -94,8 +96,8 @@ class Projection(Tables):
 class AlertStore(Projection):
     """Writes alerts and verdicts, and removes what is deleted, erased or past retention."""
 
-    @transaction
-    def apply(self, notices: Sequence[Notice], position: int | None, now: float) -> None:
+    @stepwise
+    def apply(self, notices: Sequence[Notice], position: int | None, now: float) -> Steps[None]:
         """Apply notices from the log. One that was applied before changes nothing."""
         for notice in notices:
             match notice:
@@ -104,20 +106,25 @@ class AlertStore(Projection):
                 case Verdict():
                     self._store_verdict(notice)
                 case Redaction():
-                    self._redact(notice, now)
+                    yield from self._redact(notice, now)
         self._set_progress(self._log, position)
 
-    @transaction
-    def sync_verdicts(self, alerts: Iterable[str]) -> None:
+    @stepwise
+    def sync_verdicts(self, alerts: Iterable[str]) -> Steps[None]:
         """Give these alerts the verdicts in the ledger, which says what is in force."""
         for alert in alerts:
-            verdict = self._ledger.verdicts.get(alert)
-            stored = self.db.value("SELECT state FROM alerts WHERE id = ?", alert)
-            if stored not in (None, _state(verdict)):
-                query = "UPDATE alerts SET state = ?, change = ? WHERE id = ?"
-                self.sql.execute(query, (_state(verdict), self._next_change(), alert))
-            if verdict:
+            self._sync_states("id = ?", alert)
+            if verdict := self._ledger.verdicts.get(alert):
                 self._store_verdict(verdict, "REPLACE")  # an erasure may have changed its note
+            yield
+
+    @stepwise
+    def sync_exemptions(self) -> Steps[None]:
+        """Close the open alerts of exempt accounts, and open those whose exemption has ended."""
+        self._sync_states("state = 'exempt'")
+        for account in list(self._ledger.exemptions):
+            self._sync_states("account = ?", account)
+            yield
 
     @transaction
     def judged(self) -> list[str]:
@@ -125,8 +132,8 @@ class AlertStore(Projection):
         query = "SELECT id FROM alerts WHERE state IN ('unsure', 'same', 'different')"
         return [alert for (alert,) in self.sql.execute(query)]
 
-    @transaction
-    def set_handles(self, handles: Mapping[str, str]) -> None:
+    @stepwise
+    def set_handles(self, handles: Mapping[str, str]) -> Steps[None]:
         """Show these accounts' alerts under their handles."""
         for account, handle in handles.items():
             self.sql.execute(
@@ -134,6 +141,7 @@ class AlertStore(Projection):
                 " WHERE account = ?3 AND handle != ?1",
                 (handle, handle.casefold(), account),
             )
+            yield
 
     @transaction
     def accounts_called(self, names: Collection[str]) -> list[tuple[str, str]]:
@@ -142,8 +150,8 @@ class AlertStore(Projection):
         query = "SELECT DISTINCT handle, account FROM alerts WHERE handle COLLATE NOCASE = ?"
         return called + [row for one in names for row in self.sql.execute(query, (as_typed(one),))]
 
-    @transaction
-    def expire(self, cutoff: float, now: float) -> bool:
+    @stepwise
+    def expire(self, cutoff: float, now: float) -> Steps[bool]:
         """Drop the quotes of some alerts that are past retention, and say whether more remain.
 
         An undecided alert keeps them until its author's entry, too, ended before the cutoff.
@@ -154,26 +162,44 @@ class AlertStore(Projection):
         values = (cutoff, msgspec.json.encode(watched).decode(), SERVICE, _EXPIRED_AT_ONCE)
         old = self.sql.execute(_PAST_RETENTION, values).fetchall()
         for (number,) in old:
-            alert = self._load(number)
-            self._rewrite(number, alert, without_posts(alert, lambda quote: True))
-        self.sql.executemany("UPDATE alerts SET received = NULL WHERE number = ?", old)
+            if alert := self._load(number):
+                self._rewrite(number, alert, without_posts(alert, lambda quote: True))
+            self.sql.execute("UPDATE alerts SET received = NULL WHERE number = ?", (number,))
+            yield
         return len(old) == _EXPIRED_AT_ONCE
 
-    @transaction
-    def erase(self, digests: Collection[str], aliases: Collection[str] = ()) -> Erased:
+    @stepwise
+    def erase(self, digests: Collection[str], aliases: Collection[str] = ()) -> Steps[Erased]:
         """Remove the accounts with these keyed hashes, and take their names out of all notes."""
-        for (body,) in self.sql.execute("SELECT body FROM verdicts").fetchall():
-            verdict = msgspec.json.decode(body, type=Verdict)
-            if (note := without_erased(verdict.note, self._ledger, aliases)) != verdict.note:
-                self._store_verdict(replace(verdict, note=note), "REPLACE")
-        return self._erase(digests)
+        erased = yield from self._erase(digests)
+        for rows in in_batches(self.sql, "SELECT rowid, body FROM verdicts WHERE rowid > ?"):
+            for _, body in rows:
+                verdict = msgspec.json.decode(body, type=Verdict)
+                if (note := without_erased(verdict.note, self._ledger, aliases)) != verdict.note:
+                    self._store_verdict(replace(verdict, note=note), "REPLACE")
+            yield
+        return erased
 
-    @transaction
-    def compact(self, erasures: int, *, again: bool = False) -> bool:
-        """Rewrite the file once for this count of erasures, and say whether that has worked."""
+    async def scrub(self, erasures: int, *, again: bool = False) -> bool:
+        """Wipe scraps from the file once for this count of erasures; say whether that worked."""
+        return await run_steps(self.db, self._scrub(erasures, again), alone=True)
+
+    def _scrub(self, erasures: int, again: bool) -> Steps[bool]:
         if again or self._progress("compacted") != erasures:
-            self._set_progress("compacted", erasures if compact(self.sql) else 0)
+            self._set_progress("compacted", erasures if (yield from scrub(self.sql)) else 0)
         return self._progress("compacted") == erasures
+
+    def _state(self, alert: str, account: str) -> str:
+        if verdict := self._ledger.verdict_on(alert):
+            return verdict.decision
+        return "exempt" if account in self._ledger.exemptions else "open"
+
+    def _sync_states(self, where: str, *values: str) -> None:
+        rows = self.sql.execute(f"SELECT id, account, state FROM alerts WHERE {where}", values)
+        for alert, account, stored in rows.fetchall():
+            if (state := self._state(alert, account)) != stored:
+                query = "UPDATE alerts SET state = ?, change = ? WHERE id = ?"
+                self.sql.execute(query, (state, self._next_change(), alert))
 
     def _store_alert(self, alert: Alert, now: float) -> None:
         ledger = self._ledger
@@ -202,7 +228,7 @@ class AlertStore(Projection):
             "rarity": alert.false_alert_rate and -alert.false_alert_rate,
             "time": alert.time and alert.time.timestamp(),
             "first_seen": alert.first_seen and alert.first_seen.timestamp(),
-            "state": _state(self._ledger.verdicts.get(alert.id)),
+            "state": self._state(alert.id, alert.account),
             "assignee": self._assignee(digest),
             "change": self._next_change(),
             "words": " ".join((alert.account, alert.handle, alert.watched, alert.id)).casefold(),
@@ -224,17 +250,18 @@ class AlertStore(Projection):
             (verdict.time.timestamp(), msgspec.json.encode(verdict), verdict.alert_id),
         )
 
-    def _redact(self, redaction: Redaction, now: float) -> None:
+    def _redact(self, redaction: Redaction, now: float) -> Steps[None]:
         digest = self._ledger.digest(redaction.account)
         row = (digest, redaction.post_id or _WHOLE_ACCOUNT, now)
         if redaction.post_id is None or digest not in self._ledger.erasures:
             self.sql.execute("REPLACE INTO redactions VALUES (?, ?, ?)", row)
         if redaction.post_id is None:
-            self._erase({digest})
+            yield from self._erase({digest})
             return
-        for number in self._mentioning(digest, holding=redaction.post_id):
-            alert = self._load(number)
-            self._rewrite(number, alert, redact(alert, redaction) or alert)
+        for number in self._mentioning(digest):
+            if alert := self._load(number, holding=redaction.post_id):
+                self._rewrite(number, alert, redact(alert, redaction) or alert)
+            yield
 
     def _was_redacted(self, quote: Quote, alert: Alert) -> bool:
         """Whether the quote was deleted lately. A deleted account may come back and alert anew."""
@@ -242,43 +269,40 @@ class AlertStore(Projection):
         query = "SELECT 1 FROM redactions WHERE digest = ? AND post IN (?, ?)"
         return bool(self.db.value(query, self._ledger.digest(quote.account), quote.id, whole))
 
-    def _erase(self, digests: Collection[str]) -> Erased:
+    def _erase(self, digests: Collection[str]) -> Steps[Erased]:
         removed = redacted = 0
-        for number in {number for digest in digests for number in self._mentioning(digest)}:
-            alert = self._load(number)
-            kept = without_accounts(alert, lambda name: self._ledger.digest(name) in digests)
-            if kept is None:
-                self.sql.execute("DELETE FROM alerts WHERE number = ?", (number,))
-                self._next_change()
-                removed += 1
-            elif kept != alert:
-                self._rewrite(number, alert, kept)
-                redacted += 1
-        rows = [(digest,) for digest in digests]
-        self.sql.executemany("DELETE FROM mentions WHERE digest = ?", rows)
-        self.sql.executemany("DELETE FROM names WHERE digest = ?", rows)
+        for digest in digests:
+            for number in self._mentioning(digest):
+                row = (digest, number)
+                self.sql.execute("DELETE FROM mentions WHERE digest = ? AND alert = ?", row)
+                if (alert := self._load(number)) is None:
+                    continue
+                kept = without_accounts(alert, lambda name: self._ledger.digest(name) in digests)
+                if kept is None:
+                    self.sql.execute("DELETE FROM alerts WHERE number = ?", (number,))
+                    self._next_change()
+                    removed += 1
+                elif kept != alert:
+                    self._rewrite(number, alert, kept)
+                    redacted += 1
+                yield
+        self.sql.executemany("DELETE FROM names WHERE digest = ?", zip(digests))
         forgotten = zip(self._ledger.erasures.keys() & digests)  # a post's id may hold the name
         self.sql.executemany("DELETE FROM redactions WHERE digest = ? AND post != ''", forgotten)
         return Erased(removed, redacted)
 
-    def _mentioning(self, digest: str, holding: str = "") -> list[int]:
-        """The alerts that name an account. `holding`, a post's id, spares decoding most."""
-        rows = self.sql.execute(
-            "SELECT alert FROM mentions JOIN evidence USING (alert)"
-            " WHERE digest = ? AND instr(body, ?)",
-            (digest, msgspec.json.encode(holding) if holding else b""),
-        )
+    def _mentioning(self, digest: str) -> list[int]:
+        rows = self.sql.execute("SELECT alert FROM mentions WHERE digest = ?", (digest,))
         return [number for (number,) in rows]
 
-    def _load(self, number: int) -> Alert:
-        return _decode(self.db.value("SELECT body FROM evidence WHERE alert = ?", number))
+    def _load(self, number: int, holding: str = "") -> Alert | None:
+        """The alert, if it is still there. `holding`, a post's id, spares decoding most."""
+        query = "SELECT body FROM evidence WHERE alert = ? AND instr(body, ?)"
+        body = self.db.value(query, number, msgspec.json.encode(holding) if holding else b"{")
+        return _decode(body) if body else None
 
     def _rewrite(self, number: int, old: Alert, new: Alert) -> None:
         self.sql.execute(
             "UPDATE evidence SET body = ?, removed = removed + ? WHERE alert = ?",
             (msgspec.json.encode(new), len(quotes_in(old)) - len(quotes_in(new)), number),
         )
-
-
-def _state(verdict: Verdict | None) -> str:
-    return "open" if verdict is None or verdict.decision == "undone" else verdict.decision

@@ -28,6 +28,13 @@ _HEADINGS = [
 ]
 # Alone on the first line, these are as likely to be someone's name.
 _ALSO_NAMES = frozenset({"nick", "poster", "speaker", "did", "from", "sender", "login"})
+# A title, such as "Banned accounts (May)" or "List of users:", which may also head a later section.
+_TITLE = re.compile(
+    r"(?=\w[^,;\t]* [^,;\t]*$)"
+    r"(.*\b(accounts|authors|users|usernames|handles|(watch|block|ban) ?list)\b.*|.*:"
+    r"|(banned|blocked|suspended|watched) (account|author|user|username|handle|name)s?)",
+    re.IGNORECASE,
+)
 _COMMENT = re.compile(r"^(#|```|sep=).*|[ \t]#\s.*")
 _SPACES = " \xa0\u3000\u200b\u200e\u200f\ufeff\x1a"
 _PADDING = _SPACES + "\t"
@@ -93,7 +100,8 @@ def _cells(lines: list[_Line], name: str) -> list[_Line]:
         if heading and _heads_list(line, heading, entries[:at]):
             entries = [(n, entry) for n, entry in entries[at:] if entry != line]
             break
-    return [(n, _only_cell(line, f"{name}:{n}")) for n, line in entries]
+    listed = [(n, line) for n, line in entries if not _TITLE.fullmatch(line.rstrip(",;\t"))]
+    return [(n, _only_cell(line, f"{name}:{n}")) for n, line in listed]
 
 
 def _column(lines: list[_Line], delimiter: str, column: int, name: str) -> list[_Line]:
@@ -129,7 +137,7 @@ def _only_cell(line: str, where: str) -> str:
         raise UserError(f"{where} looks like JSON, but a watchlist has one account a line.")
     bare = re.sub('"[^"]*"', "", line)
     cells = [cell for cell in _split(line, max(",;\t", key=bare.count)) if cell]
-    if len(cells) > 1:
+    if len(cells) > 1 or re.match(r"@\S+\s.*(?<=\s)@", bare):
         raise UserError(
             f"{where}: {quoted(line)} may be one account or several. Write one a line, put quotes"
             ' round a name with a comma, or add a header that calls one column "account".'

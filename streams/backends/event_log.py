@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from samehand.models.schema.lookups import CrewLead, CrewNotice
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams import sqlite
+from samehand.streams.scrubbing import scrub
+from samehand.streams.stepwise import Steps, in_batches, run_steps, write_lock
 
 _PAGE = 200
 # Files from before there were versions have these tables already.
@@ -45,8 +47,12 @@ _FIRST_POSITIONS = """
 INSERT INTO sqlite_sequence SELECT column1, CAST((julianday() - 2458850) * 864e8 AS INTEGER)
 FROM (VALUES ('notices'), ('audit')) WHERE column1 NOT IN (SELECT name FROM sqlite_sequence)
 """
+# What `forget` must look through, which it could otherwise find only by reading every alert.
+_IS_WORDED = """(instr(substr(body, 1, 24), '"type":"verdict"')
+    OR instr(substr(body, 1, 24), '"type":"redaction"'))"""
+_WORDED = f"CREATE INDEX notices_worded ON notices (position) WHERE {_IS_WORDED}"
 _SCHEMA = sqlite.Schema(
-    [_TABLES, _TRANSIENT, _FIRST_POSITIONS],
+    [_TABLES, _TRANSIENT, _FIRST_POSITIONS, _WORDED],
     if_lost="the audit log and undelivered alerts are then lost",
     siblings=["console/alerts.db"],
 )
@@ -63,6 +69,9 @@ class EventLog:
         self._db = sqlite.Database(folder / "logs.sqlite", _SCHEMA)
         self._sql = self._db.sql
         self._grown = asyncio.Event()
+        self.writing = write_lock(self._db)  # hold it to add notices while a scrub may run
+        self._has_scraps, self._is_clean, self._scrubbing = False, True, asyncio.Lock()
+        self._audited = 0
 
     def close(self) -> None:
         """Close the file."""
@@ -82,6 +91,7 @@ class EventLog:
         """Append to the audit log."""
         with self._db.atomically():
             self._sql.executemany("INSERT INTO audit (body) VALUES (?)", zip(map(_encode, events)))
+        self._audited += len(events)
         self._wake_followers()
 
     def add_notices(
@@ -93,7 +103,7 @@ class EventLog:
         with self._db.atomically():
             for notice in notices:
                 if isinstance(notice, Redaction):
-                    self._redact(notice)
+                    list(self._redact(notice))
                     self._insert(notice, transient=is_erased(notice.account))
                 elif isinstance(notice, CrewLead):
                     if lead := without_members(notice, is_erased):
@@ -102,37 +112,34 @@ class EventLog:
                     self._insert(kept)
         self._wake_followers()
 
-    def forget(self, ledger: LedgerView, aliases: Mapping[str, str]) -> None:
+    async def redact(self, names: Iterable[str]) -> None:
+        """Take accounts out of notices gradually, so that adding their redactions is then quick."""
+        for name in names:
+            await run_steps(self._db, self._redact(Redaction(name)), on_loop=True)
+
+    async def forget(self, ledger: LedgerView, aliases: Mapping[str, str]) -> None:
         """Take erased accounts' names and aliases out of notices, notes and audit reasons.
 
-        Redactions that bear them stay until `drop_forgotten`.
+        Redactions that bear them stay until `drop_forgotten`, and scraps until `scrub`.
         """
-        run = self._sql.execute
-        hashed = functools.cache(lambda reason: with_erased_hashed(reason, ledger, aliases))
-        with self._db.atomically():
-            # A crash may have come between an erasure and its redaction.
-            named = [name for (name,) in run("SELECT DISTINCT account FROM mentions")]
-            self.add_notices([Redaction(name) for name in filter(ledger.is_erased, named)])
-            query = f"SELECT position, body FROM notices WHERE {_is('verdict', 'redaction')}"
-            for position, body in run(query).fetchall():
-                notice = _decode(body)
-                if isinstance(notice, Verdict):
-                    note = without_erased(notice.note, ledger, aliases)
-                    self._update("notices", position, notice, replace(notice, note=note))
-                elif notice.account in aliases or ledger.is_erased(notice.account):
-                    run("UPDATE notices SET transient = 1 WHERE position = ?", (position,))
-            query = """SELECT position, body FROM audit WHERE NOT instr(body, '"reason":""')"""
-            for position, body in run(query).fetchall():
-                event = _decode_event(body)
-                self._update("audit", position, event, replace(event, reason=hashed(event.reason)))
+        await run_steps(self._db, self._forget(ledger, aliases), on_loop=True)
+        self._has_scraps = True
 
     def drop_forgotten(self, read_up_to: int) -> None:
         """Delete the redactions of forgotten accounts that every follower has read."""
         query = "DELETE FROM notices WHERE transient AND position <= ?"
         with self._db.atomically():
-            dropped = self._sql.execute(query, (read_up_to,)).rowcount
-        if dropped:
-            sqlite.compact(self._sql)
+            self._has_scraps |= bool(self._sql.execute(query, (read_up_to,)).rowcount)
+
+    async def scrub(self) -> bool:
+        """Wipe what forgetting has left in the file, if anything, and say whether it is clean."""
+        async with self._scrubbing:
+            if self._has_scraps:
+                self._has_scraps = False
+                # Appending to a table with no index moves no page, so the audit log may go on.
+                steps = scrub(self._sql, lambda: self._sql.total_changes - self._audited)
+                self._is_clean = await run_steps(self._db, steps, on_loop=True, alone=True)
+            return self._is_clean
 
     def drop_notices_before(self, cutoff: float) -> None:
         """Delete the notices and scores that are past retention."""
@@ -189,17 +196,47 @@ class EventLog:
             rows = [(position, name) for name in names]
             self._sql.executemany("INSERT INTO mentions VALUES (?, ?)", rows)
 
-    def _redact(self, redaction: Redaction) -> None:
+    def _forget(self, ledger: LedgerView, aliases: Mapping[str, str]) -> Steps[None]:
+        sql = self._sql
+        for rows in in_batches(sql, "SELECT DISTINCT account FROM mentions WHERE account > ?", ""):
+            # A crash may have come between an erasure and its redaction.
+            for redaction in [Redaction(name) for (name,) in rows if ledger.is_erased(name)]:
+                self.add_notices([redaction], ledger.is_erased)
+            yield
+        query = f"SELECT position, body FROM notices INDEXED BY notices_worded WHERE {_IS_WORDED}"
+        for rows in in_batches(sql, f"{query} AND position > ?"):
+            for position, body in rows:
+                notice = _decode(body)
+                if isinstance(notice, Verdict):
+                    note = without_erased(notice.note, ledger, aliases)
+                    self._update("notices", position, notice, replace(notice, note=note))
+                elif notice.account in aliases or ledger.is_erased(notice.account):
+                    sql.execute("UPDATE notices SET transient = 1 WHERE position = ?", (position,))
+            yield
+        hashed = functools.cache(lambda reason: with_erased_hashed(reason, ledger, aliases))
+        for rows in in_batches(sql, "SELECT position, body FROM audit WHERE position > ?"):
+            for position, body in rows:
+                if (event := _decode_event(body)).reason:
+                    self._update(
+                        "audit", position, event, replace(event, reason=hashed(event.reason))
+                    )
+            yield
+
+    def _redact(self, redaction: Redaction) -> Steps[None]:
         # `instr` spares decoding all that mentions a watched author for each post that they delete.
-        query = """SELECT position, body FROM mentions JOIN notices USING (position)
-            WHERE account = ? AND instr(body, ?)"""
-        holding = b"" if redaction.post_id is None else _encode(redaction.post_id)
-        for position, body in self._sql.execute(query, (redaction.account, holding)).fetchall():
-            old = _decode(body)
-            new = (redact_crew if isinstance(old, CrewLead) else redact)(old, redaction)
-            self._update("notices", position, old, new)
-        if redaction.post_id is None:
-            self._sql.execute("DELETE FROM mentions WHERE account = ?", (redaction.account,))
+        query = "SELECT body FROM notices WHERE position = ? AND instr(body, ?)"
+        holding = b"{" if redaction.post_id is None else _encode(redaction.post_id)
+        run, account = self._sql.execute, redaction.account
+        for (position,) in run(
+            "SELECT position FROM mentions WHERE account = ?", [account]
+        ).fetchall():
+            if body := self._db.value(query, position, holding):
+                old = _decode(body)
+                new = (redact_crew if isinstance(old, CrewLead) else redact)(old, redaction)
+                self._update("notices", position, old, new)
+            if redaction.post_id is None:
+                run("DELETE FROM mentions WHERE position = ? AND account = ?", (position, account))
+            yield
 
     def _update(self, table: str, position: int, old: object, new: object) -> None:
         if new is None:

@@ -71,14 +71,14 @@ def test_lookups_are_audited_once(console):
 
 
 def test_exports_and_terminals_keep_text_as_text(console, tmp_path):
-    names = ["=1+1", "@SUM(A1)", "x;-2", "架空", "\x1b]0;title\x07"]
+    names = ["=1+1", "@SUM(A1)", "x;=2", "架空", "\x1b]0;title\x07"]
     alerts = [alert(name, score=9.0 - n, text="\x1b[2J\x9b") for n, name in enumerate(names)]
     console.publish(*alerts)
     console.run("alerts", "verdict", alerts[0].id, "unsure", "--note", '+cmd\n"x"\x1b[2J')
     for name in ("all.csv", "all.jsonl"):
         console.run("alerts", "export", "-o", tmp_path / name)
     rows = list(csv.DictReader(io.StringIO((tmp_path / "all.csv").read_text("utf-8-sig"))))
-    assert [row["account"] for row in rows[:4]] == ["'=1+1", "'@SUM(A1)", "x;'-2", "架空"]
+    assert [row["account"] for row in rows[:4]] == ["'=1+1", "'@SUM(A1)", "x;'=2", "架空"]
     assert (rows[0]["note"][:5], rows[0]["score"]) == ("'+cmd", "9.0")
     assert (rows[0]["first_seen"], rows[0]["likelihood_ratio"]) == ("2026-03-01T12:00:00Z", "850.0")
     assert [row["judged_by"] for row in rows[:2]] == ["admin", ""]

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import re
 import sqlite3
 from contextlib import closing, suppress
@@ -275,13 +276,12 @@ def test_a_forget_that_a_crash_cut_short_is_finished_at_the_next_start(tmp_path)
         until(lambda: not files_holding(folder, "zebra-9"), seconds=30)
 
 
-def test_a_console_rewrites_its_file_even_if_the_redaction_came_before_the_erasure(console):
-    def free_pages():
-        with closing(sqlite3.connect(console.folder / "console/alerts.db", timeout=60)) as db:
-            return db.execute("PRAGMA freelist_count").fetchone()[0]
-
-    console.publish(alert("zebra-9", text="long " * 5000))
-    console.publish(Redaction("zebra-9"))
-    assert free_pages()
+def test_a_console_scrubs_its_file_even_if_the_redaction_came_before_the_erasure(console):
+    console.publish(alert("zebra-9"), Redaction("zebra-9"))
+    with closing(sqlite3.connect(console.folder / "console/alerts.db", timeout=60)) as db:
+        query = "SELECT rootpage FROM sqlite_master WHERE name = 'verdicts'"
+        gap = (db.execute(query).fetchone()[0] - 1) * 1024 + 100  # in an empty table's page
+    with (console.folder / "console/alerts.db").open("r+b") as file:
+        os.pwrite(file.fileno(), b"a scrap of zebra-9", gap)
     console.service.write(put(Erasure(console.service.ledger.digest("zebra-9"), NOW)))
-    until(lambda: not free_pages(), seconds=30)
+    until(lambda: b"zebra" not in console.on_disk(), seconds=30)

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from tests.servers.service import Process, until
 KEY = "ab" * 32
 
 
-def test_two_consoles_and_a_worker_agree(kafka, tmp_path):
+def test_two_consoles_and_a_worker_agree(kafka, tmp_path, monkeypatch):
     settings = tmp_path / "samehand.toml"
     table = "\n".join(f"{key} = {json.dumps(value)}" for key, value in kafka.items())
     settings.write_text(f'erasure_key = "{KEY}"\n[kafka]\n{table}\n')
@@ -29,6 +30,19 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path):
             json.loads(line) for line in command("alerts", "list", "--status", "any").splitlines()
         ]
 
+    def overtaken(part, body, action, value):
+        """The first console writes after the second has decided, and before it writes."""
+        write = second.app.backend.write
+
+        async def late(*arguments):
+            monkeypatch.undo()
+            await asyncio.to_thread(command, "alerts", action, found["id"], value)
+            await write(*arguments)
+
+        monkeypatch.setattr(second.app.backend, "write", late)
+        refused = second.request("PUT", f"/api/alerts/{found['id']}/{part}", ana, json=body)
+        assert (refused.status_code, "same moment" in refused.text) == (409, True)
+
     with (
         start("worker") as worker,
         start("console") as first,
@@ -42,10 +56,14 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path):
         (found,) = until(alerts, "the alert")
         assert (found["account"], found["watched"]) == ("alias-0", "watched-0")
 
-        command("alerts", "assign", found["id"], "admin")
-        command("alerts", "verdict", found["id"], "same")
+        ana = second.token("ana", "analyst")
+        until(second.alerts, "the other console")
+        overtaken("assignee", {"assignee": "ana"}, "assign", "admin")
+        overtaken("verdict", {"decision": "different"}, "verdict", "same")
+        until(lambda: [(a["state"], a["assignee"]) for a in alerts()] == [("same", "admin")])
         until(lambda: second.alerts(state="same", assignee="admin"), "the other console")
         until(lambda: second.authors()["watched-0"]["posts"] == 80, "the confirmed account's posts")
+        until(lambda: second.alerts(state="same")[0]["account_posts"] == 20, "the worker's count")
         assert "Scoring" in second.request("GET", "/status").text
 
         receipt = json.loads(command("forget", "alias-0"))

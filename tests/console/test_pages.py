@@ -80,10 +80,11 @@ def test_triage_by_keys_keeps_its_place_as_alerts_arrive(page, console):
     expect(page.locator(".context a")).to_have_text(["newcomer", "first"])
     for key in ("d", "Enter"):
         page.keyboard.press(key)
-    page.wait_for_url(f"**/{alert('newcomer').id}")
+    page.wait_for_url(re.compile(r"/alerts\?assignee=admin"))
     assert [one["account"] for one in console.alerts(state="different")] == ["second"]
+    page.goto(f"/alerts/{alert('first').id}")
     page.keyboard.press("q")
-    page.wait_for_url(re.compile("assignee=admin"))
+    page.wait_for_url(re.compile(r"/alerts\?assignee=admin"))
 
     page.goto("/alerts?state=different")
     page.get_by_role("button", name="Export CSV").click()
@@ -130,7 +131,7 @@ def test_text_stays_text_on_every_page_and_in_the_report(page, console, tmp_path
     expect(page.locator("#export")).to_be_hidden()
     assert console.audit(action="export")[0]["reason"] == "for the appeal"
     download.value.save_as(tmp_path / "report.html")
-    author = page.locator("h1 a").get_attribute("href")
+    author = page.locator("h1 a").last.get_attribute("href")
     evidence = [f"/alerts/{one.id}", (tmp_path / "report.html").as_uri()]
     for address in ("/alerts?state=any", "/watchlist", author, "/status", "/audit", *evidence):
         assert page.goto(address).ok
@@ -193,15 +194,16 @@ def test_an_operator_needs_no_terminal(page, console, tmp_path):
     page.locator("[name=watchlist]").set_input_files(tmp_path / "list.txt")
     page.locator("#many [name=reason]").fill("one crew")
     page.locator("#many [name=days]").fill("2")
-    page.get_by_role("button", name="Watch them all").click()
+    page.get_by_role("button", name="Preview and watch").click()
+    page.get_by_role("button", name="Watch them").click()
     page.locator(".note.warn").get_by_role("link", name="heron").click()
     page.wait_for_url("**/author?name=heron")
 
     (tmp_path / "posts.csv").write_text("author,date,text\nheron,03/04/2024,hello there\n")
     page.locator("[name=history]").set_input_files(tmp_path / "posts.csv")
     page.get_by_role("button", name="Upload", exact=True).click()
-    expect(page.get_by_role("alert")).to_contain_text("03/04/2024")
-    page.get_by_text("How to read the files").click()
+    expect(page.get_by_role("alert")).to_contain_text("to day first or month first")
+    page.get_by_text("How to read the files", exact=True).click()
     page.get_by_label("Date order").select_option("Day first")
     page.get_by_role("button", name="Upload", exact=True).click()
     expect(page.locator("#toast")).to_contain_text("Took in 1 post ")
@@ -209,12 +211,12 @@ def test_an_operator_needs_no_terminal(page, console, tmp_path):
     page.get_by_role("button", name="Renew").click()
     expect(page.locator("#toast")).to_contain_text("Renewed")
     expect(page.locator(".facts").first).to_contain_text("in 90 d")
-    page.get_by_role("link", name="Add accounts or change terms").click()
+    page.get_by_label("Reason for the change").fill("handed over")
     page.get_by_label("Owner").fill("safety")
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("row", name="heron")).to_contain_text("safety")
+    expect(page.locator(".facts").first).to_contain_text("safety")
     assert console.authors()["heron"]["reason"] == "one crew"
-    page.goto("/watchlist/author?name=heron")
+    page.get_by_label("Reason for stopping").fill("appeal upheld")
     page.get_by_role("button", name="Remove from the watchlist").click()
 
     page.wait_for_url("**/watchlist")

@@ -9,7 +9,7 @@ import pytest
 from samehand.console.alert_reader import AlertReader
 from samehand.console.audit import AuditStore
 from samehand.console.errors import NotFound
-from samehand.console.inputs import AlertSearch
+from samehand.console.inputs import AlertSearch, NextSearch
 from samehand.console.store import LATE_QUOTE_SECONDS, SCHEMA, AlertStore
 from samehand.models.ledger_view import LedgerView
 from samehand.models.redaction import quotes_in
@@ -71,7 +71,7 @@ def test_the_queue_puts_the_author_with_the_strongest_alert_first(stored):
     assert [one.account for one in queue.groups[1].alerts] == [f"crew-{n}" for n in range(6, 1, -1)]
     rest = run(stored.reader.queue(AlertSearch(watched="heron", offset=6))).groups[0].alerts
     assert [one.account for one in rest] == ["crew-0", "copier"]
-    assert run(stored.reader.next_open(crew[6])) == crew[5].id
+    assert run(stored.reader.following(crew[6].id, NextSearch(), "ana"))[0] == crew[5].id
 
 
 def test_strongest_means_rarest_among_strangers_whatever_the_score(stored):

@@ -53,7 +53,12 @@ def test_an_entry_from_adding_to_removing(console):
     console.run("watch", "remove", "heron")
     assert listed(console) == {}
     acts = [(one["action"], one["reason"]) for one in console.audit(subject="heron", actor="admin")]
-    assert acts == [("unwatch", ""), ("renew", "still active"), *[("watch", "a test")] * 2]
+    assert acts == [
+        ("unwatch", ""),
+        ("renew", "still active"),
+        ("edit", "a test"),
+        ("watch", "a test"),
+    ]
 
 
 def test_a_wrong_entry_is_refused_by_its_cause(console):

@@ -53,8 +53,11 @@ async def make_link(ctx: Context) -> SignInLink:
 
 @routes.route("GET", "/api/tokens", "analyst")
 async def list_tokens(ctx: Context) -> list[Token]:
-    """List the tokens, without their secrets."""
-    return await ctx.app.tokens.all()
+    """List the tokens, without their secrets. An analyst gets only who can be assigned an alert."""
+    tokens = await ctx.app.tokens.all()
+    if ctx.token.may("operator"):
+        return tokens
+    return [Token(token.name, token.role) for token in tokens if token.may("analyst")]
 
 
 @routes.route("POST", "/api/tokens", "operator")

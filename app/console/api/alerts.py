@@ -1,51 +1,59 @@
 """Finding, reading, judging and exporting alerts."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, TypeVar
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
-from msgspec.structs import asdict
 
-from samehand.console.context import Action, AppContext, RequestContext, outage
+from samehand.console import judging
+from samehand.console.context import Action, AppContext, RequestContext
 from samehand.console.errors import Conflict
 from samehand.console.exporting import as_csv, as_json_lines
-from samehand.console.inputs import AlertExport, AlertSearch, Assignment, Judgement, Reason
+from samehand.console.inputs import AlertExport, AlertSearch, Assignment, Judgement, Reason, Undoing
 from samehand.console.names import find_author
+from samehand.console.races import OVERTAKEN, LogListener
 from samehand.console.rendering import render_report
-from samehand.console.responses import AlertList, Judged, Lead, Queue
-from samehand.console.routing import Context, Routes
-from samehand.models.erasing import without_erased
+from samehand.console.responses import AlertList, AlertSummary, Judged, Lead, Queue
+from samehand.console.routing import Context, Routes, attachment
 from samehand.models.redaction import quotes_in
-from samehand.models.schema.alerts import Alert, Decision, Verdict
-from samehand.models.schema.ledger import put
+from samehand.models.schema.alerts import Alert, Decision, Verdict, when
 
 routes = Routes()
 
+_Search = TypeVar("_Search", bound=AlertSearch)
 _MOST_AUDITED = 200
+# For the workers' counts of posts. A page refreshes itself, so a late answer is there for the next.
+_PAGE_WAIT_SECONDS = 0.05
+_LIST_WAIT_SECONDS = 0.5
 
 
 @routes.route("GET", "/api/alerts", "viewer")
 async def list_alerts(ctx: Context, search: Annotated[AlertSearch, Query()]) -> AlertList:
     """Alerts without their evidence, strongest first. With `after`, what has changed since."""
-    await _audit_search(ctx, search := await _resolved(ctx.app, search))
-    return await ctx.app.reader.search(search)
+    await _audit_search(ctx, search := await resolved(ctx.app, search))
+    listed = await ctx.app.reader.search(search)
+    await _update(ctx.app, listed.alerts, _LIST_WAIT_SECONDS)
+    return listed
 
 
 @routes.route("GET", "/api/queue", "viewer")
 async def get_queue(ctx: Context, search: Annotated[AlertSearch, Query()]) -> Queue:
     """Alerts by watched author. A page is of authors or, with `watched`, of that one's alerts."""
-    await _audit_search(ctx, search := await _resolved(ctx.app, search))
+    await _audit_search(ctx, search := await resolved(ctx.app, search))
     queue = await ctx.app.reader.queue(search)
     handles = await ctx.app.handles(group.watched for group in queue.groups)
     for group in queue.groups:
         group.handle = handles.get(group.watched, "")
+    await _update(ctx.app, [one for group in queue.groups for one in group.alerts])
     return queue
 
 
 @routes.route("GET", "/api/export", "analyst")
 async def export_alerts(ctx: Context, export: Annotated[AlertExport, Query()]) -> Response:
     """A CSV table of alerts, or JSON lines that hold their evidence too."""
-    found = await ctx.app.reader.ids(await _resolved(ctx.app, export))
+    found = await ctx.app.reader.ids(await resolved(ctx.app, export))
     accounts = [account for _, account in found[:_MOST_AUDITED]]
     detail = f"{len(found)} as {export.format}, state {export.state}"
     await ctx.record(ctx.action("export", *accounts, reason=export.reason, detail=detail))
@@ -53,7 +61,7 @@ async def export_alerts(ctx: Context, export: Annotated[AlertExport, Query()]) -
     return StreamingResponse(
         (as_csv if is_csv else as_json_lines)(ctx.app.reader, [id for id, _ in found]),
         media_type="text/csv" if is_csv else "application/jsonl",
-        headers=_attachment(f"alerts.{export.format}"),
+        headers=attachment(f"alerts.{export.format}"),
     )
 
 
@@ -62,6 +70,8 @@ async def get_alert(ctx: Context, id: str) -> Lead:
     """An alert with its evidence. The first six characters of its id will do."""
     lead = await _with_handles(ctx.app, id)
     await ctx.record_lookup(_about(ctx, "view", lead.alert))
+    for activity in (await ctx.app.activity.of([lead.alert.account], _PAGE_WAIT_SECONDS)).values():
+        lead.account_posts, lead.last_post = activity.posts, when(activity.newest)
     return lead
 
 
@@ -71,43 +81,79 @@ async def get_report(ctx: Context, id: str, reason: Reason | None = None) -> Res
     lead = await _with_handles(ctx.app, id)
     await ctx.record(_about(ctx, "export", lead.alert, reason=reason, detail="report"))
     name = f"alert-{lead.alert.id}.html"
-    return Response(render_report(lead, ctx.token), 200, _attachment(name), "text/html")
+    report = render_report(lead, ctx.token, ctx.app.ledger.entries.get(lead.alert.watched))
+    return Response(report, 200, attachment(name), "text/html")
 
 
 @routes.route("PUT", "/api/alerts/{id}/verdict", "analyst")
 async def give_verdict(ctx: Context, id: str, judgement: Judgement) -> Judged:
-    """Judge an alert: `same` adds its account to the author, and `different` silences the pair."""
+    """Judge an alert: `same` adds its account to the author, and `different` silences the pair.
+
+    It takes `force` to replace another's verdict, or to contradict one on the pair's other alert.
+    """
+    ledger = ctx.app.ledger
     async with ctx.app.ledger_lock:
         alert = (await ctx.app.reader.lead(id)).alert
-        author = ctx.app.ledger.author_of.get(alert.account, alert.watched)
+        author = ledger.author_of.get(alert.account, alert.watched)
         if judgement.decision == "same" and author != alert.watched:
             account = alert.handle or alert.account
             raise Conflict(f"{account} already belongs to the watched author {author}.")
-        return await _judge(ctx, alert, judgement.decision, judgement.note)
+        verdict = _verdict(ctx, alert, judgement.decision, judgement.note)
+        doubts, old = list(judging.contradictions(ledger, verdict)), ledger.verdict_on(alert.id)
+        # Two people may share a token, and then only `seen` tells their verdicts apart.
+        if old and (old.by != verdict.by or judgement.seen not in (None, old.decision)):
+            doubts.insert(0, f"{judging.in_words(old)} Your verdict would replace that.")
+        judgement.confirm(*doubts)
+        return await judging.record(ctx, verdict)
 
 
 @routes.route("DELETE", "/api/alerts/{id}/verdict", "analyst")
-async def undo_verdict(ctx: Context, id: str) -> Judged:
-    """Open the alert again, and unlearn what the verdict taught."""
+async def undo_verdict(ctx: Context, id: str, undoing: Annotated[Undoing, Query()]) -> Judged:
+    """Open the alert again, and unlearn what the verdict taught. Another's takes `force`."""
     async with ctx.app.ledger_lock:
         alert = (await ctx.app.reader.lead(id)).alert
-        verdict = ctx.app.ledger.verdicts.get(alert.id)
-        if verdict is None or verdict.decision == "undone":
+        if (old := ctx.app.ledger.verdict_on(alert.id)) is None:
             raise Conflict("This alert has no verdict to undo.")
-        return await _judge(ctx, alert, "undone", "")
+        if old.by != ctx.token.name or undoing.seen not in (None, old.decision):
+            undoing.confirm(f"{judging.in_words(old)} You would undo that verdict.")
+        return await judging.record(ctx, _verdict(ctx, alert, "undone"))
 
 
 @routes.route("PUT", "/api/alerts/{id}/assignee", "analyst")
 async def assign_alert(ctx: Context, id: str, assignment: Assignment) -> None:
-    """Assign the alert to a token, or to nobody."""
-    alert = (await ctx.app.reader.lead(id)).alert
+    """Assign the alert to a token, or to nobody. If another holds it, that takes `force`."""
     token = await ctx.app.tokens.named(assignment.assignee) if assignment.assignee else None
     if token and not token.may("analyst"):
-        raise Conflict(f"{token.name} is a viewer, and cannot give a verdict.")
-    await ctx.record(_about(ctx, "assign", alert, detail=token.name if token else ""))
+        raise Conflict(f"{token.name} has the {token.role} role, and cannot give a verdict.")
+    assignee = token.name if token else ""
+    async with ctx.app.ledger_lock:
+        with LogListener(ctx.app.on_audit) as log:
+            lead = await ctx.app.reader.lead(id)
+            if lead.assignee not in ("", assignee, ctx.token.name):
+                assignment.confirm(f"{lead.assignee} holds this alert, and would lose it.")
+            await ctx.record(action := _about(ctx, "assign", lead.alert, detail=assignee))
+            earlier = await log.before(action.event)
+        for rival in earlier:
+            is_on_alert = (rival.action, rival.alert) == ("assign", action.event.alert)
+            if is_on_alert and rival.detail not in (lead.assignee, assignee):
+                await ctx.record(_about(ctx, "assign", lead.alert, detail=rival.detail))
+                raise Conflict(OVERTAKEN)
 
 
-async def _resolved(app: AppContext, search: AlertSearch) -> AlertSearch:
+async def _update(
+    app: AppContext, alerts: Sequence[AlertSummary], wait: float = _PAGE_WAIT_SECONDS
+) -> None:
+    """Adds who judged each alert, and how much its account has written by now."""
+    activities = await app.activity.of((alert.account for alert in alerts), wait)
+    for alert in alerts:
+        if verdict := app.ledger.verdict_on(alert.id):
+            alert.judged_by = verdict.by
+        if activity := activities.get(alert.account):
+            alert.account_posts, alert.last_post = activity.posts, when(activity.newest)
+
+
+async def resolved(app: AppContext, search: _Search) -> _Search:
+    """Return the search with its watched author's name as the alerts spell it."""
     if search.watched is None or search.watched in app.ledger.entries:
         return search
     watched = find_author(app.ledger, search.watched, former=await app.reader.counts_by_state())
@@ -120,23 +166,17 @@ async def _with_handles(app: AppContext, id: str) -> Lead:
     return lead
 
 
-async def _judge(ctx: RequestContext, alert: Alert, decision: Decision, note: str) -> Judged:
-    app, action = ctx.app, _about(ctx, "verdict", alert, detail=decision)
-    verdict = Verdict(
+def _verdict(ctx: RequestContext, alert: Alert, decision: Decision, note: str = "") -> Verdict:
+    return Verdict(
         alert_id=alert.id,
         kind=alert.kind,
         account=alert.account,
         watched=alert.watched,
         decision=decision,
         by=ctx.token.name,
-        time=action.event.time,
-        note=without_erased(note, app.ledger),
+        time=datetime.now(UTC),
+        note=note,
     )
-    await ctx.record(action, changes=[put(verdict)])
-    await app.store.sync_verdicts([alert.id])
-    with outage():
-        await app.backend.publish([verdict])
-    return Judged(**asdict(verdict), handles=await app.handles([alert.account, alert.watched]))
 
 
 def _about(
@@ -151,7 +191,3 @@ async def _audit_search(ctx: RequestContext, search: AlertSearch) -> None:
     if search.q:
         found = await ctx.app.reader.ids(search.model_copy(update={"limit": 10}))
         await ctx.record_lookup(ctx.action("search", *(account for _, account in found)))
-
-
-def _attachment(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="{name}"'}

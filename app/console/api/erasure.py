@@ -1,15 +1,13 @@
 """Forgetting an account, and the receipt for it."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import suppress
 from datetime import datetime
 
 from samehand.console.context import AppContext, RequestContext, outage
 from samehand.console.errors import Unavailable
 from samehand.console.inputs import AboutAccount
 from samehand.console.names import UNCHECKED, Found, Names
-from samehand.console.projections import drop_forgotten
+from samehand.console.projections import clean_event_log
 from samehand.console.responses import Receipt
 from samehand.console.routing import Context, Routes
 from samehand.delivery import sinks_holding
@@ -47,7 +45,7 @@ async def forget_account(ctx: Context, about: AboutAccount) -> Receipt:
         receipt.lines = [f"{account} was already erased, and no trace of it has come back."]
     if found.namesakes:
         others = ", ".join(sorted(found.namesakes))
-        receipt.lines.append(f"Still held, as spelled differently: {others}. Forget each by name.")
+        receipt.lines.append(f"Still held, as spelled differently: {others}. Erase each by name.")
     receipt.lines.append(f"The audit log shows it only as #{receipt.digest}.")
     receipt.lines += ["What remains elsewhere:", *(f"- {one}" for one in receipt.remains)]
     return receipt
@@ -67,14 +65,15 @@ async def _erase(ctx: RequestContext, found: Found, aliases: set[str], reason: s
         erased = await app.store.erase(set(map(ledger.digest, gone)), names)
         reasons = await app.audit.hash_erased(names)
         app.fetcher.progress.pop(account, None)
+    async with app.scrubbing:
+        if event_log := app.backend.event_log:
+            await event_log.redact(gone)
         with outage():
             await app.backend.publish([Redaction(name) for name in gone])
-        if event_log := app.backend.event_log:
-            event_log.forget(ledger, dict.fromkeys(gone, account) | names)
-        is_compact = await app.store.compact(len(ledger.erasures), again=True)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_WAIT_SECONDS):
-            await drop_forgotten(app)
+        if event_log:
+            await event_log.forget(ledger, dict.fromkeys(gone, account) | names)
+        is_clean = await app.store.scrub(len(ledger.erasures), again=True)
+    is_clean &= await clean_event_log(app, _WAIT_SECONDS)
     sinks = await sinks_holding(app.settings, *map(ledger.digest, gone), *erasure.spellings)
     others = await app.audit.named_after(set(names)) - found.namesakes
     return Receipt(
@@ -87,7 +86,7 @@ async def _erase(ctx: RequestContext, found: Found, aliases: set[str], reason: s
         alerts_redacted=erased.redacted,
         verdicts_removed=verdicts,
         sinks=sinks,
-        remains=[line async for line in _remains(app, sinks, others, reasons, is_compact)],
+        remains=[line async for line in _remains(app, sinks, others, reasons, is_clean)],
     )
 
 
@@ -130,7 +129,7 @@ def _removals(receipt: Receipt, account: str) -> Iterator[str]:
 
 
 async def _remains(
-    app: AppContext, sinks: list[str], others: set[str], reasons: int, is_compact: bool
+    app: AppContext, sinks: list[str], others: set[str], reasons: int, is_clean: bool
 ) -> AsyncIterator[str]:
     if sinks:
         yield (
@@ -146,8 +145,8 @@ async def _remains(
             yield f"Its name in {counted(reasons, 'reason')} in Kafka's audit topic, for ever."
     elif app.backend.event_log.names_forgotten:
         yield "Its name in logs.sqlite, until every sink has been told."
-    if not is_compact:
-        yield "Perhaps scraps in the console's file: free some disk, and repeat `forget`."
+    if not is_clean:
+        yield "Perhaps scraps in the state folder's files: see the log for why, and erase it again."
     for action in ("backup", "export"):
         if count := await app.audit.count(action):
             yield f"Whatever is in the {counted(count, action)} made so far, until you delete it."

@@ -10,7 +10,7 @@ from samehand.console.context import AppContext, outage
 from samehand.console.inputs import AuditSearch
 from samehand.console.names import find_account
 from samehand.console.responses import AuditPage, SinkState
-from samehand.console.routing import Context, Routes
+from samehand.console.routing import Context, Routes, attachment
 from samehand.delivery import sink_states
 from samehand.models.names import NameIndex
 from samehand.models.redaction import substitute, words_in
@@ -40,10 +40,12 @@ async def get_audit(ctx: Context, search: Annotated[AuditSearch, Query()]) -> Au
     page = await app.audit.search(search.model_copy(update={"subject": name}))
     page.notice = "" if page.events else unseen
     subjects = [subject for event in page.events for subject in event.subjects]
-    ids = {word for event in page.events for word in words_in(event.reason) if ":" in word}
+    texts = " ".join(f"{event.reason} {event.detail}" for event in page.events)
+    ids = {word for word in words_in(texts) if ":" in word and not word[0].isdigit()}
     handles = await app.handles(ids | {subject.name for subject in subjects if subject.name})
     for event in page.events:
         event.reason = substitute(event.reason, ids & handles.keys(), handles.__getitem__)
+        event.detail = substitute(event.detail, ids & handles.keys(), handles.__getitem__)
     for subject in subjects:
         subject.handle = handles.get(subject.name or "", "")
     return page
@@ -55,12 +57,13 @@ async def take_backup(ctx: Context) -> Response:
     await ctx.record(ctx.action("backup"))
     with outage():
         backup = await archive.take(ctx.app.backend, ctx.app.settings)
-    return StreamingResponse(archive.pack(backup), media_type="application/gzip")
+    headers = attachment(f"samehand-{backup.header.time:%Y%m%d-%H%M%S}.gz")
+    return StreamingResponse(archive.pack(backup), 200, headers, "application/gzip")
 
 
 async def _subject(app: AppContext, typed: str) -> tuple[str, str]:
     """The name or hash to search for, and a sentence if it was never seen."""
-    if re.fullmatch("#?[0-9a-f]{32}", typed):
+    if re.fullmatch("#?[0-9a-f]{32}", typed, re.IGNORECASE):
         return typed, ""
     if (audited := NameIndex(await app.audit.names_like([typed])).resolve(typed)).matches:
         return audited.unambiguous().account, ""

@@ -1,8 +1,7 @@
-"""Adding watched authors, and the history that they are learned from."""
+"""Adding and changing watched authors, and the history that they are learned from."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import Form
@@ -10,30 +9,68 @@ from msgspec.structs import replace
 
 from samehand.connectors.files import read_watchlist
 from samehand.connectors.sources.platform import prefixed
-from samehand.console.context import Action, RequestContext, outage
-from samehand.console.errors import Conflict
+from samehand.console import entries, judging
+from samehand.console.context import AppContext, RequestContext, outage
+from samehand.console.errors import Conflict, NotFound
+from samehand.console.flags import without_flags
 from samehand.console.history import Uploaded, read_history, read_options
-from samehand.console.inputs import HistoryUpload, Import, NewAuthor, Terms
-from samehand.console.names import Found, Names, match_author
+from samehand.console.inputs import AuthorEdit, HistoryUpload, Import, NewAuthor, Terms
+from samehand.console.names import Found, Names, find_author, match_author
 from samehand.console.responses import MAX_UPLOAD_BYTES, Outcome
 from samehand.console.routing import Context, Routes
-from samehand.models.erasing import without_erased
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.names import NameIndex
 from samehand.models.records import Post
-from samehand.models.schema.ledger import SOURCE_OWNER, WatchEntry, put
+from samehand.models.schema.ledger import put
 
 routes = Routes()
 
 MAX_IMPORTED = 20_000
-_OPTIONAL_TERMS = {"owner", "false_alert_rate", "banned", "only_since_ban"}
 
 
 @routes.route("POST", "/api/watchlist", "operator")
 async def add_author(ctx: Context, author: NewAuthor) -> Outcome:
     """Watch one author. If they are listed already, even as expired, add accounts and set terms."""
     return await _add(ctx, author, author.accounts, author.name, Uploaded())
+
+
+@routes.route("PATCH", "/api/watchlist", "operator")
+async def edit_author(ctx: Context, edit: AuthorEdit) -> Outcome:
+    """Change a watched author's terms, add accounts, or take some out. It never makes an entry."""
+    ledger, names = ctx.app.ledger, await Names.look_up(ctx.app, edit.add)
+    found = [names.resolve(one) for one in edit.add]
+    leaving = await _members(ctx.app, find_author(ledger, edit.name), edit.remove)
+    async with ctx.app.ledger_lock:
+        name = find_author(ledger, edit.name)
+        entry = entries.with_terms(ctx, edit, name, found, revive=False)
+        staying = [
+            one for one in (*entry.accounts, *ledger.accounts_of[name]) if one not in leaving
+        ]
+        if not staying:
+            raise Conflict(f"{name} would have no account left: stop watching them instead.")
+        listed = tuple(one for one in entry.accounts if one in staying)
+        entry = replace(entry, accounts=listed or (staying[0],))
+        verdicts = [verdict for one in leaving for verdict in judging.on_pair(ledger, one, name)]
+        undone = [verdict for verdict in verdicts if verdict.decision == "same"]
+        edit.confirm(
+            *entries.doubt_date(edit),
+            *entries.doubt_names(found),
+            *(
+                f"{judging.in_words(one, f'the alert on {one.account}')} That would be undone."
+                for one in undone
+                if one.by != ctx.token.name
+            ),
+        )
+        await ctx.change(entries.audited(ctx, entry, edit.reason, *leaving), put(entry))
+        for verdict in undone:
+            await judging.record(
+                ctx, replace(verdict, decision="undone", by=ctx.token.name, note="")
+            )
+    notices = await _fetch(ctx, edit, names, found, Uploaded())
+    if name in leaving:
+        notices.append(f"The author is still called {name}, as their alerts are.")
+    return Outcome(updated=[name], notices=notices)
 
 
 @routes.route("POST", "/api/watchlist/import", "operator", max_body_size=MAX_UPLOAD_BYTES)
@@ -44,6 +81,8 @@ async def import_authors(
     is_listed = form.name and match_author(ctx.app.ledger, form.name).is_held
     if bool(form.accounts or is_listed) == bool(form.watchlist) or (form.watchlist and form.name):
         raise UserError("Give either one author's accounts, or a watchlist file.")
+    if form.preview and not form.watchlist:
+        raise UserError("Only a watchlist file can be previewed.")
     names = form.accounts
     if file := form.watchlist:
         encoding, title = read_options(form).encoding, file.filename or "the watchlist"
@@ -65,14 +104,15 @@ async def upload_history(
     history = await read_history(ctx.app, form)
     if not _watched_in(history, ctx.app.ledger):
         history.notices.insert(0, "No watched account has posts in it, so it serves as background.")
-    return await _submit(ctx, history, form.reason, Outcome())
+    await _submit(ctx, history, form.reason)
+    return _outcome(ctx, history)
 
 
 async def _add(
     ctx: RequestContext, terms: Terms, typed: Sequence[str], name: str | None, history: Uploaded
 ) -> Outcome:
     ledger, names = ctx.app.ledger, await Names.look_up(ctx.app, typed, history.accounts)
-    found, outcome = [names.resolve(one) for one in typed], Outcome()
+    found = [names.resolve(one) for one in typed]
     async with ctx.app.ledger_lock:
         if not name:
             name = _name_for(ledger, found[0])
@@ -80,33 +120,66 @@ async def _add(
             name = existing.account
         elif not found:
             raise Conflict(f"{name} is no longer watched.")
-        entry = _entry(ctx, terms, name, found)
-        (outcome.updated if name in ledger.active else outcome.added).append(name)
-        await ctx.record(_watch_action(ctx, entry, terms), changes=[put(entry)])
-    outcome.notices += await _fetch(ctx, terms, names, found, history)
-    return await _submit(ctx, history, terms.reason, outcome)
+        old, entry = ledger.entries.get(name), entries.with_terms(ctx, terms, name, found)
+        terms.confirm(
+            *entries.doubt_merging(ledger, name, found),
+            *entries.doubt_names(found),
+            *entries.doubt_date(terms),
+        )
+        await ctx.change(entries.audited(ctx, entry, terms.reason), put(entry))
+        confirmed = [one for one in ledger.accounts_of.get(name, ()) if one not in entry.accounts]
+    notices = await _fetch(ctx, terms, names, found, history)
+    if old and old.reason != terms.reason:
+        notices.append(
+            f"{name} is still watched for “{old.reason}”. Your reason is in the audit log."
+        )
+    if confirmed and not old:
+        notices.append(f"Earlier verdicts on the name {name} add {', '.join(confirmed)} to it.")
+    await _submit(ctx, history, terms.reason)
+    outcome = _outcome(ctx, history, notices)
+    (outcome.updated if old and not old.dormant else outcome.added).append(name)
+    return outcome
 
 
 async def _add_each(
-    ctx: RequestContext, terms: Terms, typed: Sequence[str], history: Uploaded
+    ctx: RequestContext, form: Import, typed: Sequence[str], history: Uploaded
 ) -> Outcome:
     """Watches each account as an author. One that cannot be watched holds up no other."""
+    form.confirm(*entries.doubt_date(form))
     ledger, names = ctx.app.ledger, await Names.look_up(ctx.app, typed, history.accounts)
-    found, entries, outcome = {}, {}, Outcome()
+    found, made, notices = {}, {}, []
     async with ctx.app.ledger_lock:
         for line in typed:
             try:
                 name = _name_for(ledger, one := names.resolve(line))
+                if clash := "".join(entries.doubt_merging(ledger, name, [one])):
+                    raise Conflict(clash)
                 if name in ledger.active:
                     raise Conflict(f"{name} is already watched.")
-                entries[name], found[one.account] = _entry(ctx, terms, name, [one]), one
+                form.confirm(*entries.doubt_names([one]))
+                made[name], found[one.account] = entries.with_terms(ctx, form, name, [one]), one
             except UserError as error:
-                outcome.notices.append(f"Left out: {error}")
-        actions = [_watch_action(ctx, entry, terms) for entry in entries.values()]
-        await ctx.record(*actions, changes=list(map(put, entries.values())))
-    outcome.added = list(entries)
-    outcome.notices += await _fetch(ctx, terms, names, found.values(), history)
-    return await _submit(ctx, history, terms.reason, outcome)
+                notices.append(f"Left out: {error}")
+        if not form.preview:
+            actions = [entries.audited(ctx, entry, form.reason) for entry in made.values()]
+            await ctx.record(*actions, changes=list(map(put, made.values())))
+    notices += await _fetch(ctx, form, names, found.values(), history, start=not form.preview)
+    if not form.preview:
+        await _submit(ctx, history, form.reason)
+    return replace(_outcome(ctx, history, notices), added=list(made))
+
+
+async def _members(app: AppContext, author: str, typed: Sequence[str]) -> list[str]:
+    """The author's accounts that have these names or handles."""
+    accounts = app.ledger.accounts_of[author]
+    index = NameIndex(accounts)
+    for account, handle in (await app.handles(accounts if typed else (), wait=None)).items():
+        index.add(handle, account)
+    members = [index.resolve(name).unambiguous() for name in typed]
+    for one in members:
+        if not one.is_held:
+            raise NotFound(f"{one.typed} is not an account of {author}.{one.suggestion}")
+    return list(dict.fromkeys(one.account for one in members))
 
 
 def _name_for(ledger: LedgerView, first: Found) -> str:
@@ -117,46 +190,13 @@ def _name_for(ledger: LedgerView, first: Found) -> str:
     return first.profile.handle or first.account
 
 
-def _entry(ctx: RequestContext, terms: Terms, name: str, found: Sequence[Found]) -> WatchEntry:
-    """The new or updated entry. Terms that are not given stay as they were."""
-    ledger, now = ctx.app.ledger, datetime.now(UTC)
-    accounts = [one.account for one in found]
-    for account in (name, *accounts):
-        if ledger.is_erased(account) or any(f.is_erased for f in found if f.account == account):
-            raise Conflict(f"{account} was erased with `forget`, and cannot be watched.")
-        if (author := ledger.author_of.get(account, name)) != name:
-            cure = "" if author in ledger.active else " That entry has expired: renew or remove it."
-            raise Conflict(f"{account} already belongs to the watched author {author}.{cure}")
-    old = ledger.entries.get(name) or WatchEntry(
-        name=name, accounts=(), owner=ctx.token.name, reason="", added=now
-    )
-    if old.owner.startswith(SOURCE_OWNER):
-        old = replace(old, owner=ctx.token.name)
-    expires = now + timedelta(terms.days or ctx.app.settings.entry_days)
-    entry = replace(
-        old,
-        **terms.model_dump(include=_OPTIONAL_TERMS, exclude_none=True),
-        accounts=tuple(dict.fromkeys((*old.accounts, *accounts))),
-        reason=without_erased(terms.reason, ledger),
-        expires=expires if terms.days or old.dormant else old.expires or expires,
-        dormant_since=None,
-    )
-    if entry.only_since_ban and not entry.banned:
-        raise UserError("To alert only on accounts first seen since the ban, give its date.")
-    return entry
-
-
-def _watch_action(ctx: RequestContext, entry: WatchEntry, terms: Terms) -> Action:
-    detail = f"owner {entry.owner}, until {entry.expires:%Y-%m-%d}"
-    if entry.false_alert_rate:
-        detail += f", false-alert rate {entry.false_alert_rate:g}"
-    if entry.banned:
-        detail += f", {'only since ban of' if entry.only_since_ban else 'banned'} {entry.banned:%F}"
-    return ctx.action("watch", entry.name, *entry.accounts, reason=terms.reason, detail=detail)
-
-
 async def _fetch(
-    ctx: RequestContext, terms: Terms, names: Names, found: Iterable[Found], history: Uploaded
+    ctx: RequestContext,
+    terms: Terms,
+    names: Names,
+    found: Iterable[Found],
+    history: Uploaded,
+    start: bool = True,
 ) -> list[str]:
     """Starts fetching histories from platforms, and returns notices on accounts that have none."""
     in_files, unfetched, notices = history.accounts, [], []
@@ -165,28 +205,30 @@ async def _fetch(
             notices.append(f"{one.profile.handle or one.account}: {one.profile.notice}")
         if in_files and one.account not in in_files:
             notices.append(f"The history has no posts by {one.account}.")
-        if one.is_on_platform and terms.fetch_history:
-            ctx.app.fetcher.ask(one.profile)
-        else:
+        if not (one.is_on_platform and terms.fetch_history):
             unfetched.append(one)
+        elif start:
+            ctx.app.fetcher.ask(one.profile)
     if unseen := await names.explain_unseen(unfetched):
         notices += [*unseen, "An account is learned once its posts come, in any letter case."]
     return notices
 
 
-async def _submit(
-    ctx: RequestContext, history: Uploaded, reason: str | None, outcome: Outcome
-) -> Outcome:
-    outcome.posts = sum(isinstance(record, Post) for record in history.records)
-    outcome.skipped = dict(history.skipped)
-    outcome.notices += history.notices
+async def _submit(ctx: RequestContext, history: Uploaded, reason: str | None) -> None:
     if accounts := history.accounts:
-        detail = f"{outcome.posts} posts of {len(accounts)} accounts"
+        detail = f"{_outcome(ctx, history).posts} posts of {len(accounts)} accounts"
         watched = _watched_in(history, ctx.app.ledger)[:200]
         await ctx.record(ctx.action("upload", *watched, reason=reason, detail=detail))
         with outage():
             await ctx.app.backend.submit(history.records)
-    return outcome
+
+
+def _outcome(ctx: RequestContext, history: Uploaded, notices: Sequence[str] = ()) -> Outcome:
+    return Outcome(
+        posts=sum(isinstance(record, Post) for record in history.records),
+        skipped=dict(history.skipped),
+        notices=[*notices, *map(without_flags if ctx.in_browser else str, history.notices)],
+    )
 
 
 def _watched_in(history: Uploaded, ledger: LedgerView) -> list[str]:

@@ -44,13 +44,15 @@ async def get_watchlist(ctx: Context) -> Watchlist:
 
 @routes.route("POST", "/api/watchlist/renew", "operator")
 async def renew_author(ctx: Context, renewal: Renewal) -> datetime:
-    """Set the entry, even an expired one, to expire so many days from now; return that time."""
+    """Keep the entry, even an expired one, for at least so many days; return when it expires."""
     async with ctx.app.ledger_lock:
         entry = ctx.app.ledger.entries[find_author(ctx.app.ledger, renewal.name)]
-        expires = datetime.now(UTC) + timedelta(renewal.days or ctx.app.settings.entry_days)
-        detail = f"until {expires:%F}"
+        now = datetime.now(UTC)
+        was = entry.expires or now
+        expires = max(was, now + timedelta(renewal.days or ctx.app.settings.entry_days))
+        detail = f"until {was:%F} → {expires:%F}"
         action = ctx.action("renew", entry.name, reason=renewal.reason, detail=detail)
-        await ctx.record(action, changes=[put(replace(entry, expires=expires))])
+        await ctx.change(action, put(replace(entry, expires=expires)))
     return expires
 
 
@@ -65,24 +67,25 @@ async def remove_author(ctx: Context, removal: Annotated[Removal, Query()]) -> N
 
 @routes.route("POST", "/api/exemptions", "operator")
 async def exempt_account(ctx: Context, about: AboutAccount) -> Exempt:
-    """Keep the account from alerting, against any watched author."""
+    """Keep the account from alerting, against any watched author, and close its open alerts."""
     found, unseen = await find_account(ctx.app, about.account)
     account = found.account
     if found.is_erased:
-        raise Conflict(f"{account} was erased with `forget`, and already never alerts.")
+        raise Conflict(f"{account} was erased for good, and already never alerts.")
     action = ctx.action("exempt", account, reason=about.reason)
     reason = without_erased(about.reason, ctx.app.ledger)
     exemption = Exemption(
         account=account, owner=ctx.token.name, reason=reason, added=action.event.time
     )
     await ctx.record(action, changes=[put(exemption)])
+    await ctx.app.store.sync_exemptions()
     notices = [unseen] if unseen and not found.is_on_platform else []
     return Exempt(**asdict(exemption), handle=found.profile.handle, notices=notices)
 
 
 @routes.route("DELETE", "/api/exemptions", "operator")
 async def end_exemption(ctx: Context, removal: Annotated[Removal, Query()]) -> None:
-    """Let the account alert again."""
+    """Let the account alert again, and open the alerts that its exemption closed."""
     exempt = ctx.app.ledger.exemptions
     listed = NameIndex(exempt).resolve(removal.name).unambiguous()
     account = (
@@ -92,6 +95,7 @@ async def end_exemption(ctx: Context, removal: Annotated[Removal, Query()]) -> N
         raise NotFound(f"{removal.name} is not exempt.{listed.suggestion}")
     action = ctx.action("unexempt", account, reason=removal.reason)
     await ctx.record(action, changes=[remove(Exemption, account)])
+    await ctx.app.store.sync_exemptions()
 
 
 def _author(

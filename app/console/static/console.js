@@ -6,109 +6,199 @@ const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-// Forms
+function fill(box, tag, lines) {
+  const nodeOf = (line) => (line instanceof Node ? line : element(tag, { textContent: line }));
+  box.replaceChildren(...lines.map(nodeOf));
+  return box;
+}
 
-async function call(method, path, body) {
-  const isJson = body && !(body instanceof FormData);
-  const response = await fetch(path, {
-    method,
-    body: isJson ? JSON.stringify(body) : body,
-    headers: isJson ? { "Content-Type": "application/json" } : {},
-  }).catch(() => {
+// The API
+
+async function call(api, fields, isUpload) {
+  let [method, path] = api.split(" ");
+  const request = { method };
+  if (method === "DELETE") path += `?${new URLSearchParams(fields)}`;
+  else if (isUpload) {
+    request.body = new FormData();
+    for (const [name, values] of Object.entries(fields)) {
+      for (const value of [values].flat()) request.body.append(name, value);
+    }
+  } else {
+    request.body = JSON.stringify(fields);
+    request.headers = { "Content-Type": "application/json" };
+  }
+  const response = await fetch(path, request).catch(() => {
     throw new Error("The service is not answering, or the upload is too large.");
   });
   const answer = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(answer?.detail ?? `The service answered ${response.status}.`);
-  return answer;
+  if (response.ok) return answer;
+  const message = answer?.detail ?? `The service answered ${response.status}.`;
+  throw Object.assign(new Error(message), answer, { status: response.status });
 }
 
+class Cancelled extends Error {}
+
+async function ask(title, lines, yes = "Go ahead") {
+  const dialog = one("#question");
+  one("h2", dialog).textContent = title;
+  fill(one("div", dialog), "p", lines);
+  one("[value=yes]", dialog).textContent = yes;
+  dialog.returnValue = "";
+  dialog.showModal();
+  await new Promise((resolve) => (dialog.onclose = resolve));
+  if (!dialog.returnValue) throw new Cancelled();
+}
+
+// Asks what the API questions. Only what was agreed to is forced: more may have changed meanwhile.
+async function send(api, fields, isUpload, agreed) {
+  try {
+    return await call(api, fields, isUpload);
+  } catch (error) {
+    if (!error.can_force) throw error;
+    if (error.message === agreed) return call(api, Object.assign(fields, { force: true }), isUpload);
+    await ask("Are you sure?", [error.message]);
+    return send(api, fields, isUpload, error.message);
+  }
+}
+
+// Forms
+
+// An edit sends only what was changed, so that it undoes no colleague's, and there blank clears.
 function fieldsOf(form) {
-  const fields = new FormData();
-  for (const [name, value] of new FormData(form)) {
-    const isList = form.elements[name] instanceof HTMLTextAreaElement;
-    for (const item of isList ? value.split("\n").map((line) => line.trim()) : [value]) {
-      if (item instanceof File ? item.name : item) fields.append(name, item);
-    }
+  const [fields, data] = [{}, new FormData(form)];
+  const isEdit = form.dataset.api.startsWith("PATCH");
+  for (const name of data.keys()) {
+    const control = one(`[name=${name}]`, form);
+    const values = data.getAll(name).filter((value) => value.name ?? value);
+    const shown = control.defaultValue ?? one(":default", control)?.value;
+    if (control.matches("textarea")) fields[name] = control.value.match(/\S.*/g) ?? [];
+    else if (control.matches("[type=checkbox], [multiple]")) fields[name] = values;
+    else if (isEdit && control.type !== "hidden") {
+      if (control.value !== shown) fields[name] = control.value;
+    } else if (values.length) fields[name] = values[0];
   }
   return fields;
-}
-
-function send(form) {
-  const [method, path] = form.dataset.api.split(" ");
-  const fields = fieldsOf(form);
-  if (method === "DELETE") return call(method, `${path}?${new URLSearchParams(fields)}`);
-  const isUpload = form.enctype === "multipart/form-data";
-  return call(method, path, isUpload ? fields : Object.fromEntries(fields));
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const some = (names) => (names.length > 1 ? counted(names.length, "author") : names[0]);
 
-function inWords(answer) {
+function inWords(answer, isPreview) {
+  if (typeof answer === "string") return [`Watched until ${answer.slice(0, 10)}.`];
   if (answer?.secret) {
-    return [
-      `The token of ${answer.name}, which cannot be shown again:`, answer.secret,
-      "Or a link that signs one browser in, within the hour:", answer.link,
-    ];
+    const link = answer.link ? ["Or a link that signs one browser in, within the hour:"] : [];
+    const token = [`The token of ${answer.name}, which cannot be shown again:`, answer.secret];
+    return [...token, ...link, answer.link].filter(Boolean);
   }
-  if (!answer?.skipped) return answer?.lines ?? [];
+  if (!answer?.skipped) return answer?.lines ?? answer?.notices ?? [];
+  const { added, updated, posts, skipped, notices } = answer;
   return [
-    ...(answer.added.length ? [`Now watching ${some(answer.added)}.`] : []),
-    ...(answer.updated.length ? [`Updated ${some(answer.updated)}.`] : []),
-    ...(answer.posts ? [`Took in ${counted(answer.posts, "post")} of history.`] : []),
-    ...Object.entries(answer.skipped).map(([reason, count]) => `Skipped ${count}: ${reason}.`),
-    ...answer.notices,
-  ];
+    added.length && (isPreview ? added.join(" · ") : `Now watching ${some(added)}.`),
+    updated.length && `Updated ${some(updated)}.`,
+    posts && `${isPreview ? "With" : "Took in"} ${counted(posts, "post")} of history.`,
+    ...Object.entries(skipped).map(([reason, count]) => `Skipped ${count}: ${reason}.`),
+    ...notices,
+  ].filter(Boolean);
+}
+
+function labelOf(form, name) {
+  const control = form && one(`[name="${CSS.escape(name)}"]`, form);
+  const label = control?.ariaLabel ?? control?.labels?.[0]?.firstChild.textContent.trim();
+  return `“${label ?? name.replaceAll("_", " ")}”`;
+}
+
+function problemsOf(error, form) {
+  const faults = Object.entries(error.fields ?? {});
+  if (faults.length) return faults.map(([name, fault]) => `${labelOf(form, name)} ${fault}.`);
+  return error.status === 401 && form?.id !== "sign-in" ? [signInAgain()] : [error.message];
+}
+
+function signInAgain() {
+  const href = `/sign-in?${new URLSearchParams({ next: location.pathname + location.search })}`;
+  const line = element("span", { textContent: "Your sign-in has ended. " });
+  line.append(element("a", { href, target: "_blank", textContent: "Sign in" }), ", then try again.");
+  return line;
 }
 
 function say(form, lines, className) {
-  one("output", form)?.remove();
-  const output = element("output", { className, role: "alert" });
-  output.append(...lines.map((textContent) => element("span", { textContent })));
-  form.append(output);
+  form.append(fill(element("output", { className, role: "alert" }), "span", lines));
+}
+
+async function submit(form) {
+  const [fields, isUpload] = [fieldsOf(form), form.enctype === "multipart/form-data"];
+  const naming = (text) => text?.replace(/\{(\w+)\}/g, (whole, name) => fields[name] ?? whole);
+  const { api, done, then, undo, confirm: question } = form.dataset;
+  if (question && !confirm(naming(question))) return;
+  if ("askFirst" in form.dataset) {
+    const plan = await send(api, Object.assign(fields, { preview: true }), isUpload);
+    await ask(`Watch ${counted(plan.added.length, "author")}?`, inWords(plan, true), "Watch them");
+    delete fields.preview;
+  }
+  const lines = inWords(await send(api, fields, isUpload));
+  if ("show" in form.dataset) {
+    form.reset();
+    return say(form, lines, "note");
+  }
+  if ("stay" in form.dataset) return refresh(form);
+  if (form.dataset.draft) sessionStorage.removeItem(form.dataset.draft);
+  if (api === "DELETE /api/session") sessionStorage.clear();
+  const taking = undo && { alert: undo, seen: fields.decision };
+  go(then, done !== undefined && [naming(done), ...lines].filter(Boolean), taking);
+  await new Promise(() => {}); // it stays busy while the next page loads
 }
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  const { api, done, then, undo, show, confirm: question } = form.dataset;
-  if (!api) return form.popover && form.hidePopover();
+  if (!form.dataset.api) return form.popover && form.hidePopover();
   event.preventDefault();
-  if (form.ariaBusy || (question && !confirm(question))) return;
+  if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  try {
-    const lines = inWords(await send(form));
-    if (show === undefined) return go(then, done && [done, ...lines], undo);
-    form.reset();
-    say(form, lines, "note");
-  } catch (error) {
-    say(form, [error.message], "note bad");
-  }
+  one("output", form)?.remove();
+  await submit(form).catch((error) => {
+    if (!(error instanceof Cancelled)) say(form, problemsOf(error, form), "note bad");
+  });
   form.ariaBusy = null;
 });
 
+// A filter applies at once. An arrow key changes a closed list, so the next page hands it back.
 document.addEventListener("change", ({ target }) => {
-  if (target.matches("[data-eager] select")) target.form.requestSubmit();
+  if (!target.matches("[data-eager] select")) return;
+  sessionStorage.setItem("focus", target.name);
+  target.form.requestSubmit();
 });
+
+// An export takes the filters as they stand, entered or not.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.id !== "export" || !one("#filters")) return;
+  for (const [name, value] of new FormData(one("#filters"))) formData.set(name, value);
+});
+
+// An unrecorded verdict and its note outlast the page, until the tab is closed or signed out.
+function keepDraft(form) {
+  const { decision, note } = form.elements;
+  [decision.value, note.value] = JSON.parse(sessionStorage.getItem(form.dataset.draft)) ?? ["", ""];
+  form.addEventListener("input", () => {
+    sessionStorage.setItem(form.dataset.draft, JSON.stringify([decision.value, note.value]));
+  });
+}
 
 // A message that outlives the page that caused it
 
 function go(address, lines, undo) {
   if (lines) sessionStorage.setItem("toast", JSON.stringify({ lines, undo }));
-  if (address) location.assign(address === "/alerts" ? queueAddress() : address);
+  if (address) location.assign(address);
   else location.reload();
 }
 
 function toast({ lines, undo }) {
   const box = one("#toast");
-  const text = element("div");
-  text.append(...lines.map((textContent) => element("p", { textContent })));
-  box.replaceChildren(text);
+  box.replaceChildren(fill(element("div"), "p", lines));
   if (undo) {
     const button = element("button", { textContent: "Undo", title: "z" });
     button.dataset.key = "z";
     button.onclick = () =>
-      call("DELETE", `/api/alerts/${undo}/verdict`).then(
-        () => go(`/alerts/${undo}`, ["Verdict undone."]),
+      send(`DELETE /api/alerts/${undo.alert}/verdict`, { seen: undo.seen }).then(
+        (answer) => go(`/alerts/${undo.alert}`, ["Verdict undone.", ...answer.notices]),
         complain,
       );
     box.append(button);
@@ -116,27 +206,42 @@ function toast({ lines, undo }) {
   const close = () => (box.hidden = true);
   box.append(element("button", { textContent: "×", ariaLabel: "Close", onclick: close }));
   box.hidden = false;
-  if (lines.length === 1) setTimeout(close, 10_000);
+  clearTimeout(toast.timer);
+  if (lines.length === 1) toast.timer = setTimeout(close, 10_000);
 }
 
-const complain = (error) => toast({ lines: [error.message] });
-const queueAddress = () => sessionStorage.getItem("queue") ?? "/alerts";
+const complain = (error) => error instanceof Cancelled || toast({ lines: problemsOf(error) });
 
-// Live regions
+// Live regions. Each is replaced only if the server's version of it has changed.
 
-async function refresh() {
-  const live = one("#live");
-  const headers = { "X-Change": live.dataset.change ?? "" };
+const LIVE = "#live, [data-live]";
+const served = new Map(all(LIVE).map((region) => [region.id, region.innerHTML]));
+
+async function refresh(finished) {
+  const headers = { "X-Change": (!finished && one("#live").dataset.change) || "" };
   const response = await fetch(location.href, { headers }).catch(() => null);
   one("#offline").hidden = Boolean(response) && response.status < 500;
-  if (response?.redirected) return location.reload();
+  if (response?.redirected || response?.status === 404) return location.reload();
   if (response?.status !== 200) return;
-  const fresh = one("#live", new DOMParser().parseFromString(await response.text(), "text/html"));
-  const isSelecting = !getSelection().isCollapsed && live.contains(getSelection().anchorNode);
-  if (!fresh || fresh.isEqualNode(live) || isSelecting || one("[aria-busy]", live)) return;
-  const focused = live.contains(document.activeElement) && document.activeElement.href;
-  live.replaceWith(fresh);
-  all("a", fresh).find((link) => link.href === focused)?.focus({ preventScroll: true });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  for (const fresh of all(LIVE, page)) {
+    const region = document.getElementById(fresh.id);
+    const isSelecting = !getSelection().isCollapsed && region.contains(getSelection().anchorNode);
+    if (isSelecting || all("form[aria-busy]", region).some((form) => form !== finished)) continue;
+    Object.assign(region.dataset, fresh.dataset);
+    if (served.get(fresh.id) !== fresh.innerHTML) redraw(region, fresh);
+  }
+}
+
+function redraw(region, fresh) {
+  const identity = (it) => it.href || it.name || it.textContent;
+  const focused = region.contains(document.activeElement) && identity(document.activeElement);
+  const scrolled = all(".flush", region).map((card) => [card.scrollLeft, card.scrollTop]);
+  served.set(fresh.id, fresh.innerHTML);
+  region.replaceChildren(...fresh.childNodes);
+  all(".flush", region).forEach((card, at) => card.scrollTo(...(scrolled[at] ?? [0, 0])));
+  const again = all("a, button, select", region).find((it) => identity(it) === focused);
+  again?.focus({ preventScroll: true });
 }
 
 async function keepFresh() {
@@ -145,6 +250,16 @@ async function keepFresh() {
   } finally {
     setTimeout(keepFresh, REFRESH_MS);
   }
+}
+
+// An alert's page leads back to, and on through, the queue as it was last filtered.
+
+function followQueue() {
+  const filters = new URLSearchParams(sessionStorage.getItem("queue") ?? "");
+  one("#back").href = `/alerts${sessionStorage.getItem("queue") ?? ""}`;
+  filters.set("rank", new URLSearchParams(location.search).get("rank") ?? "");
+  one("#next").search = filters;
+  one("[data-draft]")?.setAttribute("data-then", one("#next").href);
 }
 
 // Keys. The queue's cursor is the focus, so Enter and screen readers need nothing more.
@@ -160,12 +275,13 @@ function move(by) {
 function takeRow() {
   const assignee = one("#live").dataset.me;
   const path = `/api/alerts/${currentRow().dataset.alert}/assignee`;
-  if (assignee) call("PUT", path, { assignee }).then(refresh, complain);
+  if (assignee) send(`PUT ${path}`, { assignee }).then(() => refresh(), complain);
 }
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (one("dialog[open]")) return;
   if (key === "Escape") return target.blur();
   if (target.matches("input:not([type=radio]), textarea, select")) return;
   const bound = all("[data-key]").findLast((it) => it.dataset.key === key && it.checkVisibility());
@@ -213,12 +329,14 @@ if (one("#sign-in")) {
   addEventListener("hashchange", () => signIn(one("#sign-in")));
 }
 if (one("#live")) setTimeout(keepFresh, REFRESH_MS);
-if (location.pathname === "/alerts") sessionStorage.setItem("queue", `/alerts${location.search}`);
-one("#back")?.setAttribute("href", queueAddress());
+if (location.pathname === "/alerts") sessionStorage.setItem("queue", location.search);
+if (one("#next")) followQueue();
+all("[data-draft]").forEach(keepDraft);
+one("#filters")?.elements[sessionStorage.getItem("focus")]?.focus();
+sessionStorage.removeItem("focus");
 one("#theme")?.addEventListener("click", switchTheme);
-if (one("[data-habit]")) {
-  for (const type of ["pointerover", "focusin"]) document.addEventListener(type, spotlight);
-}
+for (const type of ["pointerover", "focusin"]) document.addEventListener(type, spotlight);
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 document.addEventListener("click", ({ target }) => {
   // Also for the verdict already chosen, or the note's letters would be taken as keys.
   if (target.name === "decision") target.form.elements.note.focus();

@@ -25,6 +25,8 @@ def read(content):
         'Account\n"heron9"\n"zoë_k",\n12345;;\n',
         "Banned in May\n\nUser name:\nheron9\nzoë_k\n12345\n",
         'Our list;\nReason;Screen Name\n"spam\nand more";heron9\nsee # 4;@zoë_k\n;12345\n;\n',
+        "Banned accounts\nheron9\nzoë_k\n\nList of spam users (May),,\n12345\n",
+        "Banned account\nheron9\nFrom the forum:\nzoë_k\n12345\n",
         ",account\n0,heron9\n1,zoë_k\n2,12345\n",
     ],
 )
@@ -47,6 +49,7 @@ def test_real_names_are_left_alone(names):
 
 def test_names_that_need_protecting():
     assert read('@user\n"Pike, Moss"\n"#1fan"') == ["user", "Pike, Moss", "#1fan"]
+    assert read('"Power Users"\n@Two Accounts') == ["Power Users", "Two Accounts"]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +57,7 @@ def test_names_that_need_protecting():
     [
         ("heron9\nzoë_k,spam\n", "input:2: .* one account or several"),
         ("heron9\nzoë_k".encode("cp1252"), "input:2 is not UTF-8"),
+        ("@heron9 and @zoë_k\n", "input:1: .* one account or several"),
         ("1.2E+18", "lost digits"),
         ('["heron9"]', "looks like JSON"),
         ('account,note\na,"open\nb,x', "input:2: a quotation mark"),
