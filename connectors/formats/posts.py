@@ -52,7 +52,10 @@ _BAN_FIELDS = ("reason", "until")
 _MAX_NAMES_KEPT = 100_000
 _REPOST = "(retweet|repost|reblog|boost|crosspost|reshare|forward|fwd|rt)(ed|d)?"
 _IS_TRUE = matching(r"(?i)\s*(true|1|1\.0|yes|y|t)\s*")
-_ORIGINAL = "(of|from|parent|original|source|status|tweet|post|message|user|author|name|id|str|ur[il]|origin)+"
+_ORIGINAL = (
+    "(of|from|parent|origin|original|source|status|tweet|post|message|user|author|name|id|str"
+    "|ur[il])+"
+)
 # Each has a pattern for a column's plain name. Counts, such as retweet_count, fit none of them.
 _SKIPS = [
     Skip(

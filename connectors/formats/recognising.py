@@ -238,8 +238,8 @@ def _table_in(value: dict[str, Any]) -> list[dict[str, Any]]:
     """The rows of a table as pandas writes it, by columns or split; so does Data Explorer."""
     names, rows = value.get("columns"), value.get("rows") or value.get("data")
     if all(type(column) is dict for column in value.values()):
-        names, first = [*value], next(iter(value.values()), {})
-        rows = [[column.get(key) for column in value.values()] for key in first if key.isdigit()]
+        names, keys = [*value], next(iter(value.values()), ())
+        rows = [[column.get(key) for column in value.values()] for key in keys if key.isdigit()]
     if type(names) is not list or type(rows) is not list or {*map(type, rows)} != {list}:
         return []
     return [dict(zip(map(str, names), row, strict=False)) for row in rows] if names[1:] else []

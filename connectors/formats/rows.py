@@ -40,7 +40,7 @@ class Rows:
 def map_cells(
     convert: Callable[..., Any], *columns: Iterable[Any], faulty: set[int] | None = None
 ) -> list[Any]:
-    """Map over columns. A row that raises one of FAULTS gives None, and its index joins `faulty`."""
+    """Map over columns. A row that raises one of FAULTS gives None; its index joins `faulty`."""
     results: list[Any] = []
     rest = map(convert, *columns)
     while True:

@@ -84,7 +84,7 @@ def test_simple_html_reads_as_the_parser_would_read_it():
     pieces = ["<br>", "<br />\n", "\n", " ", "a", "&amp;lt;", "&#39;", "&quot;", ">"]
     pieces += [
         '<a href="https://x.example/?a=1&amp;b" rel="n"><span class="invisible">x.ex</span></a>',
-        '<span class="h-card"><a href="https://m.example/@b" class="u-url">@<span>b</span></a></span>',
+        '<span class="h-card"><a href="https://m.example/@b">@<span>b</span></a></span>',
         '<a class="mention" href="/u/reed">@reed</a>',
         '<span class="quote-inline">RE: <a href="https://m.example/1">m.example/1</a></span>',
     ]
