@@ -96,7 +96,8 @@ class LocalBackend(Backend):
     @override
     async def announce(self, notices: Sequence[Notice | ScoreNotice | CrewLead]) -> None:
         if notices:
-            self.event_log.add_notices(notices, self.ledger.is_erased)
+            async with self.event_log.writing:  # a scrub starts again if the log changes
+                self.event_log.add_notices(notices, self.ledger.is_erased)
 
     announce_scores = announce_crews = announce  # the three share one log
 
