@@ -18,7 +18,9 @@ from samehand.models.records import Record
 from samehand.progress import progress
 
 _FIELD_FLAG = re.compile(r"--field (\w+)=(\w+)")
-_FLAG = re.compile(r"--(history|watchlist|state|background|encoding|format|date-order)\b")
+_FLAG = re.compile(
+    r"(?<!console )--(history|watchlist|state|background|encoding|format|date-order)\b"
+)
 
 
 class Options(TypedDict, total=False):

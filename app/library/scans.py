@@ -23,11 +23,10 @@ from samehand.library.inputs import (
 from samehand.library.results import ScanResult
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.errors import UserError
-from samehand.models.records import Skipped
 from samehand.models.schema.alerts import Alert
 from samehand.models.schema.scores import ScoreNotice
 from samehand.scanning import Scan
-from samehand.summary import Summary, _readiness
+from samehand.summary import Summary, watchlist_problems
 
 
 class Monitor:
@@ -57,6 +56,8 @@ class Monitor:
         self._alerts: dict[str, Alert] = {}
         self._scores: list[ScoreNotice] = []
         self._unused: Counter[str] = Counter()  # the engine's skipped posts, as last reported
+        self._problems: list[str] = []
+        self._next_check, self._was_detecting = 0, False
         self._on_alert, self._is_closed = on_alert, False
         with self._running(), ExitStack() as on_error:
             encoding = self._call.reading.encoding
@@ -90,10 +91,7 @@ class Monitor:
         """Take one post, edit or delete, or many, and return the alerts that they raise."""
         with self._running():
             self._take(posts, "posts")
-            self._scan.catch_up()
-            if not self.is_detecting:
-                tell("Nothing is being detected yet. The evidence is held until `learn` can help.")
-                self._tell_problems()
+            self._tell_problems()
             return self._result()
 
     def learn(self, history: Posts = (), watchlist: Watchlist | None = None) -> ScanResult:
@@ -101,6 +99,7 @@ class Monitor:
         with self._running():
             encoding = self._call.reading.encoding
             self._learn(history, None if watchlist is None else watched_in(watchlist, encoding))
+            self._next_check = 0
             self._tell_problems()
             return self._result()
 
@@ -139,28 +138,16 @@ class Monitor:
             self._scan.commit()
 
     def _take(self, posts: Posts, name: str) -> None:
-        scan, reading, is_history = self._scan, self._call.reading, name == "history"
+        scan, reading = self._scan, self._call.reading
         for source in sources_of(posts):
-            if isinstance(source, str):
-                self._take_file(source, is_history)
-                continue
-            with open_source(source, reading, name) as feed:
-                for chunk in feed:
-                    self._note_skipped(chunk.skipped)
-                    (scan.teach if is_history else scan.feed)(chunk.records)
-            for notice in feed.notices:
-                tell(notice)
-
-    def _take_file(self, path: str, is_history: bool) -> None:
-        scan, before = self._scan, self._scan.counts["posts"]
-        with self._call.progress(path, _size(path)) as show:
-            for part in scan.read(path, self._call.reading, history=is_history):
-                self._note_skipped(part.skipped)
-                show(part.bytes_read, counted(scan.counts["posts"] - before, "post"))
-
-    def _note_skipped(self, skipped: Sequence[Skipped]) -> None:
-        self._summary.note_skipped(skipped)
-        self._call.skipped.update(one.reason for one in skipped)
+            is_path, before = isinstance(source, str), scan.counts["posts"]
+            title, size = (source, _size(source)) if is_path else (name, None)
+            opened = source if is_path else open_source(source, reading, name)
+            with self._call.progress(title, size) as show:
+                for part in scan.read(opened, reading, history=name == "history"):
+                    self._summary.note_skipped(part.skipped)
+                    self._call.skipped.update(one.reason for one in part.skipped)
+                    show(part.bytes_read, counted(scan.counts["posts"] - before, "post"))
 
     def _note_alert(self, alert: Alert) -> None:
         self._summary.note_alert(alert)
@@ -169,8 +156,16 @@ class Monitor:
             self._on_alert(alert)
 
     def _tell_problems(self) -> None:
-        for line in _readiness(self._scan.ledger, self._scan.detector):
-            tell(line)
+        """Checking reads every account's name, so it is done each time the posts have doubled."""
+        earlier, posts = self._problems, self._scan.counts["posts"]
+        if posts >= self._next_check or self.is_detecting != self._was_detecting:
+            self._problems = watchlist_problems(self._scan)
+            self._next_check, self._was_detecting = 2 * posts, self.is_detecting
+        if not self.is_detecting:
+            tell("Nothing is being detected yet. The evidence is held.")
+        if not self.is_detecting or self._problems != earlier:
+            for line in self._problems:
+                tell(line)
 
     def _result(self, ranking: Sequence[dict[str, Any]] = ()) -> ScanResult:
         self._call.skipped += self._scan.skipped - self._unused

@@ -80,7 +80,10 @@ class InputFile(io.RawIOBase):
 
     def pauses(self, seconds: float) -> bool:
         """Say whether this is a pipe in which nothing more arrives for so long."""
-        return self.size is None and not select.select([self._stream], [], [], seconds)[0]
+        try:
+            return self.size is None and not select.select([self._stream], [], [], seconds)[0]
+        except io.UnsupportedOperation:  # it is no file of the system's, such as one in a zip
+            return False
 
     def seekable_stream(self) -> BinaryIO:
         """Return the input from its start, copying a pipe's content to a temporary file."""

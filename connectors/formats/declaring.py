@@ -58,8 +58,8 @@ def matching(pattern: str) -> Test:
 
 def other_than(*allowed: str) -> Test:
     """Return a test that a value is given, and is none of these."""
-    known = {"", *NO_ID, *allowed, *(f"{one}.0" for one in allowed)}
-    return lambda value: str(value) not in known
+    known = {one.lower() for one in ("", *NO_ID, *allowed, *(f"{one}.0" for one in allowed))}
+    return lambda value: str(value).strip().lower() not in known
 
 
 class Skip(NamedTuple):

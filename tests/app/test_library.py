@@ -1,11 +1,13 @@
 import asyncio
 import copy
 import doctest
+import html
 import io
 import json
 import re
 import subprocess
 import sys
+import zipfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -48,6 +50,11 @@ def dicts(name):
     return [*map(json.loads, Path(name).read_text().splitlines())]
 
 
+def in_a_zip(name):
+    archive = zipfile.ZipFile(io.BytesIO(exports.zipped({name: Path(name).read_bytes()})))
+    return archive.open(name)
+
+
 def test_the_manuals_examples_run_and_print_nothing_else(capfd):
     page = Path(__file__).parents[2] / "docs/library.md"
     outcome = doctest.testfile(str(page), module_relative=False, verbose=False)
@@ -61,12 +68,13 @@ def test_the_manuals_examples_run_and_print_nothing_else(capfd):
     [
         Path,
         dicts,
+        in_a_zip,
         lambda name: pd.read_json(name, lines=True),
         lambda name: pl.scan_ndjson(name).with_columns(
             pl.col("time").str.to_datetime(time_zone="UTC")
         ),
     ],
-    ids=["path", "dicts", "pandas", "polars"],
+    ids=["path", "dicts", "stream", "pandas", "polars"],
 )
 def test_the_library_gives_the_commands_alerts_in_an_event_loop(load, printed):
     async def run():
@@ -86,6 +94,17 @@ def test_no_argument_is_changed():
 def test_importing_loads_no_library():
     script = "import sys, samehand; sys.exit(bool({'numpy', 'msgspec', 'click'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_script_needs_no_main_guard(folder):
+    (folder / "script.py").write_text(
+        "import samehand.scanning\n"
+        "samehand.scanning._LARGE_BYTES = 0\n"
+        "found = samehand.scan('feed.jsonl', history='history.jsonl', watchlist='watchlist.txt')\n"
+        "print(len(found.alerts))\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("3\n", "")
 
 
 def test_every_export_exists_and_is_declared_to_type_checkers():
@@ -164,6 +183,13 @@ def test_a_monitor_says_while_it_is_blind_and_keeps_the_evidence(tmp_path):
         assert monitor.feed(ROW).notices == []
 
 
+def test_a_monitor_names_once_a_watched_account_that_it_has_not_seen():
+    with samehand.Monitor(history="history.jsonl", watchlist=[*WATCHED, "nobody"]) as monitor:
+        first, second = (monitor.feed(exports.flat(post)).notices for post in POSTS[:2])
+    assert "No account called nobody has been seen." in first
+    assert second == []
+
+
 def test_every_result_is_a_frame_and_shows_users_text_as_text():
     hostile = "<img src=x onerror=alert(1)>\u202e"
     posts = [
@@ -183,3 +209,16 @@ def test_every_result_is_a_frame_and_shows_users_text_as_text():
         assert "<img" not in page
         assert "\u202e" not in page + repr(result)
     assert samehand.scan([]).to_pandas().columns.equals(results[1].to_pandas().columns)
+
+
+def test_a_comparison_and_an_evaluation_are_frames_too(monkeypatch):
+    monkeypatch.setattr("samehand.models.comparing.second_opinions.METHODS", ("scap",))
+    monkeypatch.setattr("samehand.models.evaluation.forecast.RATES", (0.001,))
+    alias = [row for row in dicts("feed.jsonl") if row["account"] == "alias-0"]
+    found = samehand.compare("watched-0", pl.DataFrame(alias), background="history.jsonl")
+    assert found.to_polars().select("method", "stance").rows() == [("scap", "same")]
+    assert found.comparison.summary in html.unescape(found._repr_html_())
+    posts = [post for n in range(56) for post in invented.Writer(n).posts(f"a{n}", 80)]
+    measured = samehand.evaluate(posts, authors=3)
+    assert measured.to_pandas()[["rate", "recall"]].values.tolist() == [[0.001, 1]]
+    assert "<table>" in measured._repr_html_()
