@@ -22,7 +22,10 @@ REPEATS = 9
 AT_ONCE = 50_000
 AUTHORS = 1000
 LEARNED = 40
-PARTS = ("/parts/accounts?q=HÉRON", "/parts/accounts?q=member-12345x", "/parts/posts?account=heron")
+PARTS = (
+    *("/parts/accounts?q=HÉRON", "/parts/accounts?q=MEMBER-12345", "/parts/accounts?q=member-123x"),
+    "/parts/posts?account=heron&reason=a+benchmark",
+)
 
 
 def add_accounts(console, count):
@@ -61,7 +64,7 @@ def main(accounts, alerts):
     with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as console:
         console.http.timeout = None
         console.service.submit([post for own in crowd().values() for post in own])
-        console.request("POST", "/parts/crews").raise_for_status()
+        console.request("POST", "/parts/crews", data={"reason": "a benchmark"}).raise_for_status()
         crew = next(one["id"] for one in console.api("GET", "/crews") if CREW[0] in one["accounts"])
         add_accounts(console, accounts)
         fill(console, alerts, AUTHORS)

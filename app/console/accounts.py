@@ -92,7 +92,7 @@ async def _account_page(ctx: Context, name: Annotated[Name, Query()]) -> Respons
 
 @routes.route("GET", "/parts/posts", "analyst")
 async def _posts_part(
-    ctx: Context, account: Annotated[Name, Query()], reason: Reason | None = None
+    ctx: Context, account: Annotated[Name, Query()], reason: Annotated[Reason, Query()]
 ) -> Response:
     kept = await lookups.get_kept_posts(ctx, account, reason)
     return await page(ctx, "_posts.html", kept=kept, asked=account)

@@ -36,7 +36,7 @@ async def _crews_part(ctx: Context, offset: Annotated[Count, Query()] = 0) -> Re
 
 
 @routes.route("POST", "/parts/crews", "analyst")
-async def _search_part(ctx: Context, reason: Annotated[Reason | None, Form()] = None) -> Response:
+async def _search_part(ctx: Context, reason: Annotated[Reason, Form()]) -> Response:
     """Seeks crews now. They become leads in this console's memory, so each has a page."""
     app = ctx.app
     answer = await lookups.find_crews(ctx, CrewSearch.model_construct(reason=reason))

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from samehand.connectors.formats.common import describe
 from samehand.connectors.formats.posts import own_format
 from samehand.console import charts
+from samehand.console.flags import without_flags
 from samehand.console.responses import Lead, Token
 from samehand.display import counted, hours_words, one_in, overlap_words, printable, shares_of
 from samehand.models.schema.alerts import Explanation, Habit, Quote
@@ -119,6 +120,7 @@ _FILTERS: list[Any] = [
     pieces,
     printable,
     shares_of,
+    without_flags,
 ]
 _FILTERS += [_as_explanation, _day, _minute, _percent, _relative, _rounded]
 _templates = jinja2.Environment(
@@ -140,7 +142,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_templates.get_template(template).render(values), status)
 
 
-def render_report(lead: Lead, by: Token, entry: WatchEntry | None = None) -> str:
+def render_report(lead: Lead, by: Token, entry: WatchEntry | None) -> str:
     """Render an alert as one file, with its own style sheet and content security policy."""
     static = files("samehand.console") / "static"
     style = "".join((static / sheet).read_text("utf-8") for sheet in _STYLE_SHEETS)

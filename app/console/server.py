@@ -13,6 +13,7 @@ from samehand.connectors.sources.base import SourceSettings
 from samehand.connectors.sources.directory import Directory
 from samehand.console import projections, store, tokens
 from samehand.console.api.access import admit_local_commands, sign_in_link
+from samehand.console.api.posts import receiving
 from samehand.console.context import AppContext
 from samehand.console.local import LOCAL_TOKEN, folder_in, withdraw_local
 from samehand.console.settings import ConsoleSettings
@@ -49,6 +50,7 @@ async def serving(
         stack.push_async_callback(app.directory.close)
         app.local_url = _address(listener)
         app.url = settings.console.url.rstrip("/").lower() or app.local_url
+        await stack.enter_async_context(receiving(app, sources))
         server = _Server(_configure(app))
         answering = asyncio.ensure_future(server.serve([listener]))
         failure = asyncio.wait_for(asyncio.shield(answering), None)  # `_stop` ends it gently

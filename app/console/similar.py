@@ -25,7 +25,7 @@ async def _pasting_page(ctx: Context) -> Response:
 async def _like_text_part(
     ctx: Context,
     text: Annotated[str, Form()],
-    reason: Annotated[Reason | None, Form()] = None,
+    reason: Annotated[Reason, Form()],
     watched: Annotated[bool, Form()] = False,
 ) -> Response:
     if not text.strip():
@@ -38,7 +38,7 @@ async def _like_text_part(
 
 @routes.route("GET", "/parts/similar", "analyst")
 async def _like_account_part(
-    ctx: Context, to: Annotated[Name, Query()], reason: Reason | None = None
+    ctx: Context, to: Annotated[Name, Query()], reason: Annotated[Reason, Query()]
 ) -> Response:
     answer = await find_similar(ctx, SimilarSearch.model_construct(to=[to], reason=reason))
     return await page(ctx, "_matches.html", answer=answer, is_account=True)

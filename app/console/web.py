@@ -7,7 +7,16 @@ from fastapi import FastAPI, Request
 from fastapi.staticfiles import StaticFiles
 
 from samehand.console import accounts, comparing, crews, history, pages, refusals, similar
-from samehand.console.api import access, alerts, erasure, lookups, operations, watching, watchlist
+from samehand.console.api import (
+    access,
+    alerts,
+    erasure,
+    lookups,
+    operations,
+    posts,
+    watching,
+    watchlist,
+)
 from samehand.console.context import AppContext
 from samehand.console.routing import Routes, describe, mount
 
@@ -26,7 +35,7 @@ HEADERS = {
 }
 
 _MODULES = (
-    *(alerts, watchlist, watching, operations, erasure, lookups, access),
+    *(alerts, watchlist, watching, operations, erasure, lookups, access, posts),
     *(pages, accounts, similar, crews, comparing, history),
 )
 ROUTES = Routes(route for module in _MODULES for route in module.routes)

@@ -65,7 +65,7 @@ def find_ring(console):
         for name, own in (("town_echo", posts[0]), ("daily_digest", posts[3]))
     ]
     console.service.submit(in_time_order(posts))
-    console.request("POST", "/parts/crews").raise_for_status()
+    console.request("POST", "/parts/crews", data={"reason": "Case 4100"}).raise_for_status()
     return next(crew for crew in console.api("GET", "/crews") if RING[0] in crew["accounts"])
 
 

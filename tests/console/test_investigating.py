@@ -198,14 +198,18 @@ def test_a_viewer_sees_an_accounts_alerts_but_looks_nothing_up(console):
         assert console.request("GET", f"/parts/{part}", viewer).status_code == 403
 
 
-def test_pasted_text_finds_its_author_and_is_kept_after_a_refusal(page, console):
+def test_pasted_text_finds_its_author_and_outlasts_a_refusal_and_a_sign_in(page, console):
     page.get_by_role("link", name="Similar", exact=True).click()
     page.locator("[name=text]").fill("too little")
     give_reason(page, "a leaflet")
     expect(page.locator("#matches")).to_contain_text("distinct posts")
     expect(page.locator("[name=text]")).to_have_value("too little")
     page.locator("[name=text]").fill("\n\n".join(post.text for post in Writer(105).posts("x", 20)))
+    page.context.clear_cookies()
     page.get_by_role("button", name="Search").click()
+    expect(page.locator("#matches").get_by_role("link", name="Sign in")).to_be_visible()
+    sign_in(page.context.new_page(), console)
+    page.get_by_role("button", name="Try again").click()
     expect(page.locator(".match summary a").first).to_have_text("loner-5")
     assert console.audit(action="similar")[1]["detail"] == "20 pasted posts"
 
@@ -256,6 +260,7 @@ def test_an_upload_is_shown_as_it_will_be_read_before_it_is_used(page, console, 
     expect(form.locator(".preview")).to_contain_text("text from body")
     expect(form.locator(".preview")).to_contain_text("Skipped 1")
     expect(form.locator(".preview li")).to_contain_text("hello there")
+    expect(form.locator(".preview")).not_to_contain_text("--field")
     form.get_by_text("How to read the files").click()
     form.locator("[name=field]").fill("text=note\ntime=when\n")
     form.locator("[name=field]").blur()

@@ -1,6 +1,8 @@
 import re
 import time
 
+from msgspec.structs import replace
+
 from samehand.models.schema.status import SourceStatus
 from tests.console.running import alert
 from tests.servers.service import until
@@ -40,6 +42,15 @@ def test_a_queue_that_has_alerts_says_too_when_nothing_more_can_alert(console):
     assert poll(change).status_code == 204
     console.watch("heron")  # so that the cause is no longer that nobody is watched
     assert poll(change).status_code == 200
+
+
+def test_the_queue_says_when_the_cap_has_tightened_the_rate(console):
+    assert "tightened" not in console.request("GET", "/alerts").text
+    console.watch("heron")
+    (worker,) = until(lambda: console.service.status().workers)
+    crowded = replace(worker, name="crowded", new_accounts=50_000, new_accounts_per_day=50_000)
+    console.service.call(console.service.backend.report, crowded)
+    assert "tightened the rate from 1 in 1,000 to" in console.request("GET", "/alerts").text
 
 
 def test_an_expired_author_is_not_counted_among_those_who_should_be_ready(console):

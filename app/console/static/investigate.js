@@ -18,7 +18,7 @@ async function load(part, address, body) {
     response = await fetch(address, request).catch(() => {
       throw new Error("The service is not answering.");
     });
-    if (response.status === 401) return location.reload();
+    if (response.status === 401) throw new Error("Your sign-in has ended.");
     if (!response.ok) {
       const answer = await response.json().catch(() => null);
       throw new Error(answer?.detail ?? `The service answered ${response.status}.`);
@@ -34,7 +34,9 @@ async function load(part, address, body) {
     part.replaceChildren(element("p", { className: "note warn row", textContent: error.message }));
     const onclick = () => load(part, address, body);
     const again = element("button", { type: "button", textContent: "Try again", onclick });
-    if (!(response?.status < 500)) part.firstChild.append(again);
+    const signIn = element("a", { href: "/sign-in", target: "_blank", textContent: "Sign in" });
+    if (response?.status === 401) part.firstChild.append(signIn, again);
+    else if (!(response?.status < 500)) part.firstChild.append(again);
   }
   part.ariaBusy = null;
 }
