@@ -8,7 +8,7 @@ from samehand.console.responses import ROLES
 from samehand.console.web import MAX_BODY_BYTES, ROUTES
 from tests.console.running import running
 
-OPEN_TO_ANYONE = {("POST", "/api/session"), ("GET", "/sign-in")}
+OPEN_TO_ANYONE = {("POST", "/api/session"), ("GET", "/sign-in"), ("POST", "/api/webhooks/{name}")}
 VIEWERS_MAY_CHANGE = {"/api/session", "/api/session/link"}
 ONLY_OPERATORS = ("/api/audit", "/audit", "/admin", "/api/forget", "/api/history", "/api/exempt")
 GUARDED = [route for route in ROUTES if (route.method, route.path) not in OPEN_TO_ANYONE]
@@ -17,7 +17,7 @@ GUARDED = [route for route in ROUTES if (route.method, route.path) not in OPEN_T
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     with running(tmp_path_factory.mktemp("guard"), url="https://console.example") as console:
-        console.secrets = {role: console.token(f"a-{role}", role) for role in ROLES}
+        console.secrets = {role: console.token(f"a-{role}", role) for role in (*ROLES, "ingest")}
         yield console
 
 
@@ -43,12 +43,18 @@ def test_every_route_refuses_a_missing_wrong_or_weak_token(shared, route):
             assert refused.status_code == 401
         else:
             assert refused.headers["location"].startswith("/sign-in?next=")
-    least = ROLES.index(route.role)
-    for role in ROLES[:least]:
+    weak = ROLES[:-1] if route.role == "ingest" else (*ROLES[: ROLES.index(route.role)], "ingest")
+    for role in weak:
         assert shared.request(method, path, shared.secrets[role]).status_code == 403
-    if "backup" not in path:
+    if "backup" not in path and route.role != "ingest":
         answer = shared.request(method, path, shared.secrets[route.role])
         assert answer.status_code in (200, 204, 303, 404, 422)
+
+
+def test_an_ingest_token_only_sends_posts_and_cannot_sign_in(shared):
+    assert [route.path for route in ROUTES if route.role == "ingest"] == ["/api/posts"]
+    assert shared.request("POST", "/api/posts", shared.secrets["ingest"], json=[]).is_success
+    assert sign_in(shared, shared.secrets["ingest"]).status_code == 401
 
 
 def test_roles_are_as_documented():

@@ -11,6 +11,7 @@ from tests.servers import service
 from tests.servers.service import Process, until
 
 KEY = "ab" * 32
+HTTP = [{"type": "http", "bans": True}]
 
 
 def test_two_consoles_and_a_worker_agree(kafka, tmp_path, monkeypatch):
@@ -46,7 +47,7 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path, monkeypatch):
     with (
         start("worker") as worker,
         start("console") as first,
-        running(tmp_path / "second", kafka=kafka, erasure_key=KEY) as second,
+        running(tmp_path / "second", kafka=kafka, erasure_key=KEY, sources=HTTP) as second,
     ):
         first.ready()
         worker.ready()
@@ -64,6 +65,12 @@ def test_two_consoles_and_a_worker_agree(kafka, tmp_path, monkeypatch):
         until(lambda: second.alerts(state="same", assignee="admin"), "the other console")
         until(lambda: second.authors()["watched-0"]["posts"] == 80, "the confirmed account's posts")
         until(lambda: second.alerts(state="same")[0]["account_posts"] == 20, "the worker's count")
+        sender, sent = second.token("site", "ingest"), invented.Writer(0).posts("by-http", 20)
+        lines = "".join(map(invented.as_line, sent)) + '{"record": "ban", "account": "by-http"}'
+        answer = second.request("POST", "/api/posts?scores=true", sender, content=lines).json()
+        assert answer["accepted"] == 21
+        assert {one["watched"] for one in answer["scores"]} == {"watched-0"}
+        until(lambda: second.authors()["by-http"]["posts"] == 20, "the banned account's posts")
         assert "Scoring" in second.request("GET", "/status").text
 
         receipt = json.loads(command("forget", "alias-0"))
