@@ -45,10 +45,12 @@ def measure(content: bytes) -> tuple[float, int]:
     return cpu() - start, count
 
 
+def busiest(posts: list[Post]) -> list[str]:
+    return [name for name, _ in Counter(post.account for post in posts).most_common(AUTHORS)]
+
+
 def scan_seconds(history: bytes, feed: bytes) -> float:
-    earlier = samehand.read(io.BytesIO(history))
-    accounts = Counter(post.account for post in earlier.posts)
-    watchlist = [name for name, _ in accounts.most_common(AUTHORS)]
+    watchlist = busiest(samehand.read(io.BytesIO(history)).posts)
     with tempfile.NamedTemporaryFile() as file:
         file.write(feed)
         file.flush()
@@ -63,17 +65,19 @@ def scan_seconds(history: bytes, feed: bytes) -> float:
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--posts", "count", default=20_000, show_default=True, help="To read.")
 @click.option("--scanned", default=200_000, show_default=True, help="Posts to scan; 0 for none.")
+@click.option("--runs", default=3, show_default=True, help="Of each scan; the best counts.")
 @click.option("--format", "names", multiple=True, type=click.Choice([*WRITERS]))
-def main(corpus: Path, count: int, scanned: int, names: tuple[str, ...]) -> None:
+def main(corpus: Path, count: int, scanned: int, runs: int, names: tuple[str, ...]) -> None:
     tune()
-    posts = load(corpus, max(count, HISTORY + scanned))
-    feed = [replace(post, account=f"new{post.account}") for post in posts[HISTORY:][:scanned]]
+    posts = load(corpus, max(count, HISTORY + 2 * scanned))
+    watched = set(busiest(posts[:HISTORY]))
+    feed = [post for post in posts[HISTORY:] if post.account not in watched][:scanned]
     click.echo("| Format | Bytes a post | Read, µs a post | Scan, µs a post |\n|---|---|---|---|")
     for name in names or WRITERS:
         write, scan = WRITERS[name], ""
         if scanned and name not in SLOW:
             files = write(posts[:HISTORY]), write(feed)
-            scan = f"{min(scan_seconds(*files) for _ in range(2)) / scanned * 1e6:.1f}"
+            scan = f"{min(scan_seconds(*files) for _ in range(runs)) / len(feed) * 1e6:.1f}"
         contents = {name: (content := write(posts[:count]))}
         if name == "JSON lines":
             contents |= {f"{name}, gzip": gzip.compress(content)}

@@ -4,7 +4,6 @@ Usage: python -m benchmarks.library CORPUS
 """
 
 import tempfile
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import polars as pl
 from msgspec.structs import replace
 
 import samehand
-from benchmarks.formats import AUTHORS, cpu, load
+from benchmarks.formats import busiest, cpu, load
 from tests.exports import flat, lines
 
 SINGLE_POSTS = 1000
@@ -37,12 +36,16 @@ def calls(posts, path):
     ways = {"file": path, "dicts": rows, "pandas": frame, "Polars": pl.from_pandas(frame)}
     for way, given in ways.items():
         yield f"read, {way}", count, seconds(partial(samehand.read, given), 3)
-    watchlist = [name for name, _ in Counter(p.account for p in posts).most_common(AUTHORS)]
+    watchlist = busiest(posts)
+    samehand.scan(posts[:10_000], watchlist=watchlist)  # loads the kernels
     for way in "file", "pandas":
         scan = partial(samehand.scan, ways[way], watchlist=watchlist)
-        yield f"scan, {way}", count, seconds(scan, 2)
+        yield f"scan, {way}", count, seconds(scan)
     with samehand.Monitor(history=frame, watchlist=watchlist) as monitor:
-        new = [flat(replace(post, account=f"new {post.account}")) for post in posts[:SINGLE_POSTS]]
+        strangers = [post for post in posts if post.account not in watchlist]
+        new = [
+            flat(replace(post, account=f"new {post.account}")) for post in strangers[:SINGLE_POSTS]
+        ]
         yield "Monitor.feed, one by one", len(new), seconds(lambda: [*map(monitor.feed, new)])
     yield "similar", count, seconds(partial(samehand.similar, frame, watchlist[0]))
     yield "crews", count, seconds(partial(samehand.crews, frame))

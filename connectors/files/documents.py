@@ -192,15 +192,17 @@ def _members(scanner: _Scanner, level: int = _TOP) -> Iterator[list[Numbered]]:
             yield from _members(scanner, _CHAT_LIST)
         elif key == "list" and scanner.peek() == "[" and level == _CHAT_LIST:
             yield from _elements(scanner, chats=True)
-        elif not _keep(scanner, key, members):
+        elif _keep(scanner, key, members):
+            size += scanner.held - before
+            continue
+        elif scanner.peek() == "{":
+            yield from _members(scanner, _CHAT)
+        else:
             for run in _elements(scanner):
                 for _, one in run:
                     if type(one) is dict:
                         one[ENVELOPE] = members
                 yield run
-        else:
-            size += scanner.held - before
-            continue
         was_split = True
     scanner.at += 1
     if not was_split and level == _TOP:
@@ -216,7 +218,7 @@ def _key(scanner: _Scanner) -> str:
 
 
 def _keep(scanner: _Scanner, key: str, members: dict[str, Any]) -> bool:
-    """Add the value to `members`, unless it is a list to read an element at a time."""
+    """Add the value to `members`, unless it is to be read a part at a time."""
     is_list = scanner.peek() == "["
     is_export = key == "messages" and any(keys <= members.keys() for keys in _EXPORT_KEYS)
     if is_list and (is_export or key in ("posts", "orderedItems")):
@@ -224,7 +226,7 @@ def _keep(scanner: _Scanner, key: str, members: dict[str, Any]) -> bool:
     try:
         members[key] = scanner.value()
     except Unreadable:
-        if is_list:
+        if is_list or (key == "post_stream" and scanner.peek() == "{"):  # a huge Discourse topic
             return False
         raise
     return True

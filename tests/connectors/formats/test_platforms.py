@@ -325,3 +325,9 @@ def test_what_other_tools_write(tool):
 def test_messages_of_two_chats_keep_ids_of_their_own():
     found = read(b"message_id,chat_id,username,text\n1,5,a,hi\n1,6,a,yo")
     assert [post.id for post in found.records] == ["5/1", "6/1"]
+
+
+def test_a_discourse_topic_of_any_size(monkeypatch):
+    monkeypatch.setattr("samehand.connectors.files.documents.MAX_RECORD_BYTES", 5000)
+    content = exports.WRITERS["Discourse"](POSTS * 20)
+    assert texts(read(Trickle(content, 1000))) == [post.text for post in POSTS] * 20
