@@ -18,6 +18,11 @@ RARE_WINDOWS = 3  # an n-gram in this many windows has half of its weight
 # prefilter, it takes forum-zh from 0.31 to about 0.5, so that case is not held out for this one.
 FAMILY_FLOOR = 0.04
 
+# Flattened views. Tuned on the cases.
+FLAT_POSTS = 8  # fewer may be flat by chance
+FLAT_SLIPS = 0.05  # the share of a flat account's posts that may show what the view leaves out
+FLAT_VOCABULARY = 20_000  # recall was 0.42 from 16,000 to 28,000, and 0.43 with every family
+
 # Smoothing, so that rare n-grams get no great weight. The values' source is not on record.
 VARIANCE_FLOOR = 5  # over the number of windows, added to an n-gram's variances
 PREFILTER_SMOOTHING = 3  # mean counts, added to each slot's
@@ -61,6 +66,10 @@ COHORT_STRETCHES = (200, 200, 200, None, 40)
 
 # Epochs. These bound time and memory, and are not tuned.
 SHARD_AUTHORS = 160  # on average, at most
+# With more shards the vocabularies are halved, and so are the weights. On the cases, that loses
+# 0.005 of recall.
+WIDE_SHARDS = 16
+KEPT_LEARNERS = 8  # the shards, changed last, that can still learn in place
 EPOCH_AUTHORS = 256  # those that the feature space is fitted to
 BACKGROUND_TURNOVER = 0.2  # the share of strangers that must change for a new epoch
 WATCHLIST_TURNOVER = 0.5  # the same for the watched authors' posts

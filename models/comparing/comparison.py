@@ -79,7 +79,8 @@ class Examiner:
         finding, explanation = self._finding(_posts(own[-self._most_scored :]))
         # Among strangers who write another language, any account would stand out.
         asked = second_opinions and finding is not None
-        opinions, missing = opinions_of(author, own, others, progress) if asked else ([], {})
+        view = explanation.flattened
+        opinions, missing = opinions_of(author, own, others, view, progress) if asked else ([], {})
         comparison = Comparison(
             summary="",
             known_posts=len(author),
@@ -108,7 +109,7 @@ class Examiner:
             stranger_share=share,
             likelihood_ratio=match.likelihood_ratio,
             strength=match.strength,
-            **{n: one for n, one in match.opinions.items() if n in StyleFinding.__struct_fields__},
+            **match.opinions_for(StyleFinding),
         )
         return finding, self._detector.explain(evidence, match, _posts(self._author))
 

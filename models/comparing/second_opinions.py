@@ -1,15 +1,17 @@
 """Where each published method ranks an account among strangers, by likeness to one author."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from samehand.models.comparing.opinions import Opinion, Stance
 from samehand.models.corpus import MIN_AUTHOR_POSTS
 from samehand.models.detection.alpha_spending import WINDOW
+from samehand.models.detection.views import PLAIN, VIEWS
 from samehand.models.methods import catalogue
 from samehand.models.methods.base import Groups, Scores, standardised
-from samehand.models.methods.writing import Writing, excerpts
+from samehand.models.methods.writing import LONGEST_POST, Writing, excerpts
+from samehand.models.text.normalising import prepare
 
 METHODS = (
     *("word-bayes", "ngram-profiles", "lda-topics", "power-mean-svm", "random-forest", "scap"),
@@ -21,15 +23,20 @@ _SAME, _DIFFERENT = 0.05, 0.25  # shares of strangers who are as like the author
 
 
 def opinions_of(
-    author: list[Writing], account: list[Writing], others: Groups, progress: Callable[[str], None]
+    author: list[Writing],
+    account: list[Writing],
+    others: Groups,
+    view: str,
+    progress: Callable[[str], None],
 ) -> tuple[list[Opinion], dict[str, str]]:
     """Return each method's opinion of the account, and why any method could not run.
 
     A method learns the author among some rivals, and ranks the account among strangers whom it
     never saw. All that it scores is of one size, since more posts would give surer scores.
+    It reads everyone's posts in the product's `view`, or a disguise would sway it.
     """
-    author, account = excerpts(author), excerpts(account)
-    others = [excerpts(posts[-_RIVAL_POSTS:]) for posts in others]
+    author, account = _read(author, view), _read(account, view)
+    others = [_read(posts[-_RIVAL_POSTS:], view) for posts in others]
     rivals, rest = others[:_RIVALS], sorted(others[_RIVALS:], key=lambda posts: -len(posts))
     size = min(WINDOW, len(account), len(rest[int(1 / _SAME)]))
     strangers = [posts[-size:] for posts in rest if len(posts) >= size][:_STRANGERS]
@@ -47,6 +54,16 @@ def opinions_of(
             parts = np.split(likeness, [len(strangers), len(strangers) + len(windows)])
             opinions.append(_opinion(result.method, *parts))
     return opinions, missing
+
+
+def _read(posts: Sequence[Writing], view: str) -> list[Writing]:
+    if view != PLAIN:
+        texts = VIEWS[view].flatten(prepare([one.post.text[:LONGEST_POST] for one in posts]))
+        flat = map(texts.text, texts.starts + 1, texts.ends - 1)
+        posts = [
+            Writing(one.post, text.strip() or " ") for one, text in zip(posts, flat, strict=True)
+        ]
+    return excerpts(posts)
 
 
 def _opinion(method: str, strangers: Scores, windows: Scores, control: Scores) -> Opinion:

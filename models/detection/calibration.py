@@ -84,9 +84,8 @@ class Calibration:
             known, live, own = (
                 one[one.length_indices == length_index] for one in (strangers, cohort, aliases)
             )
-            if known.writer_count + live.writer_count < MIN_STRANGERS:
-                break
-            fitted.append(_fit_length(layout, classes, known, live, own, suspects))
+            if known.writer_count + live.writer_count >= MIN_STRANGERS:
+                fitted.append(_fit_length(layout, classes, known, live, own, suspects))
         if not fitted:
             return None
         return Calibration(

@@ -1,6 +1,7 @@
 """Scores the first posts of live accounts, to show how today's strangers differ from history's."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from samehand.models.detection.held_out import (
     writer_id,
 )
 from samehand.models.detection.shard import Shard
+from samehand.models.detection.views import VIEWS, calibrating
 from samehand.models.features import FeatureSpace
 from samehand.models.scorers.prefilter import PREFILTER_ORDERS
 from samehand.models.scorers.vectors import Vectors
@@ -34,12 +36,12 @@ class _Stretch(NamedTuple):
 
 
 class CohortScorer:
-    """Calibrates shards on the cohort. It keeps the cohort's features, which last for an epoch."""
+    """Calibrates one view's shards on the cohort, whose features it keeps for an epoch."""
 
-    def __init__(self, map_: Callable[..., Iterable[Any]]) -> None:
-        self._map = map_
+    def __init__(self, map_: Callable[..., Iterable[Any]], view: str) -> None:
+        self._map, self._view = map_, view
         self._keys: dict[tuple[int, int], int] = {}
-        self._stretches: dict[int, _Stretch] = {}
+        self._stretches: dict[int, _Stretch | None] = {}  # None if it is of another view
 
     def calibrated(
         self, shards: Sequence[Shard], space: FeatureSpace, cohort: Sequence[ClassPosts]
@@ -59,15 +61,16 @@ class CohortScorer:
             for one, index in chosen
         }
         wanted = dict(zip(self._keys.values(), chosen, strict=True))
-        keys = tuple(wanted)
         known = self._stretches = {
             key: one for key, one in self._stretches.items() if key in wanted
         }
         lacking = set().union(*(wanted.keys() - (shard.cohort_keys or ()) for shard in shards))
-        unread = _in_parts([key for key in keys if key in lacking and key not in known])
-        read = self._map(partial(_read, space), ([wanted[key] for key in part] for part in unread))
+        unread = _in_parts([key for key in wanted if key in lacking and key not in known])
+        parts = ([wanted[key] for key in part] for part in unread)
+        read = self._map(partial(_read, self._view, space), parts)
         for part, stretches in zip(unread, read, strict=True):
-            known.update(zip(part, stretches, strict=True))
+            known.update({key: stretches.get(at) for at, key in enumerate(part)})
+        keys = tuple(key for key in wanted if known.get(key, True))
         return tuple(self._map(partial(self._calibrated, keys), shards))
 
     def _calibrated(self, keys: tuple[int, ...], shard: Shard) -> Shard:
@@ -75,7 +78,9 @@ class CohortScorer:
             return shard
         rows = {key: row for row, key in enumerate(shard.cohort_keys or ())}
         new = [key for key in keys if key not in rows]
-        parts = [_scores(shard, [self._stretches[key] for key in part]) for part in _in_parts(new)]
+        parts = [
+            _scores(shard, [*filter(None, map(self._stretches.get, p))]) for p in _in_parts(new)
+        ]
         rows |= {key: row for row, key in enumerate(new, len(rows))}
         order = np.array([rows[key] for key in keys], np.intp)
         return shard.calibrated(HeldOutScores.joined([shard.cohort, *parts])[order], keys)
@@ -85,22 +90,29 @@ def _in_parts(keys: list[int]) -> list[list[int]]:
     return [keys[at : at + _STRETCHES_AT_ONCE] for at in range(0, len(keys), _STRETCHES_AT_ONCE)]
 
 
-def _read(space: FeatureSpace, wanted: Sequence[tuple[ClassPosts, int]]) -> list[_Stretch]:
+def _read(
+    view: str, space: FeatureSpace, wanted: Sequence[tuple[ClassPosts, int]]
+) -> dict[int, _Stretch]:
+    """Returns those of the wanted stretches that calibrate the view, by their places."""
     batch = TextBatch.of([one.posts[: CALIBRATION_LENGTHS[index]] for one, index in wanted])
-    grams, bounds = space.lexicon.grams(batch.texts), batch.bounds
+    batch = replace(batch, texts=VIEWS[view].flatten(batch.texts))
+    kept = calibrating(view, batch.texts, batch.bounds[:-1], batch.bounds[1:])
+    batch = batch.only(kept[batch.owners])
+    grams, bounds = space.lexicon.grams(batch.texts, VIEWS[view].orders), batch.bounds
     present = space.vocabulary.present(grams)
     vectors = space.vocabulary.pool(present, bounds[:-1], bounds[1:]).compact()
     languages = space.lexicon.languages(batch, grams).tolist()
     grams = space.lexicon.grams(batch.texts, PREFILTER_ORDERS)
     keys = np.split(grams.keys, grams.bounds[bounds[1:-1]])
-    return [
-        _Stretch(
+    return {
+        at: _Stretch(
             (writer_id(one.name), index, bounds[at + 1] - bounds[at], languages[at]),
             vectors.rows(at, at + 1),
             keys[at],
         )
         for at, (one, index) in enumerate(wanted)
-    ]
+        if kept[at]
+    }
 
 
 def _scores(shard: Shard, stretches: Sequence[_Stretch]) -> HeldOutScores:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from samehand.models import params
 from samehand.models.compiled import Flags, Indices
 from samehand.models.detection import explain
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
 from samehand.models.detection.matches import Evidence, Match
 from samehand.models.detection.shard import Shard
-from samehand.models.detection.verifier import Verifier, best_first
+from samehand.models.detection.verifier import MATCHES, Verifier, best_first
+from samehand.models.detection.views import PLAIN, VIEWS, views_by_traits, views_of
 from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Explanation, Habit, RunnerUp, Step
@@ -57,14 +59,25 @@ class Detector:
     """
 
     version: str
-    space: FeatureSpace
+    spaces: dict[str, FeatureSpace]  # by view
     originals: Originals
-    shards: tuple[Shard, ...]
+    views: dict[str, tuple[Shard, ...]]  # each has the same authors in the same places
+
+    @property
+    def space(self) -> FeatureSpace:
+        """The plain view's features."""
+        return self.spaces[PLAIN]
+
+    @property
+    def shards(self) -> tuple[Shard, ...]:
+        """The plain view's shards."""
+        return self.views[PLAIN]
 
     @cached_property
     def revision(self) -> str:
         """A digest of the models and their calibration, which `version` leaves out."""
-        return f"{self.version}-{hash(tuple(one.cohort_keys or () for one in self.shards)):x}"
+        keys = (one.cohort_keys or () for one in chain(*self.views.values()))
+        return f"{self.version}-{hash(tuple(keys)):x}"
 
     @cached_property
     def authors(self) -> tuple[str, ...]:
@@ -89,9 +102,15 @@ class Detector:
     def prefilter(self, windows: Windows, counts: Indices, rate: float) -> Flags:
         """Returns which latest windows, of accounts of `counts` posts, are worth verifying."""
         promising, sizes = np.zeros(len(counts), np.bool_), window_sizes(counts)
-        for shard in self.shards:
-            thresholds = shard.prefilter.thresholds_for(rate / len(self.shards), counts)
-            promising |= shard.prefilter.normalised(windows, sizes) >= thresholds
+        views = views_by_traits(windows.traits, sizes)
+        for place, shards in reversed([*enumerate(self.views.values())]):
+            if place and not all(one.calibrations for one in shards):
+                views[views == place] = 0
+            elif len(rows := np.flatnonzero(views == place)):
+                own, share = windows[rows], rate / max(len(shards), 1)
+                for shard in shards:
+                    thresholds = shard.prefilter.thresholds_for(share, counts[rows])
+                    promising[rows] |= shard.prefilter.normalised(own, sizes[rows]) >= thresholds
         return promising
 
     def verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
@@ -101,38 +120,33 @@ class Detector:
         to say how unusual a match is.
         """
         parts = _in_parts(evidence, _CHARS_AT_ONCE)
-        return [one for found in map(self._verify, parts) for one in found]
+        return [one for part in parts for one in self._verify(part, MATCHES, _SHARDS_VERIFIED)]
 
     def rank(self, evidence: Evidence, top: int) -> list[Match]:
         """Returns one account's best `top` matches in the whole watchlist, best first."""
-        verifier, account = self._verifier([evidence]), np.zeros(1, np.intp)
-        sizes, counts = np.diff(verifier.batch.bounds), [evidence.count]
-        found = (verifier.matches(one, account, sizes, counts, most=top)[0] for one in self.shards)
-        return [*best_first([*chain.from_iterable(found)], top)]
+        return [*self._verify([evidence], top, len(self.shards))[0]]
 
     def for_features(self) -> "Detector":
         """Returns a small copy that can only compute `features`, to send to another process."""
-        return replace(self, shards=())
+        return replace(self, spaces={PLAIN: self.space}, views={PLAIN: ()})
 
     def explain(
         self, evidence: Evidence, match: Match, watched_posts: Sequence[Post]
     ) -> Explanation:
         """Explains a match. The last step of its growth says how many posts the score rests on."""
-        verifier, shard = self._verifier([evidence]), self.shard_of[match.watched]
-        size = len(verifier.batch.posts)
-        sizes = [*(early for early in _GROWTH if early < size), size]
-        account = np.zeros(len(sizes), np.intp)
-        steps = verifier.matches(shard, account, np.array(sizes), sizes, match.watched)
-        others = best_first([one for one in steps[-1] if one.watched != match.watched])
+        view, watched, batch = match.flattened, match.watched, self._own_words([evidence])
+        space, shard = self.spaces[view], self.views[view][self._places[watched]]
+        size, least = len(batch.posts), params.FLAT_POSTS if view else 1
+        sizes = [*(early for early in _GROWTH if least <= early < size), size]
+        every = np.ones(len(sizes), np.bool_)
+        verifier = Verifier.read(view, space, batch, np.zeros(len(sizes), np.intp), np.array(sizes))
+        found = [*verifier.matches(shard, every, sizes, len(self.authors), watched)]
+        others = [one for step, one in found if sizes[step] == size and one.watched != watched]
         return replace_fields(
-            explain.style(self.space, shard, match.watched, verifier.batch, watched_posts),
-            runners_up=tuple(RunnerUp(one.watched, round(one.score, 3)) for one in others[:3]),
-            growth=tuple(
-                Step(posts, one.score)
-                for posts, step in zip(sizes, steps, strict=True)
-                for one in step
-                if one.watched == match.watched
-            ),
+            explain.style(space, shard, watched, batch, watched_posts, view),
+            runners_up=tuple(RunnerUp(m.watched, round(m.score, 3)) for m in best_first(others, 3)),
+            growth=tuple(Step(sizes[step], m.score) for step, m in found if m.watched == watched),
+            flattened=view,
         )
 
     def explain_copy(self, post: Post, original: Post) -> Explanation:
@@ -147,36 +161,52 @@ class Detector:
         why = explain.style(self.space, self.shard_of[watched], watched, batch, posts)
         return tuple(habit for habit in why.habits if habit.weight > 0)
 
-    def _verifier(self, evidence: Sequence[Evidence]) -> Verifier:
+    def _own_words(self, evidence: Sequence[Evidence]) -> TextBatch:
         batch = TextBatch.of([one.posts[-MAX_EVIDENCE:] for one in evidence])
-        own = batch.original(self.originals).in_one_script()
-        return Verifier(own, self.space, len(self.shard_of))
+        return batch.original(self.originals).in_one_script()
 
-    def _verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
-        verifier = self._verifier(evidence)
-        sizes = np.diff(verifier.batch.bounds)
+    def _verify(
+        self, evidence: Sequence[Evidence], most: int, shards: int
+    ) -> list[tuple[Match, ...]]:
+        """Finds `most` matches in so many `shards`, in the view that each account's posts ask."""
+        batch = self._own_words(evidence)
+        sizes = np.diff(batch.bounds)
+        views = views_of(batch.texts, batch.bounds[:-1], batch.bounds[1:])
         found: list[list[Match]] = [[] for _ in evidence]
-        for shard, likely in zip(self.shards, self._likely_shards(verifier.batch).T, strict=True):
-            if len(accounts := np.flatnonzero(likely)):
-                counts = [evidence[account].count for account in accounts.tolist()]
-                matches = verifier.of(accounts).matches(shard, accounts, sizes[accounts], counts)
-                for account, more in zip(accounts, matches, strict=True):
-                    found[account] += more
-        return [*map(best_first, found)]
+        for place, view in reversed([*enumerate(self.views)]):
+            if not len(accounts := np.flatnonzero((views == place) & (sizes > 0))):
+                continue
+            own = batch.only(views[batch.owners] == place) if views.any() else batch
+            verifier = Verifier.read(view, self.spaces[view], own, accounts, sizes[accounts])
+            counts = [evidence[account].count for account in accounts.tolist()]
+            likely = self._likely_shards(view, own, shards)[accounts]
+            for shard, chosen in zip(self.views[view], likely.T, strict=True):
+                for row, match in verifier.matches(
+                    shard, chosen, counts, len(self.authors), most=most
+                ):
+                    found[accounts[row]].append(match)
+            # The plain view, which comes last, may be calibrated for a language that this is not.
+            views[[account for account in accounts.tolist() if not found[account]]] = 0
+        return [best_first(matches, most) for matches in found]
 
-    def _likely_shards(self, batch: TextBatch) -> Flags:
+    def _likely_shards(self, view: str, batch: TextBatch, most: int) -> Flags:
         """Writers by shards: of many, only those that the prefilter ranks first are verified."""
-        if len(self.shards) <= _SHARDS_VERIFIED or not batch.posts:
-            return np.ones((batch.writers, len(self.shards)), np.bool_)
-        windows = Windows.of(batch.texts, self.space.lexicon).pooled(batch.bounds)
-        sizes = np.diff(batch.bounds).clip(1, WINDOW)
-        normalised = np.stack([one.prefilter.normalised(windows, sizes) for one in self.shards], 1)
-        return np.asarray(normalised >= np.sort(normalised)[:, [-_SHARDS_VERIFIED]])
+        shards = self.views[view]
+        if len(shards) <= most:
+            return np.ones((batch.writers, len(shards)), np.bool_)
+        windows = Windows.of(VIEWS[view].flatten(batch.texts), self.space.lexicon)
+        windows, sizes = windows.pooled(batch.bounds), np.diff(batch.bounds).clip(1, WINDOW)
+        normalised = np.stack([one.prefilter.normalised(windows, sizes) for one in shards], 1)
+        return np.asarray(normalised >= np.sort(normalised)[:, [-most]])
 
     @cached_property
     def shard_of(self) -> dict[str, Shard]:
-        """Each watched author's shard."""
-        return {author: shard for shard in self.shards for author in shard.authors}
+        """Each watched author's shard in the plain view."""
+        return {author: self.shards[place] for author, place in self._places.items()}
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {author: at for at, shard in enumerate(self.shards) for author in shard.authors}
 
 
 def _in_parts(evidence: Sequence[Evidence], chars: int) -> Iterator[Sequence[Evidence]]:

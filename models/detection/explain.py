@@ -14,6 +14,7 @@ from samehand.models.detection import habits
 from samehand.models.detection.context import QUOTED_CHARS, Common
 from samehand.models.detection.counting import LEAST_POSTS, recount
 from samehand.models.detection.shard import Shard
+from samehand.models.detection.views import PLAIN, VIEWS
 from samehand.models.features import FeatureSpace
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Explanation, Habit, Quote, Span, when
@@ -110,17 +111,26 @@ class _Found:
 
 
 def style(
-    space: FeatureSpace, shard: Shard, watched: str, batch: TextBatch, watched_posts: Sequence[Post]
+    space: FeatureSpace,
+    shard: Shard,
+    watched: str,
+    batch: TextBatch,
+    watched_posts: Sequence[Post],
+    view: str = PLAIN,
 ) -> Explanation:
-    """Returns the habits and quotes that explain a match. `batch` is the account's evidence."""
+    """Returns the habits and quotes that explain a match. `batch` is the account's evidence.
+
+    In a flattened view, only habits that flattening leaves as they are can have any weight.
+    """
+    is_kept = np.isin(ft.FAMILIES, VIEWS[view].habits)
 
     def weights(columns: Indices, language: int) -> Floats:
         class_, shares = shard.authors.index(watched), {next(iter(shard.weights)): 1.0}
         if calibration := shard.calibrations.get(language):
             moments = calibration.moments_at(np.array([len(batch.posts)]))[0]
             shares = shard.layout.shares(moments, class_)
-        parts = (shares[name] * shard.weights[name].of(columns, class_) for name in shares)
-        return np.asarray(sum(parts))
+        parts = (shares[name] * shard.weights[name].authors.of(columns, class_) for name in shares)
+        return np.asarray(sum(parts) * is_kept[space.vocabulary.families[columns]])
 
     return by_weights(space, weights, batch, watched_posts)
 

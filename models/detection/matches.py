@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Strength
 
@@ -23,6 +25,11 @@ class Match(NamedTuple):
     extrapolated: bool
     likelihood_ratio: float  # of the account being a watched author's, against a stranger's
     opinions: Mapping[str, float]  # by scorer, in standard deviations above the other classes
+    flattened: str = ""  # the name of the view that it was found in
+
+    def opinions_for(self, kind: type[Struct]) -> dict[str, float]:
+        """Returns the opinions that a struct has fields for."""
+        return {name: one for name, one in self.opinions.items() if name in kind.__struct_fields__}
 
     @property
     def strength(self) -> Strength:

@@ -5,6 +5,7 @@ A long watchlist is split into shards that share the background, so that a chang
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +17,28 @@ from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
 
 
+class ShardWeights(NamedTuple):
+    """One scorer's weights for a shard's classes."""
+
+    authors: Weights
+    background: Weights  # one table for all shards
+    references: Indices  # those of the background's classes that this shard has
+
+    def scores(self, vectors: Vectors) -> Floats:
+        """Returns each vector's score for each class."""
+        return np.hstack([vectors @ self.authors, (vectors @ self.background)[:, self.references]])
+
+
 @dataclass(frozen=True)
 class Shard:
-    """Scores vectors against some authors, and says how rare the scores are among strangers."""
+    """Scores one view's vectors against some authors, and says how rare the scores are."""
 
     digest: int  # of all that it learned from
     authors: tuple[str, ...]
     languages: tuple[int, ...]  # of each author
     writers: Indices  # of each class: the authors, then background accounts
     layout: Layout
-    weights: dict[str, Weights]  # by scorer
+    weights: dict[str, ShardWeights]  # by scorer
     prefilter: Prefilter
     strangers: HeldOutScores  # known accounts, each scored by a model that never saw it
     borrowed: HeldOutScores  # the same for live accounts that stand in for background
@@ -36,7 +49,7 @@ class Shard:
 
     def scores(self, vectors: Vectors, writers: Indices) -> Floats:
         """Returns the raw scores of vectors by these writers, laid out as `layout` says."""
-        scores = np.hstack([vectors @ one for one in self.weights.values()])
+        scores = np.hstack([one.scores(vectors) for one in self.weights.values()])
         self.layout.hide(scores, np.array([self.classes.get(one, -1) for one in writers.tolist()]))
         return scores
 
@@ -49,7 +62,7 @@ class Shard:
             parts = (one[one.languages == language] for one in (self.strangers, live, self.aliases))
             if calibration := Calibration.fit(self.layout, self.classes, *parts):
                 calibrations[language] = calibration
-        prefilter = self.prefilter.calibrated(everyone)
+        prefilter = self.prefilter.calibrated(everyone) if len(everyone) else self.prefilter
         return replace(
             self, cohort=cohort, cohort_keys=keys, calibrations=calibrations, prefilter=prefilter
         )

@@ -27,7 +27,7 @@ from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.training.class_samples import ClassSamples
-from samehand.models.training.views import StyleView
+from samehand.models.training.vectorisers import StyleVectoriser
 
 LEAST_POSTS = 5
 LEAST_ACCOUNTS = 30
@@ -135,7 +135,7 @@ class StyleSpace:
         first = batch.only(batch.owners < _COHORT)
         lexicon = Lexicon.learn(map(first.texts_of, range(min(len(names), _COHORT))))
         sources = [ClassPosts(name, "background", (), 0) for name in names]
-        view = StyleView.fit(ClassSamples.read(sources, first, lexicon), lexicon)
+        view = StyleVectoriser.fit(ClassSamples.read(sources, first, lexicon), lexicon)
         vocabulary, grams = view.vocabulary, lexicon.grams(batch.texts)
         present, languages = vocabulary.present(grams), lexicon.languages(batch, grams)
         pooled = vocabulary.pool(present, batch.bounds[:-1], batch.bounds[1:])

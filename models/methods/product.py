@@ -7,11 +7,12 @@ import numpy as np
 
 from samehand.models.class_posts import ClassPosts
 from samehand.models.corpus import DEFAULT_HALF_LIFE
+from samehand.models.detection.views import PLAIN
 from samehand.models.methods.base import Groups, Scores
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.training.class_samples import ClassSamples
-from samehand.models.training.epoch import Views
+from samehand.models.training.epoch import Vectorisers
 from samehand.models.training.learners import BackgroundLearner, ShardLearner
 
 
@@ -26,15 +27,14 @@ class Product:
         lexicon = Lexicon.learn(map(batch.texts_of, range(len(authors))))
         sources = [ClassPosts(str(at), "watched", (), at) for at in range(len(authors))]
         writers = [replace(one, language=0) for one in ClassSamples.read(sources, batch, lexicon)]
-        views = Views.fit(writers, [], lexicon, len(writers))
-        nobody = BackgroundLearner(views, DEFAULT_HALF_LIFE, [], []).publish([])
+        vectorisers = Vectorisers.fit(writers, [], lexicon, len(writers), 1)
+        nobody = BackgroundLearner(vectorisers, DEFAULT_HALF_LIFE, [], []).publish([])
 
         def read(wanted: Sequence[ClassPosts]) -> list[ClassSamples]:
             return [writers[one.digest] for one in wanted]
 
-        shard = ShardLearner(nobody, read).update(0, sources, [], nobody)
-        assert shard, "every author has posts"
-        self._style, self._shard = views.style, shard.calibrated(shard.cohort, ())
+        shard = ShardLearner(nobody, read).update(0, sources, [], nobody)[PLAIN]
+        self._style, self._shard = vectorisers.styles[PLAIN], shard.calibrated(shard.cohort, ())
 
     def scores(self, series: Groups) -> Scores:
         """Returns each series' score for each author."""

@@ -12,7 +12,9 @@ Decision = Literal["same", "different", "unsure", "undone"]
 OverlapKind = Literal["host", "tag", "addressee"]
 
 # What alerts and their parts have gained since the first release. A message's id leaves them out.
-LATER_FIELDS = frozenset({"account_count", "author_count", "hours", "overlaps", "thread"})
+LATER_FIELDS = frozenset(
+    {"account_count", "author_count", "flattened", "hours", "overlaps", "thread"}
+)
 
 
 class Span(Struct, frozen=True):
@@ -99,6 +101,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     growth: tuple[Step, ...] = ()
     overlaps: tuple[Overlap, ...] = ()  # like the threads and hours, they are not in the score
     hours: Hours | None = None
+    flattened: str = ""  # what was left out of everyone's posts, since the account's lack it
 
 
 class Alert(Explanation, frozen=True, kw_only=True, tag="alert"):
@@ -153,6 +156,11 @@ Notice = Alert | Verdict | Redaction
 def alert_id(kind: Kind, account: str, watched: str) -> str:
     """Return an alert's id, which is the same on every worker and after every restart."""
     return mmh3.mmh3_x64_128_digest("\0".join((kind, account, watched)).encode())[:10].hex()
+
+
+def flattening_of(why: Explanation) -> str:
+    """Say in a sentence that a flattened view was used, or return "" if none was."""
+    return why.flattened and f"Compared without {why.flattened}, as this account writes."
 
 
 def when(seconds: float) -> datetime | None:

@@ -23,7 +23,6 @@ COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
 _AHEAD = 64  # rows are fetched from memory this long before they are used
 
 Arrays = tuple[Floats, Codes, Indices]
-_Int8s = NDArray[np.int8]
 _Terms = tuple[Codes, Floats]
 
 
@@ -49,15 +48,9 @@ class Weights:
     @staticmethod
     def quantised(table: Floats) -> "Weights":
         """Rounds a table to bytes, with a scale for each row."""
-        nothing = Weights(np.empty((len(table), 0), np.int8), np.zeros(len(table), np.float32), 0)
-        return nothing.after(table, np.empty(0, np.intp))
-
-    def after(self, table: Floats, chosen: Indices) -> "Weights":
-        """Returns `table`'s classes and then the chosen ones of these quantised weights."""
-        classes = table.shape[1] + len(chosen)
+        classes = table.shape[1]
         rows = aligned_zeros((len(table), classes + -classes % CACHE_LINE), np.int8)
-        scales = self.scales.copy()
-        _quantise(table, self.rows, chosen.astype(np.uint32), rows, scales)
+        _quantise(table, rows, scales := np.empty(len(table), np.float32))
         return Weights(rows, scales, classes)
 
     def of(self, features: Indices, class_: int) -> Floats:
@@ -109,6 +102,12 @@ class Vectors:
         bounds = self.bounds[start : end + 1] - part.start
         return Vectors(self.values[part], self.columns[part], bounds)
 
+    def take(self, rows: Indices) -> "Vectors":
+        """Returns the chosen rows, which must be in order."""
+        if len(rows) == len(self):
+            return self
+        return Vectors.joined([self.rows(row, row + 1) for row in rows.tolist()])
+
     def total(self, amounts: Floats, width: int) -> Floats:
         """Returns the weighted sum of the first rows, in the first `width` columns."""
         total = np.zeros(width + 1, np.float32)
@@ -133,21 +132,15 @@ class Vectors:
 
 
 @kernel
-def _quantise(table: Floats, others: _Int8s, chosen: Codes, rows: _Int8s, scales: Floats) -> None:
-    """`scales` begin as those of `others`."""
+def _quantise(table: Floats, rows: NDArray[np.int8], scales: Floats) -> None:
     for at in range(len(table)):
-        row, other, out, largest = table[at], others[at], rows[at], np.int32(0)
+        row, out, largest = table[at], rows[at], np.int32(0)
         for k in range(len(row)):  # the bits of a float's size are in order, and vectorise
             largest = max(largest, np.int32(np.float32(row[k]).view(np.int32) & 0x7FFFFFFF))
-        least = np.int32(largest).view(np.float32) / np.float32(127) + np.float32(1e-20)
-        factor = np.float32(1) / max(least, scales[at])
+        scales[at] = np.int32(largest).view(np.float32) / np.float32(127) + np.float32(1e-20)
+        factor = np.float32(1) / scales[at]
         for k in range(len(row)):
             out[k] = np.int32(np.rint(row[k] * factor))
-        out, ratio, scales[at] = out[len(row) :], scales[at] * factor, max(least, scales[at])
-        for k in range(len(chosen)):
-            out[k] = other[chosen[k]]
-        for k in range(len(chosen)):
-            out[k] = np.int32(np.rint(np.float32(out[k]) * ratio))
 
 
 @kernel

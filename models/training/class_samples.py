@@ -1,7 +1,7 @@
 """One watched author's or background account's posts, made ready to learn from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from samehand.models.class_posts import ClassPosts
 from samehand.models.compiled import Indices
 from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.held_out import CALIBRATION_LENGTHS, reaches, writer_id
+from samehand.models.detection.views import PLAIN, VIEWS
 from samehand.models.features import Present
 from samehand.models.text import features as ft
 from samehand.models.text.batch import TextBatch
@@ -30,6 +31,7 @@ class ClassSamples:
     windows: Indices  # their bounds among the posts
     times: NDArray[np.float64]  # of each window
     present: Present | None = None  # left by a new vocabulary's fit, to save reading them again
+    _flattened: dict[str, "ClassSamples"] = field(default_factory=dict, init=False)
 
     @staticmethod
     def read(
@@ -39,6 +41,18 @@ class ClassSamples:
         languages = lexicon.languages(batch, lexicon.grams(batch.texts, ft.orders({}))).tolist()
         writers = np.flatnonzero(np.diff(batch.bounds)).tolist()
         return [_cut(sources[at], batch, at, languages[at]) for at in writers]
+
+    def in_view(self, view: str) -> "ClassSamples":
+        """Returns the samples, flattened as the view asks."""
+        if view != PLAIN and view not in self._flattened:
+            texts = VIEWS[view].flatten(self.texts)
+            self._flattened[view] = replace(self, texts=texts, present=None)
+        return self._flattened.get(view, self)
+
+    def since(self, first: int) -> "ClassSamples":
+        """Returns the posts from `first` on, with no windows, for when only stretches are read."""
+        texts = self.texts.take(np.arange(first, len(self.texts)))
+        return replace(self, texts=texts, windows=self.windows[:1], present=None)
 
     def stretches(self) -> Iterator[tuple[float, int, int, int]]:
         """Yields the rank, calibration length, start and end of each stretch that can be held out.

@@ -15,21 +15,23 @@ from samehand.models.class_posts import ClassPosts, Snapshot, digest
 from samehand.models.compiled import Floats
 from samehand.models.detection.held_out import writer_id
 from samehand.models.detection.packing import pack, unpack
+from samehand.models.detection.views import VIEWS
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Originals
 from samehand.models.text.language import scripts_of
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.subjects import stem_shares, without_subjects
 from samehand.models.training.class_samples import ClassSamples
-from samehand.models.training.views import CountView, StyleView
+from samehand.models.training.vectorisers import CountVectoriser, StyleVectoriser
 
 
 @dataclass(frozen=True)
-class Views:
+class Vectorisers:
     """How writers' posts become vectors, and which stretches of them are held out."""
 
-    style: StyleView
-    counts: CountView
+    lexicon: Lexicon
+    styles: dict[str, StyleVectoriser]  # by view, for those with a vocabulary of their own
+    counts: CountVectoriser
     last_ranks: tuple[float, ...]  # of the stretches held out, at each calibration length
 
     @staticmethod
@@ -37,23 +39,30 @@ class Views:
         authors: Sequence[ClassSamples],
         others: Sequence[ClassSamples],
         lexicon: Lexicon,
-        shard: int,
-    ) -> "Views":
-        """Fits the views to these writers, for shards of about `shard` authors."""
-        stretches = [stretch for one in (*authors[:shard], *others) for stretch in one.stretches()]
+        watched: int,
+        shards: int,
+    ) -> "Vectorisers":
+        """Fits to these writers, for a watchlist of so many authors and shards."""
+        typical = (*authors[: watched // shards], *others)
+        stretches = [stretch for one in typical for stretch in one.stretches()]
         last_ranks = []
         for length_index, most in enumerate(params.HELD_OUT_STRETCHES):
             ranks = sorted(rank for rank, index, _, _ in stretches if index == length_index)
             last_ranks.append(ranks[most - 1] if len(ranks) > most else np.inf)
-        counts = CountView.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon)
-        return Views(StyleView.fit([*authors, *others], lexicon), counts, tuple(last_ranks))
+        counts = CountVectoriser.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon)
+        styles = {}
+        for name, view in VIEWS.items():
+            if most := view.vocabulary // (2 if shards > params.WIDE_SHARDS else 1):
+                writers = [one.in_view(name) for one in (*authors, *others)]
+                styles[name] = StyleVectoriser.fit(writers, lexicon, view.orders, most)
+        return Vectorisers(lexicon, styles, counts, tuple(last_ranks))
 
 
 @dataclass(frozen=True)
 class FrozenEpoch:
     """The feature space, and what learning needs to know of the corpus at the epoch's start."""
 
-    views: Views
+    vectorisers: Vectorisers
     stems: Floats  # the background's share of posts with each, to find authors' subjects
     shards: int
     background: tuple[int, ...]  # the digests of the strangers that all shards share
@@ -77,7 +86,7 @@ class FrozenEpoch:
         shards = 1 << ((len(snapshot.authors) - 1) // params.SHARD_AUTHORS).bit_length()
         accounts = {post.account for one in (*chosen, *snapshot.strangers) for post in one.posts}
         epoch = FrozenEpoch(
-            Views.fit(authors, others, lexicon, len(snapshot.authors) // shards),
+            Vectorisers.fit(authors, others, lexicon, len(snapshot.authors), shards),
             stems,
             shards,
             tuple(one.digest for one in compress(snapshot.strangers, ~reposters)),
@@ -117,7 +126,7 @@ class FrozenEpoch:
         ready = [self.unread.pop(one.digest) for one in sources if one.digest in self.unread]
         done = {one.source.digest for one in ready}
         rest = [one for one in sources if one.digest not in done]
-        return ready + _read(rest, self.views.style.lexicon, self.stems)
+        return ready + _read(rest, self.vectorisers.lexicon, self.stems)
 
     @cached_property
     def unread(self) -> dict[int, ClassSamples]:

@@ -1,12 +1,13 @@
 """Keeps the scorers in step with the writers' posts, and publishes them as shards."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samehand.models import params
 from samehand.models.class_posts import ClassPosts
@@ -15,86 +16,127 @@ from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.contamination import find_aliases
 from samehand.models.detection.held_out import HeldOutScores
 from samehand.models.detection.score_norm import Layout
-from samehand.models.detection.shard import Shard
+from samehand.models.detection.shard import Shard, ShardWeights
+from samehand.models.detection.views import PLAIN, VIEWS, calibrating, weights_of
+from samehand.models.features import FeatureSpace
 from samehand.models.scorers.base import Scorer
 from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.training.class_samples import ClassSamples
-from samehand.models.training.epoch import Views
-from samehand.models.training.views import View
+from samehand.models.training.epoch import Vectorisers
+from samehand.models.training.vectorisers import Vectoriser
 
 Reader = Callable[[Sequence[ClassPosts]], list[ClassSamples]]
+_HeldOut = tuple[HeldOutScores, HeldOutScores, HeldOutScores]
 
-_PREFILTER = "prefilter"
+
+class _Key(NamedTuple):
+    """Names a scorer, and the view whose windows it learns."""
+
+    view: str
+    name: str
+
+
+_PREFILTER = _Key(PLAIN, "prefilter")
+
+
+def _fused(view: str) -> list[_Key]:
+    """The scorers whose fused score is the view's. The first has every class."""
+    return [_Key(weights_of(view), name) for name in FUSED]
+
+
+def _users(key: _Key) -> list[str]:
+    """The views whose held-out stretches a scorer scores."""
+    return [view for view in VIEWS if key in (_PREFILTER, *_fused(view))]
 
 
 class _Class(NamedTuple):
     """What is kept of a learned writer."""
 
     labels: Indices  # each held-out stretch's writer, calibration length, size and language
+    views: NDArray[np.str_]  # each stretch's
     language: int
     seen: int  # the windows before the writer's latest posts
     latest: Flags  # which stretches lie in those posts
-    windows: Vectors
-    stretches: dict[str, Vectors]  # by scorer
+    windows: dict[_Key, Vectors]
+    stretches: dict[_Key, Vectors]  # those of the scorer's users
 
 
 class _Scorers:
     """Every scorer, taught the same writers, who are known by their digests."""
 
-    def __init__(self, views: Views, half_life: float, background: "_Scorers | None") -> None:
-        self.views, self.half_life = views, half_life
-        self.members: dict[str, tuple[Member, View]] = {
-            **{name: (member, views.style) for name, member in FUSED.items()},
-            _PREFILTER: (PREFILTER, views.counts),
+    def __init__(
+        self, vectorisers: Vectorisers, half_life: float, background: "_Scorers | None"
+    ) -> None:
+        self.vectorisers, self.half_life = vectorisers, half_life
+        self.members: dict[_Key, tuple[Member, Vectoriser]] = {
+            _Key(view, name): (member, style)
+            for view, style in vectorisers.styles.items()
+            for name, member in FUSED.items()
         }
-        self.scorers: dict[str, Scorer] = {
-            name: member.make(
-                min(view.width, member.features),
+        self.members[_PREFILTER] = PREFILTER, vectorisers.counts
+        self.scorers: dict[_Key, Scorer] = {
+            key: member.make(
+                min(vectoriser.width, member.features),
                 half_life,
-                background=background and background.scorers[name],
+                background=background and background.scorers[key],
             )
-            for name, (member, view) in self.members.items()
+            for key, (member, vectoriser) in self.members.items()
         }
         self.classes: dict[int, _Class] = {}
 
     def learn(self, writer: ClassSamples, rank: int = 0) -> None:
         """Teaches a new class to the scorers that have room for a background account of `rank`."""
-        key, last_ranks = writer.source.digest, self.views.last_ranks
-        plan = [one[1:] for one in writer.stretches() if one[0] <= last_ranks[one[1]]]
-        length_indices, starts, ends = np.array(plan, np.intp).reshape(-1, 3).T
-        views = {id(view): view for _, view in self.members.values()}
-        vectors = {
-            at: [one.compact() for one in view.vectors(writer, starts, ends)]
-            for at, view in views.items()
-        }
-        for name, (member, view) in self.members.items():
-            windows, stretches = vectors[id(view)]
-            self.scorers[name].track(stretches, key)
+        digest, last_ranks = writer.source.digest, self.vectorisers.last_ranks
+        stretches = [one[1:] for one in writer.stretches() if one[0] <= last_ranks[one[1]]]
+        plan = np.array(stretches, np.intp).reshape(-1, 3)
+        plans = {v: plan[calibrating(v, writer.in_view(v).texts, *plan.T[1:])] for v in VIEWS}
+        vectors: dict[int, tuple[Vectors, Vectors]] = {}
+        windows, tracked = {}, {}
+        for key, (member, vectoriser) in self.members.items():
+            if id(vectoriser) not in vectors:
+                vectors[id(vectoriser)] = _vectors(vectoriser, key, writer, plans)
+            windows[key], tracked[key] = vectors[id(vectoriser)]
+            self.scorers[key].track(tracked[key], digest)
             if rank < member.background:
-                self.scorers[name].learn_many(windows, key, writer.times)
+                self.scorers[key].learn_many(windows[key], digest, writer.times)
+        length_indices, starts, ends = np.vstack([*plans.values()]).T
         labels = writer.source.writer, length_indices, ends - starts, writer.language
         seen = int(writer.windows.searchsorted(writer.windows[-1] - WINDOW, "right")) - 1
-        self.classes[key] = _Class(
+        self.classes[digest] = _Class(
             np.stack(np.broadcast_arrays(*labels), axis=1),
+            np.repeat([*plans], [*map(len, plans.values())]),
             writer.language,
             seen,
             (starts >= writer.windows[seen]) & (seen > 0),
-            vectors[id(self.views.style)][0],
-            {name: vectors[id(view)][1] for name, (_, view) in self.members.items()},
+            windows,
+            tracked,
         )
 
-    def forget(self, key: int) -> None:
-        del self.classes[key]
+    def forget(self, digest: int) -> None:
+        del self.classes[digest]
         for scorer in self.scorers.values():
-            scorer.forget(key)
+            scorer.forget(digest)
+
+
+def _vectors(
+    vectoriser: Vectoriser, key: _Key, writer: ClassSamples, plans: dict[str, Indices]
+) -> tuple[Vectors, Vectors]:
+    """The windows that a scorer learns, and the stretches that it scores, view after view."""
+    windows, own = vectoriser.vectors(writer.in_view(key.view), *plans[key.view].T[1:])
+    stretches = [own]
+    for view in _users(key)[1:]:
+        if (runs := plans[view].T[1:]).size:
+            rest = writer.in_view(view).since(first := runs.min())
+            stretches.append(vectoriser.vectors(rest, *runs - first)[1])
+    return windows.compact(), Vectors.joined(stretches).compact()
 
 
 class _Columns(NamedTuple):
     """Some writers' scores for the background's classes."""
 
-    stretches: dict[str, Floats]  # by scorer
+    stretches: dict[_Key, Floats]
     windows: Floats  # each writer's mean, by the first scorer
 
 
@@ -105,33 +147,42 @@ class Background:
     learner: _Scorers
     members: Sequence[ClassPosts]
     gone: Collection[int]  # learned, but since changed or removed
-    weights: dict[str, Weights]
+    weights: dict[_Key, Weights]
     held_out: _Columns
 
     @cached_property
-    def usual_values(self) -> Floats:
-        """Each column's mean value, with every account equal."""
-        usual = np.zeros(self.learner.views.style.width, np.float32)
-        for member in self.members:
-            windows = self.learner.classes[member.digest].windows
-            shares = np.full(len(windows), 1 / len(windows) / len(self.members), np.float32)
-            usual += windows.total(shares, len(usual))
-        return usual
+    def spaces(self) -> dict[str, FeatureSpace]:
+        """Each view's features. Every account has an equal part in their usual values."""
+        spaces = {}
+        for view, style in self.learner.vectorisers.styles.items():
+            usual, key = np.zeros(style.width, np.float32), _fused(view)[0]
+            for member in self.members:
+                windows = self.learner.classes[member.digest].windows[key]
+                shares = np.full(len(windows), 1 / len(windows) / len(self.members), np.float32)
+                usual += windows.total(shares, len(usual))
+            rates = style.usual_rates.astype(np.float32)
+            spaces[view] = FeatureSpace(style.lexicon, style.vocabulary, usual, rates)
+        return {view: spaces[weights_of(view)] for view in VIEWS}
 
     def scores(self, writer: _Class) -> _Columns:
         """Scores a writer who is not one of the members."""
-        stretches = {name: writer.stretches[name] @ one for name, one in self.weights.items()}
-        return _Columns(stretches, (writer.windows @ self.weights[next(iter(FUSED))]).mean(0)[None])
+        stretches = {key: writer.stretches[key] @ one for key, one in self.weights.items()}
+        first = _fused(PLAIN)[0]
+        return _Columns(stretches, (writer.windows[first] @ self.weights[first]).mean(0)[None])
 
 
 class BackgroundLearner:
     """Learns the epoch's strangers once. One whose posts then change is left out exactly."""
 
     def __init__(
-        self, views: Views, half_life: float, order: Sequence[int], writers: Sequence[ClassSamples]
+        self,
+        vectorisers: Vectorisers,
+        half_life: float,
+        order: Sequence[int],
+        writers: Sequence[ClassSamples],
     ) -> None:
-        self._scorers = _Scorers(views, half_life, None)
-        self._ranks = {key: rank for rank, key in enumerate(order)}
+        self._scorers = _Scorers(vectorisers, half_life, None)
+        self._ranks = {digest: rank for rank, digest in enumerate(order)}
         for writer in writers:
             self._scorers.learn(writer, self._ranks[writer.source.digest])
         for scorer in self._scorers.scorers.values():
@@ -141,14 +192,14 @@ class BackgroundLearner:
         """Returns the models of those of the strangers that it learned."""
         learner = self._scorers
         members = [one for one in strangers if one.digest in learner.classes]
-        keys = [one.digest for one in members]
-        gone, solutions = learner.classes.keys() - keys, {}
-        for name, (member, _) in learner.members.items():
-            classes = [key for key in keys if self._ranks[key] < member.references]
-            solutions[name] = learner.scorers[name].solve(classes, keys).without(gone)
-        weights = {name: Weights.quantised(one.weights()) for name, one in solutions.items()}
-        stretches = {name: one.held_out({}) for name, one in solutions.items()}
-        held_out = _Columns(stretches, solutions[next(iter(FUSED))].sample_scores())
+        digests = [one.digest for one in members]
+        gone, solutions = learner.classes.keys() - digests, {}
+        for key, (member, _) in learner.members.items():
+            classes = [one for one in digests if self._ranks[one] < member.references]
+            solutions[key] = learner.scorers[key].solve(classes, digests).without(gone)
+        weights = {key: Weights.quantised(one.weights()) for key, one in solutions.items()}
+        stretches = {key: one.held_out({}) for key, one in solutions.items()}
+        held_out = _Columns(stretches, solutions[_fused(PLAIN)[0]].sample_scores())
         return Background(learner, members, gone, weights, held_out)
 
 
@@ -157,7 +208,7 @@ class ShardLearner:
 
     def __init__(self, background: Background, read: Reader) -> None:
         shared = background.learner
-        self._learner = _Scorers(shared.views, shared.half_life, shared)
+        self._learner = _Scorers(shared.vectorisers, shared.half_life, shared)
         self._read, self._background = read, background
         self._columns: dict[int, _Columns] = {}
 
@@ -167,21 +218,24 @@ class ShardLearner:
         authors: Sequence[ClassPosts],
         negatives: Sequence[ClassPosts],
         background: Background,
-    ) -> Shard | None:
-        """Learns what changed, and returns the shard, uncalibrated, if any author has own words."""
+    ) -> dict[str, Shard]:
+        """Learns what changed, and returns each view's shard, uncalibrated.
+
+        There are none if no author has words of their own.
+        """
         learner, known = self._learner, self._learner.classes
-        for key in known.keys() - {one.digest for one in (*authors, *negatives)}:
-            learner.forget(key)
+        for gone in known.keys() - {one.digest for one in (*authors, *negatives)}:
+            learner.forget(gone)
         for group in (authors, negatives):
             for writer in self._read([one for one in group if one.digest not in known]):
                 learner.learn(writer)
         old = self._columns if background.weights is self._background.weights else {}
-        self._columns = {key: old.get(key) or background.scores(known[key]) for key in known}
+        self._columns = {one: old.get(one) or background.scores(known[one]) for one in known}
         self._background = background
         if not (authors := [one for one in authors if one.digest in known]):
-            return None
+            return {}
         negatives = [one for one in negatives if one.digest in known]
-        return _ShardFit(learner, background, authors, negatives, self._columns).shard(digest)
+        return _ShardFit(learner, background, authors, negatives, self._columns).shards(digest)
 
 
 class _ShardFit:
@@ -195,79 +249,84 @@ class _ShardFit:
         negatives: list[ClassPosts],
         columns: dict[int, _Columns],
     ) -> None:
-        self._counts, self._shared = learner.views.counts, background.weights
+        self._counts, self._shared = learner.vectorisers.counts, background.weights
         self._watched = watched = len(authors)
         self._writers = [*authors, *background.members, *negatives]
-        keys, learned = (
-            [one.digest for one in self._writers],
-            background.learner.classes | learner.classes,
-        )
-        self._classes = {key: learned[key] for key in keys}
+        digests = [one.digest for one in self._writers]
+        learned = background.learner.classes | learner.classes
+        self._classes = {one: learned[one] for one in digests}
         ours, others = ([columns[one.digest] for one in part] for part in (authors, negatives))
         self._columns = [*ours, background.held_out, *others]
-        solved = {name: one.solve(keys[:watched], keys) for name, one in learner.scorers.items()}
-        means = solved[next(iter(FUSED))].without(background.gone).sample_scores()
+        solved = {k: one.solve(digests[:watched], digests) for k, one in learner.scorers.items()}
+        means = solved[_fused(PLAIN)[0]].without(background.gone).sample_scores()
         means = np.hstack([means, np.vstack([one.windows for one in self._columns])])
         unlearned, self._suspected = find_aliases(means, [one.role for one in self._writers])
-        excluded = {*background.gone, *compress(keys, unlearned)}
-        self._solutions = {name: one.without(excluded) for name, one in solved.items()}
+        excluded = {*background.gone, *compress(digests, unlearned)}
+        self._solutions = {key: one.without(excluded) for key, one in solved.items()}
         kept = np.flatnonzero(~unlearned[watched:][: len(background.members)])
         self._with_class = np.append(np.arange(watched), watched + kept)
-        self._references = {name: kept[kept < one.classes] for name, one in self._shared.items()}
+        self._references = {key: kept[kept < one.classes] for key, one in self._shared.items()}
         # The prefilter's rows are whole cache lines.
         width = max(watched + -watched % CACHE_LINE, params.PREFILTER_CLASSES)
         self._references[_PREFILTER] = self._references[_PREFILTER][: width - watched]
 
-    def shard(self, digest: int) -> Shard:
+    def shards(self, digest: int) -> dict[str, Shard]:
         watched, references = self._watched, self._references
-        widths = {name: watched + len(references[name]) for name in FUSED}
+        widths = {key.name: watched + len(references[key]) for key in _fused(PLAIN)}
         layout = Layout(watched, widths, {name: one.weight for name, one in FUSED.items()})
         weights = {
-            name: self._shared[name].after(self._solutions[name].weights(), references[name])
-            for name in FUSED
+            key: ShardWeights(Weights.quantised(one.weights()), self._shared[key], references[key])
+            for key, one in self._solutions.items()
+            if key != _PREFILTER
         }
         prefilter, scales = self._prefilter()
-        strangers, borrowed, aliases = self._held_out(
-            layout, self._scores([_PREFILTER], {}) * scales
-        )
-        return Shard(
-            digest,
-            tuple(one.name for one in self._writers[:watched]),
-            tuple(one.language for one in self._classes.values())[:watched],
-            np.array([self._writers[at].writer for at in self._with_class]),
-            layout,
-            weights,
-            prefilter,
-            strangers,
-            borrowed,
-            aliases,
-            strangers[np.empty(0, np.intp)],
-        )
+        return {
+            view: Shard(
+                digest,
+                tuple(one.name for one in self._writers[:watched]),
+                tuple(one.language for one in self._classes.values())[:watched],
+                np.array([self._writers[at].writer for at in self._with_class]),
+                layout,
+                {key.name: weights[key] for key in _fused(view)},
+                prefilter,
+                *held_out,
+                cohort=held_out[0][np.empty(0, np.intp)],
+            )
+            for view, held_out in self._held_out(layout, scales)
+        }
 
-    def _held_out(self, layout: Layout, prefiltered: Floats) -> tuple[HeldOutScores, ...]:
+    def _held_out(self, layout: Layout, scales: Floats) -> Iterator[tuple[str, _HeldOut]]:
         """Each writer's stretches as a known or live stranger's, and authors' last as aliases'."""
         classes = self._classes.values()
         labels = np.vstack([one.labels for one in classes])
+        views = np.concatenate([one.views for one in classes])
         owners = np.arange(len(classes)).repeat([len(one.labels) for one in classes])
         class_of = np.full(len(classes), -1)
         class_of[self._with_class] = np.arange(len(self._with_class))
-        unseen = HeldOutScores.of(labels, self._scores(FUSED, {}), prefiltered)
-        layout.hide(unseen.scores, class_of[owners])
-        authors = islice(self._classes.items(), self._watched)
-        seen: dict[Hashable, int] = {key: one.seen for key, one in authors if one.seen > 0}
-        aliases = HeldOutScores.of(labels, self._scores(FUSED, seen), prefiltered)
         latest = np.concatenate([one.latest for one in classes]) & (owners < self._watched)
         live = np.array([one.role == "cohort" for one in self._writers])[owners]
         trusted = ~self._suspected[owners]
-        return unseen[trusted & ~live], unseen[trusted & live], aliases[trusted & latest]
+        authors = islice(self._classes.items(), self._watched)
+        seen: dict[Hashable, int] = {digest: one.seen for digest, one in authors if one.seen > 0}
+        unseen = {key: self._scores(key, {}) for key in self._solutions}
+        partly = {key: self._scores(key, seen) for key in self._solutions if key != _PREFILTER}
 
-    def _scores(self, scorers: Iterable[str], seen: dict[Hashable, int]) -> Floats:
-        """The held-out stretches' scores for the authors and the background, scorer by scorer."""
-        parts: list[Floats] = []
-        for name in scorers:
-            theirs = np.vstack([one.stretches[name] for one in self._columns])
-            parts += self._solutions[name].held_out(seen), theirs[:, self._references[name]]
-        return np.hstack(parts)
+        def chosen(scores: dict[_Key, Floats], view: str, rows: Flags) -> HeldOutScores:
+            rows = rows & trusted & (views == view)
+            picks = {key: rows[np.isin(views, _users(key))] for key in _fused(view)}
+            fused = np.hstack([scores[key][own] for key, own in picks.items()])
+            if scores is unseen:
+                layout.hide(fused, class_of[owners[rows]])
+            return HeldOutScores.of(labels[rows], fused, unseen[_PREFILTER][rows] * scales)
+
+        for view in VIEWS:
+            strangers = chosen(unseen, view, ~live), chosen(unseen, view, live)
+            yield view, (*strangers, chosen(partly, view, latest))
+
+    def _scores(self, key: _Key, seen: dict[Hashable, int]) -> Floats:
+        """One scorer's held-out scores for the authors and then the background."""
+        theirs = np.vstack([one.stretches[key] for one in self._columns])
+        return np.hstack([self._solutions[key].held_out(seen), theirs[:, self._references[key]]])
 
     def _prefilter(self) -> tuple[Prefilter, Floats]:
         """The prefilter, without thresholds, and the factor by which each class's scores grew."""

@@ -1,19 +1,20 @@
 """Derives a detector from an epoch and a corpus, by learning only what has changed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 import mmh3
-import numpy as np
 
+from samehand.models import params
 from samehand.models.class_posts import ClassPosts, Snapshot, digest
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
 from samehand.models.detection.cohort import CohortScorer
 from samehand.models.detection.detector import Detector
 from samehand.models.detection.shard import Shard
+from samehand.models.detection.views import VIEWS
 from samehand.models.errors import UserError
-from samehand.models.features import FeatureSpace
 from samehand.models.text.copies import Originals
 from samehand.models.training.epoch import FrozenEpoch
 
@@ -65,40 +66,42 @@ class Trainer:
         for author in snapshot.authors:
             groups[mmh3.hash(author.name) % epoch.shards].append(author)
         digests = [digest(shared, [one.digest for one in group]) for group in groups]
-        shards: dict[int, Shard | None] = (
-            {one.digest: one for one in earlier.shards} if earlier else {}
-        )
+        shards: dict[int, dict[str, Shard]] = defaultdict(dict)
+        for view, own in earlier.views.items() if earlier else ():
+            for shard in own:
+                shards[shard.digest][view] = shard
         due = [at for at, group in enumerate(groups) if group and digests[at] not in shards]
-        self._learners = {at: one for at, one in self._learners.items() if groups[at]}
         if due or not earlier:
             background, negatives = self._shared(epoch, strangers)
+            spaces = background.spaces
 
-            def learn(at: int) -> Shard | None:
-                learner = self._learner(at, epoch, background)
+            def learn(at: int, learner: "ShardLearner") -> dict[str, Shard]:
                 return learner.update(digests[at], groups[at], negatives, background)
 
-            shards.update(zip([digests[at] for at in due], self._map(learn, due), strict=True))
-            style = epoch.views.style
-            usual = background.usual_values, style.usual_rates.astype(np.float32)
-            space = FeatureSpace(style.lexicon, style.vocabulary, *usual)
+            # In rounds, so that only so many learners are ever in memory.
+            due.sort(key=lambda at: at not in self._learners)
+            for first in range(0, len(due), params.KEPT_LEARNERS):
+                some = due[first : first + params.KEPT_LEARNERS]
+                learned = self._map(learn, some, self._learners_for(some, epoch, background))
+                shards.update(zip([digests[at] for at in some], learned, strict=True))
         else:
-            space = earlier.space
+            spaces = earlier.spaces
+        self._learners = {at: one for at, one in self._learners.items() if groups[at]}
         epoch.unread.clear()
-        current = [shard for one in digests if (shard := shards.get(one))]
+        current = [shards[one] for one in digests if shards[one]]
         known = earlier.originals if earlier else self._originals
         self._originals = known.updated(snapshot.authors, snapshot.strangers)
         version = f"{digest(digests, [one.digest for one in snapshot.strangers]) % 2**64:016x}"
-        calibrated = self._cohort.calibrated(current, space, snapshot.cohort)
-        if earlier and (earlier.version, *map(id, earlier.shards)) == (
-            version,
-            *map(id, calibrated),
-        ):
-            return earlier
-        return Detector(version, space, self._originals, calibrated)
+        views = {
+            view: cohort.calibrated([one[view] for one in current], spaces[view], snapshot.cohort)
+            for view, cohort in self._cohorts.items()
+        }
+        detector = Detector(version, spaces, self._originals, views)
+        return earlier if earlier and earlier.revision == detector.revision else detector
 
     def _reset(self, epoch: int | None) -> None:
         self._epoch = epoch
-        self._cohort = CohortScorer(self._map)
+        self._cohorts = {view: CohortScorer(self._map, view) for view in VIEWS}
         self._offered: set[int] = set()  # the strangers that the background's learner was given
         self._background_learner: BackgroundLearner | None = None
         self._background: Background | None = None
@@ -117,15 +120,20 @@ class Trainer:
             self._reset(epoch.digest)
             self._offered = {one.digest for one in members}
             self._background_learner = BackgroundLearner(
-                epoch.views, self._half_life, epoch.background, epoch.read(members)
+                epoch.vectorisers, self._half_life, epoch.background, epoch.read(members)
             )
         if not self._background or members != self._members:
             self._background, self._members = self._background_learner.publish(members), members
         return self._background, [*others.values()]
 
-    def _learner(self, shard: int, epoch: FrozenEpoch, background: "Background") -> "ShardLearner":
+    def _learners_for(
+        self, shards: Sequence[int], epoch: FrozenEpoch, background: "Background"
+    ) -> list["ShardLearner"]:
+        """Returns these shards' learners, and drops the least recently used to make room."""
         from samehand.models.training.learners import ShardLearner
 
-        if shard not in self._learners:
-            self._learners[shard] = ShardLearner(background, epoch.read)
-        return self._learners[shard]
+        known = self._learners
+        wanted = {at: known.get(at) or ShardLearner(background, epoch.read) for at in shards}
+        others = [(at, one) for at, one in known.items() if at not in wanted]
+        self._learners = dict([*others, *wanted.items()][-params.KEPT_LEARNERS :])
+        return [*wanted.values()]

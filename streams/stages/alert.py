@@ -71,7 +71,6 @@ class Alerter:
         if len(originals := self._ledger.posts_of(match.watched)) < MIN_AUTHOR_POSTS:
             return None  # deletes have taken the rest, and the next update drops the author
         why = detector.explain(evidence, match, originals)
-        opinions = {k: one for k, one in match.opinions.items() if k in Alert.__struct_fields__}
         return self._alert(
             "style",
             match.watched,
@@ -85,7 +84,7 @@ class Alerter:
             extrapolated=match.extrapolated,
             likelihood_ratio=match.likelihood_ratio,
             strength=match.strength,
-            **opinions,
+            **match.opinions_for(Alert),
         )
 
     def _copy_alert(self, detector: Detector, post: Post, copy: Copy) -> Alert | None:

@@ -5,6 +5,7 @@ import random
 import string
 import zipfile
 from datetime import UTC, datetime
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -78,17 +79,20 @@ def refitted(ledger):
 
 def assert_same(found, expected):
     assert (found.version, found.authors) == (expected.version, expected.authors)
-    for ours, theirs in zip(found.shards, expected.shards, strict=True):
+    for ours, theirs in zip(
+        *(chain(*one.views.values()) for one in (found, expected)), strict=True
+    ):
         assert (ours.layout, ours.classes) == (theirs.layout, theirs.classes)
         for part in ("strangers", "borrowed", "aliases", "cohort"):
             a, b = getattr(ours, part), getattr(theirs, part)
             np.testing.assert_array_equal(a.writers, b.writers)
             for x, y in ((a.scores, b.scores), (a.prefiltered, b.prefiltered)):
                 assert (np.abs(x - y) <= 0.01 * np.abs(y).max(0, initial=0)).all()
-        for name, a in ours.weights.items():
-            b = theirs.weights[name]
-            errors = np.abs(a.rows * a.scales[:, None] - b.rows * b.scales[:, None]).max(1)
-            assert (errors <= 2.5 * b.scales + 1e-6).all()  # the background's are rounded twice
+        for a, b in zip(ours.weights.values(), theirs.weights.values(), strict=True):
+            np.testing.assert_array_equal(a.references, b.references)
+            for x, y in ((a.authors, b.authors), (a.background, b.background)):
+                errors = np.abs(x.rows * x.scales[:, None] - y.rows * y.scales[:, None]).max(1)
+                assert (errors <= 1.5 * y.scales + 1e-6).all()
         assert np.abs(ours.prefilter.rows.astype(int) - theirs.prefilter.rows).max() <= 1
     evidence = [Evidence(one, len(one)) for one in [*map(alias, range(10)), *strangers(10)]]
     for ours, theirs in zip(found.verify(evidence), expected.verify(evidence), strict=True):

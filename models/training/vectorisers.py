@@ -1,4 +1,4 @@
-"""Views: the ways in which runs of posts become vectors. Each is fitted once for an epoch."""
+"""Vectorisers: turn runs of posts into vectors. Each is fitted once for an epoch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from samehand.models.compiled import Codes, Floats, Indices
 from samehand.models.features import Present, Vocabulary
 from samehand.models.scorers.prefilter import PREFILTER_ORDERS, SLOTS
 from samehand.models.scorers.vectors import Vectors
+from samehand.models.text.features import ALL_ORDERS
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.training.class_samples import ClassSamples
 
@@ -21,7 +22,7 @@ _Halves = NDArray[np.float16]  # an epoch must fit in one Kafka record
 _LARGEST_HALF = 60_000  # just under float16's range
 
 
-class View(Protocol):
+class Vectoriser(Protocol):
     """Turns a writer's posts into the vectors that a scorer reads."""
 
     @property
@@ -35,28 +36,34 @@ class View(Protocol):
 
 
 @dataclass(frozen=True)
-class StyleView(View):
-    """The verifier's view: n-grams of every family, weighted by how they tell writers apart."""
+class StyleVectoriser(Vectoriser):
+    """Gives the verifier n-grams of many families, weighted by how they tell writers apart."""
 
     lexicon: Lexicon
+    orders: Indices
     keys: Codes
     emphasis: _Halves
     usual_rates: _Halves
 
     @staticmethod
-    def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "StyleView":
+    def fit(
+        writers: Sequence[ClassSamples],
+        lexicon: Lexicon,
+        orders: Indices = ALL_ORDERS,
+        most: int = params.VOCABULARY,
+    ) -> "StyleVectoriser":
         """Chooses the vocabulary and its weights."""
         size = sum(int((writer.texts.ends - writer.texts.starts).sum()) for writer in writers)
-        keys = (lexicon.grams(writer.texts).keys for writer in writers)
-        plain = Vocabulary.commonest(keys, params.VOCABULARY, min(size, 1 << 20))
+        keys = (lexicon.grams(writer.texts, orders).keys for writer in writers)
+        plain = Vocabulary.commonest(keys, most, min(size, 1 << 20))
         spread, rates, strangers = _Spread(plain), np.zeros(len(plain), np.float32), 0
         for writer in writers:
-            posts = writer.present = plain.present(lexicon.grams(writer.texts))
+            posts = writer.present = plain.present(lexicon.grams(writer.texts, orders))
             spread.add(posts, writer.windows)
             if writer.source.role != "watched":
                 rates, strangers = rates + posts.shares(len(plain)), strangers + 1
         halves = (one.astype(np.float16) for one in (spread.emphasis(), rates / max(strangers, 1)))
-        return StyleView(lexicon, plain.keys, *halves)
+        return StyleVectoriser(lexicon, orders, plain.keys, *halves)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -72,7 +79,9 @@ class StyleView(View):
     def vectors(
         self, writer: ClassSamples, starts: Indices, ends: Indices
     ) -> tuple[Vectors, Vectors]:
-        posts = writer.present or self.vocabulary.present(self.lexicon.grams(writer.texts))
+        posts = writer.present or self.vocabulary.present(
+            self.lexicon.grams(writer.texts, self.orders)
+        )
         writer.present, pool = None, self.vocabulary.pool
         return pool(posts, writer.windows[:-1], writer.windows[1:]), pool(posts, starts, ends)
 
@@ -115,17 +124,19 @@ class _Spread:
 
 
 @dataclass(frozen=True)
-class CountView(View):
-    """The prefilter's view: plain counts of a few hashed n-grams, so that posts can be summed."""
+class CountVectoriser(Vectoriser):
+    """Gives the prefilter plain counts of a few hashed n-grams, so that posts can be summed."""
 
     lexicon: Lexicon
     counts: Codes  # of each slot
 
     @staticmethod
-    def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "CountView":
+    def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "CountVectoriser":
         """Counts the slots, to discount the common ones."""
         keys = np.concatenate([lexicon.grams(one.texts, PREFILTER_ORDERS).keys for one in writers])
-        return CountView(lexicon, np.bincount(keys % SLOTS, minlength=SLOTS).astype(np.uint32))
+        return CountVectoriser(
+            lexicon, np.bincount(keys % SLOTS, minlength=SLOTS).astype(np.uint32)
+        )
 
     @property
     @override
