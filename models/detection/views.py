@@ -80,5 +80,9 @@ def views_of(texts: Texts, starts: Indices, ends: Indices) -> Indices:
 
 
 def calibrating(view: str, flat: Texts, starts: Indices, ends: Indices) -> Flags:
-    """Returns which runs of posts calibrate a view: those that it would get, once flattened."""
-    return np.asarray(views_of(flat, starts, ends) == [*VIEWS].index(view))
+    """Returns which runs of posts, flattened for a view, calibrate it: those that would get it.
+
+    The plain view also keeps those that its weights would score, or a small sample would shrink.
+    """
+    kept = [view in (other, weights_of(other)) for other in VIEWS]
+    return np.array(kept)[views_of(flat, starts, ends)]

@@ -15,10 +15,9 @@ def test_compact_rows_keep_their_columns_and_nearly_their_values():
     np.testing.assert_allclose(found, values, rtol=0.008, atol=1e-11)
 
 
-def test_quantised_weights_are_joined_to_within_a_step():
-    first, second = (rng.normal(size=(50, n)).astype(np.float32) for n in (70, 9))
-    first *= 10 ** rng.uniform(-1, 1, (50, 1))
-    joined = Weights.quantised(second).after(first, np.array([7, 2]))
+def test_quantised_weights_are_right_to_within_half_a_step():
+    table = (rng.normal(size=(50, 70)) * 10 ** rng.uniform(-1, 1, (50, 1))).astype(np.float32)
+    weights = Weights.quantised(table)
     identity = Vectors(np.ones(50, np.float32), np.arange(50, dtype=np.uint32), np.arange(51))
-    errors = identity @ joined - np.hstack([first, second[:, [7, 2]]])
-    assert errors / joined.scales[:, None] == pytest.approx(0, abs=1)
+    errors = identity @ weights - table
+    assert errors / weights.scales[:, None] == pytest.approx(0, abs=0.51)
