@@ -82,6 +82,7 @@ def evidence_of(alert: Alert) -> str:
     return (
         f"{alert.strength} evidence from {posts}: {one_in(alert.false_alert_rate)} strangers"
         f" would match this well{' (extrapolated)' if alert.extrapolated else ''}"
+        f"{alert.flattened and f', compared without {alert.flattened}'}"
     )
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from samehand.models.comparing.opinions import MODERATE, SUREST, Comparison, StyleFinding
 from samehand.models.detection.matches import strength_of
-from samehand.models.schema.alerts import Alert, flattening_of
+from samehand.models.schema.alerts import Alert
 
 
 def unsearched(comparison: Comparison) -> Comparison:
@@ -63,7 +63,7 @@ def _headline(finding: StyleFinding) -> str:
 def _concluded(comparison: Comparison, finding: StyleFinding, headline: str) -> Comparison:
     stances = Counter(opinion.stance for opinion in comparison.opinions)
     if comparison.flattened:
-        headline += f" {flattening_of(comparison)}"
+        headline += f" Compared without {comparison.flattened}."
     return replace(
         comparison,
         finding=finding,

@@ -158,11 +158,6 @@ def alert_id(kind: Kind, account: str, watched: str) -> str:
     return mmh3.mmh3_x64_128_digest("\0".join((kind, account, watched)).encode())[:10].hex()
 
 
-def flattening_of(why: Explanation) -> str:
-    """Say in a sentence that a flattened view was used, or return "" if none was."""
-    return why.flattened and f"Compared without {why.flattened}, as this account writes."
-
-
 def when(seconds: float) -> datetime | None:
     """Return a post's time as alerts give it. Zero stands for a post with no date."""
     return datetime.fromtimestamp(seconds, UTC) if seconds else None

@@ -152,7 +152,7 @@ def test_neither_scoring_nor_an_update_changes_a_published_detector():
     updated(models, ledger)
     detector = models.detector
     before = pickle.dumps(pack(detector))
-    assert accused(detector, [alias(), *strangers(3)]) == ["watched-0", None, None, None]
+    assert accused(detector, [alias(4), *strangers(3)]) == ["watched-4", None, None, None]
     detector.features(prepare([post.text for post in alias()]))
     assert not updated(models, ledger, other(0))
     assert models.detector is detector

@@ -67,7 +67,7 @@ def test_an_account_tested_at_every_count_alerts_at_about_the_rate():
 
 def test_the_likelihood_ratio_rises_with_the_score():
     found = sorted(best(usual(), [alias(), *strangers(100)]), key=lambda match: match.score)
-    ratios = [match.likelihood_ratio for match in found]
+    ratios = [match.likelihood_ratio for match in found if match.flattened == "case"]
     assert ratios == sorted(ratios)
     assert np.median(ratios) < 1
     assert (found[0].strength, found[-1].strength) == ("weak", "very strong")

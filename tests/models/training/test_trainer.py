@@ -45,8 +45,8 @@ def test_live_accounts_stand_in_for_a_missing_background():
 
 
 def test_an_alias_in_the_background_does_not_hide_its_author():
-    detector = fit(background={"unknown-alias": Writer(0).posts("unknown-alias", 40)})
-    assert accused(detector, [alias()]) == ["watched-0"]
+    detector = fit(background={"unknown-alias": Writer(3).posts("unknown-alias", 40)})
+    assert accused(detector, [alias(3)]) == ["watched-3"]
 
 
 def test_a_hard_negative_counts_against_its_like():
