@@ -275,6 +275,3 @@ class Credentials(Input):
     """What a browser signs in with."""
 
     secret: str = Field(max_length=200, description="A token, or the code in a sign-in link.")
-
-
-Search = AlertSearch  # until its importers have switched

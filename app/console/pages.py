@@ -1,7 +1,7 @@
 """The pages. They read through the API's operations, and their forms call the API itself."""
 
 import asyncio
-import time
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -25,7 +25,7 @@ routes = Routes()
 AUTHORS_IN_QUEUE = 20
 CREW_SHOWN = 4
 ROWS = 100
-_REDRAW_SECONDS = 5  # of an open queue with no new change, for its counts of posts and its times
+_COMMANDS = re.compile(r": [^:]*`.*")  # the remedy that ends a problem's text
 
 
 async def page(ctx: RequestContext, template: str, **values: Any) -> Response:
@@ -52,10 +52,11 @@ async def _home_page() -> Response:
 async def _queue_page(
     ctx: Context, request: Request, search: Annotated[AlertSearch, Query()]
 ) -> Response:
-    """Show the queue. An open page polls, and gets a 204 if nothing on it has changed."""
+    """Show the queue. An open page polls, and gets a 204 if no alert or warning has changed."""
     status = ctx.app.backend.status()
     blind = [problem for problem in status.problems if problem.blind]
-    change = f"{await ctx.app.reader.change()} {time.time() // _REDRAW_SECONDS}"
+    latest = await ctx.app.reader.change(), status.false_alert_rate, *(one.reason for one in blind)
+    change = " ".join(map(str, latest))
     if request.headers.get("x-change") == change:
         return Response(status_code=204)
     search = search.model_copy(update={"limit": ROWS if search.watched else AUTHORS_IN_QUEUE})
@@ -68,7 +69,7 @@ async def _queue_page(
         filters=search.model_dump(exclude_defaults=True, exclude={"limit", "offset"}),
         change=change if queue.total else "",
         status=status,
-        blind=blind,
+        causes=[_COMMANDS.sub("", problem.text) for problem in blind],
     )
 
 

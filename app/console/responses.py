@@ -257,6 +257,3 @@ class AuditPage(Struct):
     events: list[AuditRow]  # newest first
     before: int | None  # pass it to get older ones
     notice: str = ""  # says so if the subject was never seen
-
-
-Problem, Link = Refusal, SignInLink  # until their importers have switched

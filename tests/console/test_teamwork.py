@@ -277,6 +277,7 @@ def test_an_import_is_previewed_without_its_heading_or_doubtful_lines(team, admi
 
 
 def test_admin_takes_a_backup_and_words_its_errors_and_questions(team, admin):
+    team.watch("swift")
     admin.goto("/admin")
     with admin.expect_download() as download:
         admin.get_by_role("button", name="Download a backup").click()
@@ -291,7 +292,22 @@ def test_admin_takes_a_backup_and_words_its_errors_and_questions(team, admin):
     admin.get_by_role("button", name="Erase for good").click()
     assert asked == ["Erase crane for good? This cannot be undone."]
     assert admin.goto("/alerts?q=%20%20").ok
+    admin.goto("/alerts?state=any")
+    expect(admin.locator(".note.bad")).to_contain_text("Not detecting: no source is being read;")
     assert admin.goto("/audit?subject=%20").ok
+
+
+def test_a_phone_shows_the_audit_logs_reasons_and_the_verdict_bar(team, admin):
+    team.watch("finch", reason="the reason")
+    team.publish(one := alert("finch-2", "finch"))
+    size = admin.viewport_size
+    admin.set_viewport_size({"width": 380, "height": 760})
+    admin.goto("/audit?subject=finch")
+    expect(admin.get_by_text("the reason")).to_be_in_viewport(ratio=1)
+    admin.goto(f"/alerts/{one.id}")
+    box = admin.get_by_label("Note").bounding_box()
+    assert admin.evaluate("({x, y}) => document.elementFromPoint(x + 9, y + 9).name", box) == "note"
+    admin.set_viewport_size(size)
 
 
 def test_an_analyst_gets_only_who_can_be_assigned(team):

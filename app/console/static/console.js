@@ -70,7 +70,7 @@ function fieldsOf(form) {
   for (const name of data.keys()) {
     const control = one(`[name=${name}]`, form);
     const values = data.getAll(name).filter((value) => value.name ?? value);
-    const shown = control.defaultValue ?? one(":default", control)?.value;
+    const shown = control.defaultValue?.replace(/[\r\n]/g, "") ?? one(":default", control)?.value;
     if (control.matches("textarea")) fields[name] = control.value.match(/\S.*/g) ?? [];
     else if (control.matches("[type=checkbox], [multiple]")) fields[name] = values;
     else if (isEdit && control.type !== "hidden") {
@@ -217,8 +217,11 @@ const complain = (error) => error instanceof Cancelled || toast({ lines: problem
 const LIVE = "#live, [data-live]";
 const served = new Map(all(LIVE).map((region) => [region.id, region.innerHTML]));
 
+let refreshes = 0;
+
 async function refresh(finished) {
-  const headers = { "X-Change": (!finished && one("#live").dataset.change) || "" };
+  // Counts of posts and times move with no change to any alert, so every third asks for the page.
+  const headers = { "X-Change": (++refreshes % 3 && one("#live").dataset.change) || "" };
   const response = await fetch(location.href, { headers }).catch(() => null);
   one("#offline").hidden = Boolean(response) && response.status < 500;
   if (response?.redirected || response?.status === 404) return location.reload();
