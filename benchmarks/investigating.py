@@ -4,6 +4,7 @@ python -m benchmarks.investigating [--accounts 1000000] [--alerts 100000]
 """
 
 import statistics
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import click
 
 from benchmarks.console import TARGET_MS, fill, timed
 from samehand.models.records import Post
+from samehand.service import _SWITCH_SECONDS
 from tests import invented
 from tests.console.running import running
 from tests.crowd import CREW, crowd
@@ -61,6 +63,7 @@ def during(work, console, paths):
 @click.option("--accounts", default=1_000_000, show_default=True)
 @click.option("--alerts", default=100_000, show_default=True)
 def main(accounts, alerts):
+    sys.setswitchinterval(_SWITCH_SECONDS)  # as the service does
     with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as console:
         console.http.timeout = None
         console.service.submit([post for own in crowd().values() for post in own])

@@ -261,7 +261,7 @@ def test_an_upload_is_shown_as_it_will_be_read_before_it_is_used(page, console, 
     expect(form.locator(".preview")).to_contain_text("Skipped 1")
     expect(form.locator(".preview li")).to_contain_text("hello there")
     expect(form.locator(".preview")).not_to_contain_text("--field")
-    form.get_by_text("How to read the files").click()
+    form.get_by_text("How to read the files", exact=True).click()
     form.locator("[name=field]").fill("text=note\ntime=when\n")
     form.locator("[name=field]").blur()
     expect(form.locator(".preview li")).to_have_text("ana 2024-03-04 00:00 a note")
@@ -276,7 +276,8 @@ def test_on_a_phone_status_fits_and_holds_still_and_habits_stay_by_their_marks(b
         page.goto("/status")
         assert fits_the_width(page)
         expect(page.locator("[data-label=Lag]")).to_be_visible()
-        page.locator("#live").evaluate("live => { live.dataset.stale = ''; scrollTo(0, 300); }")
+        page.locator(".tiles").evaluate("tiles => { tiles.dataset.stale = ''; scrollTo(0, 300); }")
+        console.service.submit(Writer(4).posts("tern", 1))
         expect(page.locator("[data-stale]")).to_have_count(0)
         assert page.evaluate("scrollY") == 300
 
@@ -291,6 +292,7 @@ def test_on_a_phone_status_fits_and_holds_still_and_habits_stay_by_their_marks(b
 
 def test_the_report_gives_the_reason_for_watching_and_links_to_no_console_page(console):
     console.watch("loner-9", reason="banned for <spam>")
-    console.publish(lead := alert("gull", "loner-9"))
+    console.publish(lead := alert("gull", "loner-9", flattened="case"))
     report = console.request("GET", f"/api/alerts/{lead.id}/report").text
+    assert "Compared without case" in report
     assert ("banned for &lt;spam&gt;" in report, 'href="/' in report) == (True, False)

@@ -39,16 +39,14 @@ def test_a_queue_that_has_alerts_says_too_when_nothing_more_can_alert(console):
     page = poll("0").text
     assert "Not detecting:" in page
     change = re.search('data-change="(.*?)"', page)[1]
-    assert poll(change).status_code == 204
     console.watch("heron")  # so that the cause is no longer that nobody is watched
-    assert poll(change).status_code == 200
+    assert "0 of 1 watched authors are ready" in until(lambda: poll(change).text)
 
 
 def test_the_queue_says_when_the_cap_has_tightened_the_rate(console):
     assert "tightened" not in console.request("GET", "/alerts").text
-    console.watch("heron")
     (worker,) = until(lambda: console.service.status().workers)
-    crowded = replace(worker, name="crowded", new_accounts=50_000, new_accounts_per_day=50_000)
+    crowded = replace(worker, name="crowded", partitions=(1,), new_accounts_per_day=50_000)
     console.service.call(console.service.backend.report, crowded)
     assert "tightened the rate from 1 in 1,000 to" in console.request("GET", "/alerts").text
 
