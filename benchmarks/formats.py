@@ -10,7 +10,7 @@ import os
 import tempfile
 import time
 from collections import Counter
-from itertools import chain, cycle, islice
+from itertools import chain, islice
 from pathlib import Path
 
 import click
@@ -26,10 +26,10 @@ HISTORY, AUTHORS = 10_000, 50
 SLOW = {"xlsx", "mbox", "Twitter archive"}  # to write; and an archive has one account
 
 
-def load(corpus: Path, count: int) -> list[Post]:
+def load(corpus: Path, count: int | None) -> list[Post]:
     with read_feed(corpus) as feed:
         records = chain.from_iterable(chunk.records for chunk in feed)
-        posts = islice(cycle(record for record in records if isinstance(record, Post)), count)
+        posts = islice((record for record in records if isinstance(record, Post)), count)
         return [replace(post, id=str(number)) for number, post in enumerate(posts, 1)]
 
 
