@@ -1,11 +1,15 @@
 """Pairs of accounts that post the same text, or the same link or in the same thread within moments.
 
 By chance, each event that coincides with one of an account's would be anybody's, in proportion to
-how much they post while they are active. So a pair's count is Poisson, and what is popular adds
-more to its mean. Rare keys are also counted alone, so that popular ones cannot drown them.
+how much they post while they are active. So a pair's count is about Poisson, and what is popular
+adds more to its mean. Rare keys are also counted alone, so that popular ones cannot drown them.
+
+That p-value only ranks the pairs. How many would reach it by chance is counted in a permutation
+test, which deals the events out again among the accounts that were active at about their time.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammainc
@@ -25,6 +29,18 @@ _OCCASIONS = (0, 0, 3600)
 _CROWDS = (2, 16, np.inf)  # events are counted up to each of these numbers of coinciding others
 _REACH = 12  # an event is paired with so many of the next
 _QUOTES, _QUOTED_CHARS = 4, 2000
+# An event may be dealt to an account that posted within so many seconds, or so many events.
+_NEAR_SECONDS, _NEAR_EVENTS = 86_400, 256
+_PERMUTATIONS, _PERMUTED_EVENTS = (2, 40), 2_000_000  # as many as this bound on time allows
+_RESOLVED = 8  # so many permuted pairs fix a chance; below them it falls with the p-value
+
+
+class _Repeats(NamedTuple):
+    """The pairs that coincide more than once."""
+
+    pairs: Indices
+    counts: Indices
+    p_values: Values
 
 
 def coincidences(accounts: Sequence[Events]) -> Iterator[Candidates]:
@@ -63,9 +79,33 @@ def _quotes(kind: LinkKind, *posts: Post) -> tuple[Quote, Quote]:
 
 
 def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> Candidates | None:
-    if not len(owners):
+    keys = np.unique(hashes, return_inverse=True)[1]
+    if not (len(keys) and (found := _repeats(kind, keys, times, owners))):
         return None
-    keys, size = np.unique(hashes, return_inverse=True)[1], int(owners.max()) + 1
+    rounds = int(np.clip(_PERMUTED_EVENTS // len(keys), *_PERMUTATIONS))
+    nulls = (_repeats(kind, keys, times, one) for one in _permuted(keys, times, owners, rounds))
+    # One more stands where the union bound puts it, for when the permutations give none.
+    bound = 2 / (rounds * len(np.unique(owners)) ** 2 * len(_CROWDS))
+    null = np.sort(np.concatenate([[bound], *(one.p_values for one in nulls if one)]))
+    ranks = np.arange(min(_RESOLVED, len(null)), len(null) + 1)
+    by_chance = np.interp(found.p_values, np.append(0, null[ranks - 1]), np.append(0, ranks))
+    return Candidates(KINDS[kind], found.pairs, found.counts, by_chance / rounds)
+
+
+def _permuted(keys: Indices, times: Values, owners: Indices, rounds: int) -> Iterator[Indices]:
+    """Yields other owners for the events. One account's events of one key stay together."""
+    codes, rng = keys * (owners.max() + 1) + owners, np.random.default_rng(0)
+    _, firsts, units = np.unique(codes, return_index=True, return_inverse=True)
+    times, owners, size = times[firsts], owners[firsts], len(firsts)
+    places = times.argsort().argsort()[units]
+    for _ in range(rounds):
+        order = np.argsort(times + rng.uniform(0, _NEAR_SECONDS, size))
+        order = order[np.argsort(np.arange(size) + rng.uniform(0, _NEAR_EVENTS, size))]
+        yield owners[order[places]]
+
+
+def _repeats(kind: int, keys: Indices, times: Values, owners: Indices) -> _Repeats | None:
+    size = int(owners.max()) + 1
     if timed := np.isfinite(window := _WINDOWS[kind]):
         shares, order = _shares_while_active(times, owners), np.lexsort((owners, times, keys))
     else:  # in the order of accounts, so that a crowd's texts all pair the same neighbours
@@ -97,9 +137,7 @@ def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> Cand
         mean = (company[left] * shares[right] + company[right] * shares[left]) / 2
         seen = np.bincount(pair_of, crowd <= most)[repeated]
         least = np.minimum(least, np.where(seen, gammainc(np.maximum(seen, 1), mean), 1))
-    active = np.count_nonzero(np.bincount(owners))
-    by_chance = np.minimum(least * len(_CROWDS), 1) * active * (active - 1) / 2
-    return Candidates(KINDS[kind], np.column_stack([left, right]), counts[repeated], by_chance)
+    return _Repeats(np.column_stack([left, right]), counts[repeated], least)
 
 
 def _first_of_each(chosen: Indices, pairs: Indices, keys: Indices) -> Indices:
@@ -110,10 +148,10 @@ def _first_of_each(chosen: Indices, pairs: Indices, keys: Indices) -> Indices:
 
 
 def _shares_while_active(times: Values, owners: Indices) -> Values:
-    """Each account's share of the events from its first to its last. Owners are in order."""
-    starts, ordered = np.flatnonzero(np.diff(owners, prepend=-1)), np.sort(times)
-    first = ordered.searchsorted(np.minimum.reduceat(times, starts) - MOMENT)
-    end = ordered.searchsorted(np.maximum.reduceat(times, starts) + MOMENT, "right")
-    shares = np.bincount(owners).astype(float)
-    shares[owners[starts]] /= end - first
-    return shares
+    """Each account's share of the events from its first to its last."""
+    counts, ordered = np.bincount(owners), np.sort(times)
+    first, last = np.full(len(counts), ordered[-1]), np.full(len(counts), ordered[0])
+    np.minimum.at(first, owners, times)
+    np.maximum.at(last, owners, times)
+    during = ordered.searchsorted(last + MOMENT, "right") - ordered.searchsorted(first - MOMENT)
+    return np.asarray(counts / np.maximum(during, 1))

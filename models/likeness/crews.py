@@ -16,14 +16,18 @@ from samehand.models.errors import UserError
 from samehand.models.likeness.chance import Candidates, Tail
 from samehand.models.likeness.coincidences import coincidence_grounds, coincidences
 from samehand.models.likeness.events import Events, events_of
+from samehand.models.likeness.neighbours import neighbours
 from samehand.models.likeness.scoring import HELD, Read, score_pairs, style_grounds
 from samehand.models.likeness.similar import Progress
-from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged, neighbours
+from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged
 from samehand.models.likeness.space import Groups, StyleSpace
 from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Link
 
 DEFAULT_FALSE_LINKS = 1.0
-_NEIGHBOURS = 10
+_NEIGHBOURS = 10  # that each account may be linked to by style
+_HOPELESS = (
+    1000  # by chance, by its estimate. A sketch's error is far too small to make that a link.
+)
 _STRONG = 1e-3  # by chance. Such a link joins two crews by itself.
 _EXPLAINED_OF_KIND, _EXPLAINED = 20, 2000  # links of one kind in a crew, and in all
 
@@ -75,7 +79,7 @@ def link_accounts(
 ) -> Crews:
     """Finds the crews from what is stored of each account. It reads only candidates' posts."""
     candidates, ranking = [*coincidences(events)], []
-    if styles and (by_style := _by_style(names, styles, read, progress)):
+    if styles and (by_style := _by_style(names, styles, read, false_links, progress)):
         candidates.insert(0, by_style[0])
         ranking = by_style[1]
     links = [
@@ -176,24 +180,40 @@ def _cut_edges(pairs: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
 
 
 def _by_style(
-    names: Sequence[str], styles: Styles, read: Read, progress: Progress
+    names: Sequence[str], styles: Styles, read: Read, false_links: float, progress: Progress
 ) -> tuple[Candidates, list[BestLink]] | None:
     count = len(judged(styles.sketches))
-    pairs, scores = neighbours(styles.sketches, _NEIGHBOURS, _counting(progress, "pairing", count))
+    rows, nearest, best = neighbours(styles.sketches, _counting(progress, "pairing", count))
+    slopes, offsets = np.zeros((2, len(names)), np.float32)
+    slopes[rows], offsets[rows] = styles.space.tail.corrections(best, count)
+
+    def corrected(pairs: Indices, scores: Floats) -> Floats:
+        both = scores * slopes[pairs].mean(1) + offsets[pairs].mean(1)
+        return np.where(scores > NO_SCORE, both, scores)
+
+    pairs = np.sort(np.column_stack([rows.repeat(_NEIGHBOURS), nearest[:, :_NEIGHBOURS].ravel()]))
+    scores = corrected(pairs, best[:, :_NEIGHBOURS].ravel())
+    order = np.flatnonzero(scores > NO_SCORE)
+    order = order[np.unique(pairs[order] @ [len(names), 1], return_index=True)[1]]
+    order = order[np.argsort(-scores[order], kind="stable")]
+    pairs, scores, all_pairs = pairs[order], scores[order], count * (count - 1) / 2
     progress("scoring the best pairs")
-    # Among many accounts, each pair that is scored exactly costs the reading of two.
-    estimated = scores[: None if count <= HELD else max(HELD, count // 10)].copy()
-    scores[: len(estimated)] = score_pairs(styles.space, read, pairs[: len(estimated)]).scores
-    exact = np.flatnonzero(scores[: len(estimated)] > NO_SCORE)
-    if not len(exact):
+    exact = len(pairs)
+    if count > HELD:  # each pair that is scored exactly then costs the reading of two accounts
+        hopeless = Tail.fit(scores, count).score_at((_HOPELESS + 10 * false_links) / all_pairs)
+        exact = max(int(np.sum(scores > hopeless)), _HOPELESS)
+    errors = scores[:exact].copy()
+    scores[:exact] = corrected(pairs[:exact], score_pairs(styles.space, read, pairs[:exact]).scores)
+    if not len(checked := np.flatnonzero(scores[:exact] > NO_SCORE)):
         return None
-    # The space's sample reaches less far into the tail, and the search misses some of it.
-    tails = styles.space.tail, Tail.fit(scores[scores > NO_SCORE], count)
-    shares = np.max([tail.share_above(scores[exact]) for tail in tails], axis=0)
-    found = Candidates("style", pairs[exact], scores[exact], shares * count * (count - 1) / 2)
     # Estimates chosen for being high are too high, by as much as the last that were checked.
-    last = exact[-len(exact) // 10 :]
-    scores[len(estimated) :] -= np.median(estimated[last] - scores[last])
+    # Under an exponential tail, as many exact scores reach a level half of that lower.
+    bias = np.median((errors - scores[:exact])[checked[-len(checked) // 4 :]])
+    scores[exact:] -= bias / 2
+    tail = Tail.fit(scores[scores > NO_SCORE], count)
+    by_chance = tail.share_above(scores[checked]) * tail.allowance(scores[checked]) * all_pairs
+    found = Candidates("style", pairs[checked], scores[checked], by_chance)
+    scores[exact:] -= bias / 2
     return found, _ranking(names, pairs[scores > NO_SCORE], scores[scores > NO_SCORE])
 
 

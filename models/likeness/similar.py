@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
+from samehand.models.likeness.chance import NEAREST
 from samehand.models.likeness.coincidences import coincidence_grounds
 from samehand.models.likeness.scoring import (
     LEAST_OWN_POSTS,
@@ -107,12 +108,14 @@ def search(
     sketches: Sketches,
     read: Read,
     top: int,
+    partitions: int = 1,
 ) -> list[Hits]:
-    """Searches one partition for each query: it shortlists by sketch, and then scores exactly.
+    """Searches one of so many partitions for each query: by sketch, and then the best exactly.
 
-    A query's own accounts are left out.
+    A query's own accounts are left out. It gives more than `top`, from which `merge` reads chance.
     """
-    asked, size = list(queries.values()), 50 + 5 * top + int(2 * len(names) ** 0.5)
+    whole = 150 + 5 * top + 2 * (len(names) * partitions) ** 0.5
+    asked, size = list(queries.values()), int(whole / partitions) + 2 * top
     shortlists, searched = [], []
     for posts, query in zip(asked, sketcher.sketches(asked), strict=True):
         guesses, own = estimates(query, sketches), {post.account for post in posts}
@@ -129,7 +132,7 @@ def search(
     scored = score_pairs(sketcher.space, with_queries, np.array(pairs, np.intp).reshape(-1, 2))
     values = zip(scored.scores.tolist(), scored.copied.tolist(), strict=True)
     return [
-        Hits(count, _best((Hit(names[row], *next(values)) for row in rows), top))
+        Hits(count, _best((Hit(names[row], *next(values)) for row in rows), top + NEAREST))
         for count, rows in zip(searched, shortlists, strict=True)
     ]
 
@@ -139,6 +142,9 @@ def merge(
 ) -> Similar:
     """Ranks the partitions' hits for one query together. The matches are yet to be `explained`."""
     searched = sum(part.searched for part in partitions)
+    hits = [hit for part in partitions for hit in part.best]
+    best = np.array([sorted((hit.score for hit in hits), reverse=True)], np.float32)
+    slope, offset = space.tail.corrections(best, searched if hits else 0)
     matches = tuple(
         Lookalike(
             to=to,
@@ -150,8 +156,8 @@ def merge(
             post_count=0,
             copied_posts=hit.copied_posts,
         )
-        for rank, hit in enumerate(_best((h for part in partitions for h in part.best), top), 1)
-        for by_chance in [searched * space.tail.share_above(hit.score).item()]
+        for rank, hit in enumerate(_best(hits, top), 1)
+        for by_chance in [searched * space.tail.share_above(hit.score * slope + offset).item()]
     )
     count = len(own_words([posts]).posts)
     return Similar(to=to, post_count=count, searched=searched, matches=matches)

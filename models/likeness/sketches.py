@@ -1,12 +1,12 @@
 """An account's sketch: 2 KB that estimate its score with any other, to shortlist by.
 
-It is the signs of the whitened vector after a random rotation (SimHash), and then its norms.
-Strangers are all nearly at right angles, so there is no structure for a tree or graph index to
-follow, and shorter codes drown in noise. A search reads every sketch, at the speed of memory.
+It is the signs of the whitened vector after a random rotation (SimHash), then its norms, and then
+its leading principal components. Whitened strangers are all nearly at right angles, so shorter
+codes drown in noise. The components do cluster, and `neighbours.py` indexes accounts by them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import joblib
 import numba
@@ -27,17 +27,25 @@ from samehand.models.likeness.space import (
 from samehand.models.scorers.vectors import Arrays
 
 Sketches = NDArray[np.uint64]  # a row for each account
+_Item = TypeVar("_Item")
 _Part = TypeVar("_Part")
 
 _SIDE = 128
 _BITS = _SIDE * _SIDE
 _WORDS = _BITS // 64
-_WIDTH = _WORDS + 2  # then four floats: the three norms, and the count of posts
+_NORMS = slice(_WORDS, _WORDS + 2)  # four floats: the three norms, and the count of posts
+_COMPONENTS = 32  # as halves. On the crew cases 64 and 128 index no better.
+_WIDTH = _NORMS.stop + _COMPONENTS // 4
 _ROTATION = hadamard(_SIDE, np.float32)
-_FIRST_WORDS = 32  # all pairs are compared on these, and only the promising ones on the rest
-_PROMISING = 2500  # about so many for each account
-_BLOCK = 256
 _AT_ONCE = 128
+
+
+class Cells(NamedTuple):
+    """Groups of rows, and which of the asking rows to compare with each."""
+
+    members: Indices  # those of cell `c` are from `bounds[c]` to `bounds[c + 1]`
+    bounds: Indices
+    probes: Indices  # pairs of a cell and a place among the asking rows, in the order of cells
 
 
 class Sketcher:
@@ -71,13 +79,21 @@ class Sketcher:
         bits = np.packbits(rotated.reshape(-1, _BITS) > 0, axis=1)
         norms = np.column_stack([profiles.norms, profiles.posts]).astype(np.float32)
         norms[:, 0] *= whitened_lengths(profiles.projections)  # signs give cosines already
-        return np.hstack([bits.view(np.uint64), norms.view(np.uint64)])
+        leading = profiles.projections[:, ::-1][:, :_COMPONENTS].astype(np.float16, order="C")
+        leading = np.pad(leading, ((0, 0), (0, _COMPONENTS - leading.shape[1])))
+        return np.hstack([part.view(np.uint64) for part in (bits, norms, leading)])
 
 
 def in_parts(work: Callable[[Groups], _Part], groups: Groups) -> Iterator[_Part]:
     """Yields the work on each hundred or so groups, on the threads that joblib is set to use."""
     parts = (groups[at : at + _AT_ONCE] for at in range(0, len(groups), _AT_ONCE))
-    return _threads(map(joblib.delayed(work), parts))
+    return on_threads(work, parts)
+
+
+def on_threads(work: Callable[[_Item], _Part], items: Iterable[_Item]) -> Iterator[_Part]:
+    """Yields the work on each item, in order, on the threads that joblib is set to use."""
+    calls = map(joblib.delayed(work), items)
+    yield from joblib.Parallel(require="sharedmem", return_as="generator")(calls)
 
 
 def stacked(stored: Sequence[bytes]) -> Sketches:
@@ -98,44 +114,20 @@ def estimates(query: Sketches, sketches: Sketches) -> Floats:
     return np.where(rows[:, 3] >= LEAST_POSTS, scores, np.float32(-np.inf))
 
 
-def neighbours(
-    sketches: Sketches, most: int, progress: Callable[[int], None] = lambda done: None
-) -> tuple[Indices, Floats]:
-    """Returns the pairs in which one row is among the other's nearest, best first, with estimates.
-
-    The lower row of a pair comes first.
-    """
-    rows, norms = judged(sketches), _norms(sketches)
-    first = np.ascontiguousarray(sketches[rows, :_FIRST_WORDS])
-    limit = _BITS
-    if len(rows) > _PROMISING:
-        a, b = np.random.default_rng(0).choice(first, (2, 50_000))
-        limit = int(np.quantile(np.bitwise_count(a ^ b).sum(1), _PROMISING / len(rows)))
-    nearest = np.full((len(rows), most), -1, np.intp)
-    scores = np.full((len(rows), most), -1e9, np.float32)
-
-    def search(start: int) -> int:
-        block, columns = slice(start, start + _BLOCK), np.zeros((_FIRST_WORDS, _BLOCK), np.uint64)
-        columns[:, : len(rows[block])] = first[block].T
-        scratch, found = np.empty(_BLOCK, np.int64), (nearest[block], scores[block])
-        _nearest((sketches, norms), (rows[block], columns), (rows, first), limit, scratch, found)
-        return start
-
-    for done in _threads(map(joblib.delayed(search), range(0, len(rows), _BLOCK))):
-        progress(done)
-    pairs = np.sort(np.column_stack([rows.repeat(most), nearest.ravel()]))
-    _, once = np.unique(pairs[:, 0] * len(sketches) + pairs[:, 1], return_index=True)
-    once = once[pairs[once, 0] >= 0]
-    order = once[np.argsort(-scores.ravel()[once], kind="stable")]
-    return pairs[order], scores.ravel()[order]
+def components(sketches: Sketches) -> NDArray[np.float16]:
+    """Returns each account's leading principal components."""
+    return sketches[:, _NORMS.stop :].view(np.float16)
 
 
-def _threads(calls: Iterator[Any]) -> Iterator[Any]:
-    yield from joblib.Parallel(require="sharedmem", return_as="generator")(calls)
+def keep_nearest(
+    sketches: Sketches, asking: Indices, cells: Cells, nearest: tuple[Indices, Floats]
+) -> None:
+    """Estimates some rows' scores with the members of cells, and keeps each one's best, falling."""
+    _nearest(sketches, _norms(sketches), asking, cells, nearest)
 
 
 def _norms(sketches: Sketches) -> Floats:
-    return sketches[:, _WORDS:].view(np.float32)
+    return sketches[:, _NORMS].view(np.float32)
 
 
 def _count_bits(_: Any, word: Any) -> Any:
@@ -173,38 +165,17 @@ def _compare(query: Sketches, sketches: Sketches, norms: Floats, out: Floats) ->
 
 @kernel
 def _nearest(
-    table: tuple[Sketches, Floats],
-    block: tuple[Indices, Sketches],
-    everyone: tuple[Indices, Sketches],
-    limit: int,
-    distances: NDArray[np.int64],
-    found: tuple[Indices, Floats],
+    sketches: Sketches, norms: Floats, asking: Indices, cells: Cells, found: tuple[Indices, Floats]
 ) -> None:
-    """The block's first words are by column, so that one instruction serves several accounts."""
-    (sketches, norms), (own, columns), (rows, first) = table, block, everyone
-    nearest, scores = found
-    for other in range(len(rows)):
-        b, words = rows[other], first[other]
-        for at in range(_BLOCK):
-            distances[at] = 0
-        for word in range(0, _FIRST_WORDS, 4):  # four at once spare loads and stores of the sum
-            p, q, r, s = words[word], words[word + 1], words[word + 2], words[word + 3]
-            for at in range(_BLOCK):
-                half = _bit_count(columns[word, at] ^ p) + _bit_count(columns[word + 1, at] ^ q)
-                half += _bit_count(columns[word + 2, at] ^ r)
-                distances[at] += half + _bit_count(columns[word + 3, at] ^ s)
-        size = np.uintp(0)
-        for at in range(len(own)):  # the promising move to the front, with no branch to mispredict
-            promising = distances[at] <= limit
-            distances[size] = at
-            size += np.uintp(promising)
-        for at in distances[:size]:
-            a = own[at]
-            if a == b:
-                continue
+    """A cell's sketches stay in the cache while all who probe it take their turns."""
+    (members, bounds, probes), (nearest, scores) = cells, found
+    for probe in range(len(probes)):
+        cell, at = probes[probe, 0], probes[probe, 1]
+        a = asking[at]
+        for b in members[bounds[cell] : bounds[cell + 1]]:
             cosine = _cosine(sketches[a], sketches[b]) * norms[a, 0] * norms[b, 0]
             score = cosine * (norms[a, 1] + norms[b, 1]) - norms[a, 2] - norms[b, 2]
-            if score > scores[at, -1]:
+            if score > scores[at, -1] and a != b:
                 _insert(scores[at], nearest[at], score, b)
 
 

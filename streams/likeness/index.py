@@ -70,8 +70,8 @@ class PartitionIndex:
         if able and self._sketcher:
             self._append(able, self._sketcher.sketches([*able.values()]))
 
-    def search(self, question: Search) -> list[Shortlist]:
-        """Returns the best accounts for each query."""
+    def search(self, question: Search, partitions: int) -> list[Shortlist]:
+        """Returns the best accounts for each query, as one of so many partitions."""
         names, sketches = self._names, self._sketches[: len(self._names)]
         if (since := question.since) is not None:
             recent = np.flatnonzero(self._enough_since[: len(names)] >= since)
@@ -84,7 +84,8 @@ class PartitionIndex:
             groups = (held.get(names[row], ()) for row in rows)
             return [[post for post in own if since is None or post.time >= since] for own in groups]
 
-        found = search(self._sketcher, question.queries, names, sketches, read, question.top)
+        queries, top = question.queries, question.top
+        found = search(self._sketcher, queries, names, sketches, read, top, partitions)
         return [Shortlist(hits.searched, [*map(astuple, hits.best)]) for hits in found]
 
     def export(self) -> IndexRows:

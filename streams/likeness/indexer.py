@@ -43,7 +43,7 @@ class Indexer:
 
     def __init__(self, backend: Backend, partitions: Mapping[int, Partition]) -> None:
         self.basis: Basis | None = None
-        self._ledger, self._partitions = backend.ledger, partitions
+        self._backend, self._ledger, self._partitions = backend, backend.ledger, partitions
         self._lifetime = min(_LONGEST_DAYS, backend.settings.retention_days) * DAY
         self._thread = ThreadPoolExecutor(1, "index")
         self._indexes: dict[Partition, PartitionIndex] = {}
@@ -92,7 +92,7 @@ class Indexer:
                 self._drop()
                 self.basis = self._fit(question)
             case lookup.Search() if index and question.version == version:
-                return index.search(question)
+                return index.search(question, self._backend.partitions)
             case lookup.Export() if index and question.version == version:
                 return index.export()
         return None

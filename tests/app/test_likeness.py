@@ -98,7 +98,7 @@ def test_watched_ranks_the_watched_alone():
 
 def test_crews_writes_json_a_ranking_and_graphml():
     outputs = "--ranking", "ranking.jsonl", "--graphml", "crews.graphml"
-    (crew,) = lines("crews", "hostile.jsonl", "--false-links", "0.6", *outputs)
+    (crew,) = lines("crews", "hostile.jsonl", "--false-links", "0.4", *outputs)
     assert crew["accounts"] == [HOSTILE, "heron", "stoat"]
     assert [link["kind"] for link in crew["links"]] == ["style"] * 3
     best = json.loads(Path("ranking.jsonl").read_text().splitlines()[0])
@@ -110,7 +110,7 @@ def test_crews_writes_json_a_ranking_and_graphml():
 
 
 def test_reports_stand_alone_and_show_text_as_text():
-    for command in (["similar", "--to", "heron"], ["crews", "--false-links", "0.6"]):
+    for command in (["similar", "--to", "heron"], ["crews", "--false-links", "0.4"]):
         shown = samehand(*command, "hostile.jsonl", "--table", "--report", f"{command[0]}.html")
         assert "\x1b[2J" not in shown.stdout
     with chromium() as browser, tab(browser, "file:") as page:

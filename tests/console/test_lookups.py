@@ -25,7 +25,7 @@ PASTED = [
     f"{post.text} {SECRET[: 40 * (n == 0)]}"
     for n, post in enumerate(invented.Writer(7).posts("x", 20))
 ]
-SEEKING = {"crew_search_minutes": 0.01, "false_crew_links_per_day": 72_000}  # 0.5 in each round
+SEEKING = {"crew_search_minutes": 0.01, "false_crew_links_per_day": 57_600}  # 0.4 in each round
 
 
 def lines(result):
@@ -41,10 +41,9 @@ def names(answer):
 
 
 def crews(console):
-    return [
-        one["accounts"]
-        for one in console.api("POST", "/crews/search", json={"false_links": 0.5})["found"]["crews"]
-    ]
+    """The crews found, less any that chance makes of loners."""
+    found = console.api("POST", "/crews/search", json={"false_links": 0.4})["found"]["crews"]
+    return [one["accounts"] for one in found if {*one["accounts"]} & {*CREW}]
 
 
 def leads(console):
@@ -87,7 +86,7 @@ def test_the_service_answers_as_the_files_do_and_audits_it(console, tmp_path):
     assert {one["account"] for one in asked} == set(CREW)
     assert SECRET.encode() not in on_disk(console.folder)
 
-    (crew,) = lines(console.run("crews", "--false-links", 0.5, "--ranking", tmp_path / "best"))
+    (crew,) = lines(console.run("crews", "--false-links", 0.4, "--ranking", tmp_path / "best"))
     assert crew["accounts"] == list(CREW)
     assert crew["links"][0]["evidence"]["posts"]
     assert len((tmp_path / "best").read_text().splitlines()) == len(CROWD)

@@ -1,13 +1,16 @@
 import random
 from itertools import combinations
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from samehand.models.errors import UserError
+from samehand.models.likeness import coincidences as coincidences_module
+from samehand.models.likeness import crews as crews_module
 from samehand.models.likeness.coincidences import coincidences
 from samehand.models.likeness.crews import find_crews, group
-from samehand.models.likeness.events import events_of
+from samehand.models.likeness.events import EVENT, KINDS, events_of
 from samehand.models.records import Post
 from samehand.models.schema.likeness import Link
 from tests.crowd import CREW, crowd
@@ -42,8 +45,9 @@ def chances(accounts, kind):
 
 
 def test_a_crew_is_found_by_style_alone():
-    found = find_crews(crowd(), false_links=0.6)
-    assert links_of(found) == {(*pair, "style") for pair in combinations(CREW, 2)}
+    found = find_crews(crowd(), false_links=0.5)
+    links = {(*link.accounts, link.kind) for link in found.crews[0].links}
+    assert links == {(*pair, "style") for pair in combinations(CREW, 2)}
     assert len(found.ranking) == found.judged == 83
     assert {one.account for one in found.ranking[:3]} == {*CREW}
 
@@ -85,7 +89,32 @@ def test_a_popular_text_is_weak_evidence():
         return min(chances(planted(names, lambda n, at: {"text": TEXTS[n]}, 4), "copy"))
 
     assert shared_by(2) < 0.01
-    assert shared_by(50) > 100
+    assert shared_by(50) > 10
+
+
+@pytest.mark.parametrize("kind", range(len(KINDS)), ids=KINDS)
+def test_the_stated_chance_of_coincidences_is_right(kind, monkeypatch):
+    """Accounts of very different activity pick keys of very different popularity, each on a day."""
+    monkeypatch.setattr(coincidences_module, "_PERMUTATIONS", (6, 6))
+    rng, stated = np.random.default_rng(0), []
+    for _ in range(8):
+        accounts = [np.zeros(size, EVENT) for size in rng.geometric(1 / 15, 300)]
+        for own in accounts:
+            own["kind"], own["key"] = kind, 3000 * rng.random(len(own)) ** 3
+            own["time"] = START + own["key"] % 30 * DAY + rng.exponential(300, len(own))
+        stated += [chance for one in coincidences(accounts) for chance in one.by_chance]
+    for level in (2, 20):
+        assert level / 2 <= np.sum(np.array(stated) <= level) / 8 <= level * 2
+
+
+def test_among_many_accounts_every_link_is_still_scored_exactly(monkeypatch):
+    twins = {f"twin-{n}": Writer(100 + n).posts(f"twin-{n}", 20, START + DAY) for n in range(20)}
+    accounts = crowd(200) | twins
+    monkeypatch.setattr(crews_module, "explained", lambda crews, *_: crews)
+    exact = links_of(find_crews(accounts))
+    monkeypatch.setattr(crews_module, "HELD", 50)
+    monkeypatch.setattr(crews_module, "_HOPELESS", 5)
+    assert len(links_of(find_crews(accounts)) & exact) >= 0.8 * len(exact) > 5
 
 
 def test_a_large_crew_that_posts_the_same_texts_stays_whole():

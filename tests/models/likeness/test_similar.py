@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from samehand.models.errors import UserError
+from samehand.models.likeness import similar
 from samehand.models.likeness.similar import Hits, find_similar, merge, search
 from samehand.models.likeness.sketches import Sketcher
 from samehand.models.likeness.space import StyleSpace
@@ -26,9 +27,12 @@ def test_crew_mates_stand_out_with_habits_that_show_in_both():
     assert {quote.account for quote in evidence.other_posts if quote.spans} == {"heron"}
 
 
-def test_the_stated_chance_is_right_for_strangers():
-    queries = {str(n): Writer(3000 + n).posts("query", 20) for n in range(100)}
-    found = find_similar(crowd(300), queries, top=4)
+@pytest.mark.parametrize(("asked", "held"), [(20, 20), (4, 60), (100, 8)])
+def test_the_stated_chance_is_right_for_strangers_of_any_length(asked, held, monkeypatch):
+    monkeypatch.setattr(similar, "explained", lambda space, match, *_: match)
+    queries = {str(n): Writer(3000 + n).posts("query", asked) for n in range(100)}
+    accounts = {f"a{n}": Writer(100 + n).posts(f"a{n}", held) for n in range(150)}
+    found = find_similar(accounts, queries, top=4)
     assert 25 <= sum(one.by_chance <= 0.5 for result in found for one in result.matches) <= 100
 
 

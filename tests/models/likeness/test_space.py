@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from samehand.models.likeness import scoring, sketches
+from samehand.models.likeness import neighbours, scoring
 from samehand.models.likeness.chance import Tail
 from samehand.models.likeness.scoring import score_pairs
-from samehand.models.likeness.sketches import Sketcher, estimates, neighbours, stacked
+from samehand.models.likeness.sketches import Sketcher, estimates, stacked
 from samehand.models.likeness.space import _PENALTY, StyleSpace
+from samehand.models.schema.likeness import NO_SCORE
 from tests.crowd import CREW, crowd
 from tests.invented import Writer
 
@@ -60,15 +61,23 @@ def test_scores_do_not_depend_on_how_many_profiles_are_held(space, monkeypatch):
     assert score_pairs(space, read, pairs).scores == pytest.approx(whole, abs=1e-2)
 
 
-@pytest.mark.parametrize("promising", [10, 5000])
-def test_a_crew_are_the_nearest_neighbours(table, promising, monkeypatch):
-    monkeypatch.setattr(sketches, "_PROMISING", promising)
-    pairs, scores = neighbours(np.vstack([np.zeros((300, table.shape[1]), np.uint64), table]), 3)
-    assert {GROUPS[row - 300][0].account for row in pairs[:3].ravel()} == {*CREW}
-    assert pairs.min() >= 300
-    assert scores[0] == pytest.approx(
-        estimates(table[pairs[0, 0] - 300], table)[pairs[0, 1] - 300], abs=0.5
-    )
+@pytest.mark.parametrize("compared", [40, 5000])
+def test_a_crew_are_the_nearest_neighbours(table, compared, monkeypatch):
+    monkeypatch.setattr(neighbours, "COMPARED", compared)
+    monkeypatch.setattr(neighbours, "_CELL", 8)
+    unjudged = np.zeros((300, table.shape[1]), np.uint64)
+    rows, nearest, scores = neighbours.neighbours(np.vstack([unjudged, table]))
+    best = scores[:, 0].argmax()
+    found = np.array([rows[best], *nearest[best, :2]]) - 300
+    assert {GROUPS[row][0].account for row in found} == {*CREW}
+    assert (rows.min(), np.sum(scores > NO_SCORE, 1).max() <= compared) == (300, True)
+    assert scores[best, 0] == pytest.approx(estimates(table[found[0]], table)[found[1]], abs=0.01)
+
+
+def test_identical_accounts_are_compared_with_a_bounded_number(table, monkeypatch):
+    monkeypatch.setattr(neighbours, "COMPARED", 40)
+    compared = np.sum(neighbours.neighbours(table[[0] * 500])[2] > NO_SCORE, 1)
+    assert 30 <= compared.min() <= compared.max() <= 40
 
 
 def test_the_tail_is_right_beyond_its_sample_despite_true_links():
@@ -78,4 +87,24 @@ def test_the_tail_is_right_beyond_its_sample_despite_true_links():
     null[:50] = 40
     scores = np.array([1.0, 5, 12, 14])
     true = 0.995 * np.exp(-scores) + 0.005 * np.exp(-scores / 2.2)
-    assert np.log(Tail.fit(null, 1000).share_above(scores)) == pytest.approx(np.log(true), abs=0.69)
+    tail = Tail.fit(null, 1000)
+    assert np.log(tail.share_above(scores) * tail.allowance(scores)) == pytest.approx(
+        np.log(true), abs=0.69
+    )
+
+
+def test_many_true_links_do_not_raise_the_tail():
+    rng = np.random.default_rng(0)
+    null = rng.exponential(size=1000 * 999 // 2)
+    both = np.append(null, rng.uniform(14, 30, 300))
+    assert Tail.fit(both, 1000).scale == pytest.approx(Tail.fit(null, 1000).scale, rel=0.05)
+
+
+def test_a_large_crew_is_not_taken_for_what_strangers_score():
+    rng = np.random.default_rng(0)
+    tail = Tail.fit(rng.exponential(size=1000 * 999 // 2), 1000)
+    strangers = -np.sort(-rng.exponential(size=5000))[:96]
+    crews = [np.append(np.full(size, 20), strangers)[:96] for size in (4, 30, 96)]
+    slopes, offsets = tail.corrections(np.array(crews), 5000)
+    small, large, filling_the_list = 20 * slopes + offsets
+    assert (large, filling_the_list) == pytest.approx((small, 20))
