@@ -71,7 +71,8 @@ class Tail:
 
     def allowance(self, scores: ArrayLike) -> Values:
         """Returns the factor by which a search of all pairs exceeds `share_above`."""
-        return np.exp(np.interp(self._beyond(scores), _EXCESS_BETWEEN, (0, np.log(_EXCESS))))
+        logs = np.interp(self._beyond(scores), _EXCESS_BETWEEN, (0, np.log(_EXCESS)))
+        return np.asarray(np.exp(logs))
 
     def score_at(self, shares: ArrayLike) -> Values:
         """Returns the score that each share of unrelated pairs reach."""
