@@ -5,16 +5,18 @@ python -m tests.console.pictures FOLDER     makes one of every page: empty and f
                                             and narrow
 """
 
+import io
 import tempfile
 from pathlib import Path
 
 import click
 from msgspec.structs import replace
+from PIL import Image
 
 from samehand.models.schema.alerts import Habit, Quote, Span
 from tests.console.browser import chromium, sign_in, tab
 from tests.console.running import NOW, alert, running
-from tests.console.townsfolk import rants, town
+from tests.console.townsfolk import Neighbour, rants, town
 from tests.invented import DAY, in_time_order
 from tests.servers.service import until
 
@@ -57,13 +59,12 @@ def populate(console):
 
 
 def find_ring(console):
-    """Four accounts write alike, and two more repeat one's posts. Returns their crew."""
+    """Four accounts write alike, and two more repeat some of their posts. Returns their crew."""
     then = NOW.timestamp() - 9 * DAY
     posts = [rants(name, 24, then + n * DAY) for n, name in enumerate(RING)]
-    posts += [
-        [replace(one, id=f"{name}/{one.id}", account=name, time=one.time + 40) for one in own[:8]]
-        for name, own in (("town_echo", posts[0]), ("daily_digest", posts[3]))
-    ]
+    for n, name in ((0, "town_echo"), (3, "daily_digest")):
+        copies = [replace(p, id=f"{name}/{p.id}", account=name, time=p.time + 40) for p in posts[n]]
+        posts += [copies[:4], Neighbour(70 + n).posts(name, 30, then)]
     console.service.submit(in_time_order(posts))
     console.request("POST", "/parts/crews", data={"reason": "Case 4100"}).raise_for_status()
     return next(crew for crew in console.api("GET", "/crews") if RING[0] in crew["accounts"])
@@ -89,7 +90,9 @@ def in_other_scripts():
 
 def pictures_for_readme(browser, console):
     pictures = {"console": (f"alerts/{populate(console)['id']}", 1440, 1090)}
-    pictures["crew"] = f"crews/{find_ring(console)['id']}", 1280, 900
+    crew = find_ring(console)
+    by_style = [link["kind"] for link in crew["links"]].index("style")
+    pictures["crew"] = f"crews/{crew['id']}?link={by_style}", 1280, 980
     for name, (address, width, height) in pictures.items():
         with tab(browser, console.url, viewport={"width": width, "height": height}) as page:
             sign_in(page, console)
@@ -99,7 +102,8 @@ def pictures_for_readme(browser, console):
                 " {className: 'tag warn', textContent}))",
                 LABEL,
             )
-            page.screenshot(path=DOCS / f"{name}.png")
+            picture = Image.open(io.BytesIO(page.screenshot()))
+            picture.convert("RGB").quantize().save(DOCS / f"{name}.png")
 
 
 def picture_pages(browser, console, folder, addresses):

@@ -100,7 +100,9 @@ def investigate(page, console):
     lines = page.locator("#graph svg [data-shows]")
     expect(lines).to_have_count(3)
     for line in reversed(lines.all()):
-        line.press("Enter")
+        page.evaluate("scrollTo({top: 0, behavior: 'instant'})")
+        box = line.bounding_box()
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         pair = line.locator("title").text_content().partition(":")[0].split(" and ")
         expect(page.locator("#evidence .sides h2 a")).to_have_text(pair)
         expect(page.locator("#evidence mark").first).to_be_visible()
