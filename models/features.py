@@ -192,7 +192,7 @@ def _weigh(vectors: Arrays, families: Bytes, emphasis: Floats, floor: float, sum
         for at in range(first, end):
             column = columns[at]
             value = values[at] = values[at] * emphasis[column]
-            sums[at % np.uintp(_PARTIAL_SUMS), families[column]] += value
+            sums[(at - first) % np.uintp(_PARTIAL_SUMS), families[column]] += value
         total = length = 0.0
         for family in range(len(scales)):
             for part in range(1, _PARTIAL_SUMS):

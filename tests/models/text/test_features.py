@@ -103,3 +103,11 @@ def test_a_nearly_empty_family_is_not_blown_up_to_its_full_share():
     squares = Vocabulary(keys, np.ones(1001, np.float32)).weigh(counts).values ** 2
     assert squares.sum() == pytest.approx(1, abs=1e-3)
     assert squares[-1] < 0.02
+
+
+def test_a_vector_is_weighed_to_the_same_bits_wherever_it_lies_in_a_batch():
+    rng, size = np.random.default_rng(0), 1001
+    vocabulary = Vocabulary(rng.integers(1 << 31, size=size, dtype="u4"), rng.random(size, "f"))
+    row = Vectors(rng.random(size, "f"), np.arange(size, dtype="u4"), np.array([0, size]))
+    weighed = vocabulary.weigh(Vectors.joined([row] * 8)).values.reshape(8, size)
+    assert (weighed == weighed[0]).all()
