@@ -11,6 +11,7 @@ from samehand.models.text.alphabet import DIGIT, EMOJI, LAST, LOWER, SIGN, SPACE
 from samehand.models.text.normalising import Texts
 
 _SMALL, _CAPITAL, _SIGN, _CASED = (1 << 8 * place for place in range(4))
+_ALL_SEEN = 1 << LOWER | 1 << UPPER | 1 << SIGN
 _EMOJI_SELECTOR = 0xFE0F  # it cannot be seen, and outlasts a tool that strips emoji
 
 
@@ -52,15 +53,18 @@ def _kind(kinds: Bytes, code: int) -> int:
 @kernel
 def _find_traits(codes: Codes, starts: Indices, ends: Indices, kinds: Bytes, found: Codes) -> None:
     for post in range(len(starts)):
-        seen, first = 0, DIGIT  # the kind of the first letter
-        for code in codes[starts[post] : ends[post]]:
-            kind = _kind(kinds, code)
-            first = first if first < DIGIT else kind
-            is_sign = (kind == SIGN) | (kind == EMOJI) & (code != _EMOJI_SELECTOR)
-            seen |= _SMALL * (kind == LOWER) | _CAPITAL * (kind == UPPER) | _SIGN * is_sign
-            if seen == _SMALL | _CAPITAL | _SIGN:
+        text, seen, first = codes[starts[post] : ends[post]], 0, DIGIT  # seen: a bit for each kind
+        for code in text:
+            first = _kind(kinds, code)
+            if first < DIGIT:
                 break
-        found[post] = seen | _CASED * (first <= UPPER)
+        for code in text:
+            seen |= (code != _EMOJI_SELECTOR) << _kind(kinds, code)
+            if seen & _ALL_SEEN == _ALL_SEEN:
+                break
+        letters = _SMALL * (seen >> LOWER & 1) | _CAPITAL * (seen >> UPPER & 1)
+        signs = _SIGN * ((seen >> SIGN | seen >> EMOJI) & 1)
+        found[post] = letters | signs | _CASED * (first <= UPPER)
 
 
 @kernel
