@@ -32,7 +32,7 @@ FUSED = {
         references=params.BAYES_REFERENCES,
     ),
 }
-# The linear model again, on plain counts, so that posts' scores can be summed.
+# The linear model again, on a few n-grams that are quick to hash and to sum.
 PREFILTER = Member(
     ReplayRidge, background=params.PREFILTER_CLASSES, references=params.PREFILTER_CLASSES
 )

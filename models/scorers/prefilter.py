@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from samehand.models import params
 from samehand.models.compiled import (
     CACHE_LINE,
+    Bytes,
     Codes,
     Flags,
     Floats,
@@ -34,6 +35,9 @@ SLOTS = 1 << 14
 _PASSING = np.geomspace(1, 0.001, 25)  # shares of strangers' windows
 _SHARES = np.array([share_of_rate(count) for count in range(1, 5 * WINDOW + 1)])
 _BATCH = 256  # int8 weights that an int16 can sum
+# An n-gram counts at its 1st, 3rd, 9th... time in a window, much as the full models damp counts.
+# On the cases that halves the lost catches. Powers of 2 lose as few, and leave a quarter more work.
+_COUNTED = np.isin(np.arange(256), 3 ** np.arange(6)).astype(np.uint8)
 
 Slots = NDArray[np.uint16]
 
@@ -66,6 +70,11 @@ class Windows:
         sums = np.diff(np.cumulative_sum(self.traits, include_initial=True)[bounds])
         return Windows(self.slots, places[:-1], places[1:], sums.astype(np.uint32))
 
+    @cached_property
+    def damped(self) -> tuple[Slots, Indices]:
+        """The n-grams that count, and the bounds of each window among them."""
+        return damped(self.slots, self.starts, self.ends)
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -75,7 +84,7 @@ class Windows:
 
 @dataclass(frozen=True)
 class Prefilter:
-    """Scores a window, for each class, by the mean weight of its n-grams."""
+    """Scores a window, for each class, by the mean weight of the n-grams that count."""
 
     watched: int
     rows: NDArray[np.int8]  # slots by classes, padded to whole cache lines
@@ -121,18 +130,17 @@ class Prefilter:
     def scores(self, windows: Sequence[Codes]) -> Floats:
         """Returns the raw scores of windows, given each one's n-grams."""
         slots, bounds = _slots(np.concatenate(windows)), np.cumsum([0, *map(len, windows)])
-        return self._means(slots, bounds[:-1], bounds[1:])[:, : self.standards.shape[2]]
+        return self._means(*damped(slots, bounds[:-1], bounds[1:]))[:, : self.standards.shape[2]]
 
     def normalised(self, windows: Windows, sizes: Indices) -> Floats:
         """Returns how far the best watched author stands out, in windows of so many posts."""
         normalised = np.empty(len(windows), np.float32)
-        means = self._means(windows.slots, windows.starts, windows.ends)
-        _measure(means, sizes, self.standards, self.watched, normalised)
+        _measure(self._means(*windows.damped), sizes, self.standards, self.watched, normalised)
         return normalised
 
-    def _means(self, slots: Slots, starts: Indices, ends: Indices) -> Floats:
-        means = np.zeros((len(starts), self.rows.shape[1]), np.float32)
-        _average(slots, starts, ends, self.rows, means)
+    def _means(self, slots: Slots, bounds: Indices) -> Floats:
+        means = np.zeros((len(bounds) - 1, self.rows.shape[1]), np.float32)
+        _average(slots, bounds, self.rows, means)
         return means
 
     @cached_property
@@ -145,6 +153,13 @@ def window_sizes(counts: Indices) -> Indices:
     return (counts - 1) % WINDOW + 1
 
 
+def damped(slots: Slots, starts: Indices, ends: Indices) -> tuple[Slots, Indices]:
+    """Returns the n-grams that count in each of some windows, end to end, and their bounds."""
+    kept, bounds = np.empty((ends - starts).sum(), np.uint16), np.zeros(len(starts) + 1, np.intp)
+    _damp((slots, starts, ends), np.zeros(SLOTS, np.uint8), kept, bounds)
+    return kept[: bounds[-1]], bounds
+
+
 def _slots(keys: Codes) -> Slots:
     slots = keys.astype(np.uint16)
     slots &= SLOTS - 1
@@ -152,13 +167,27 @@ def _slots(keys: Codes) -> Slots:
 
 
 @kernel
-def _average(
-    slots: Slots, starts: Indices, ends: Indices, rows: NDArray[np.int8], means: Floats
+def _damp(
+    windows: tuple[Slots, Indices, Indices], counts: Bytes, kept: Slots, bounds: Indices
 ) -> None:
+    (slots, starts, ends), size = windows, np.uintp(0)
+    for window in range(len(starts)):
+        first = size
+        for at in range(np.uintp(starts[window]), np.uintp(ends[window])):
+            slot = kept[size] = slots[at]
+            count = counts[slot] = counts[slot] + (counts[slot] < len(_COUNTED) - 1)
+            size += _COUNTED[count]
+        for at in range(first, size):
+            counts[kept[at]] = 0
+        bounds[window + 1] = size
+
+
+@kernel
+def _average(slots: Slots, bounds: Indices, rows: NDArray[np.int8], means: Floats) -> None:
     """One line of every row at a time, since so much of the table fits the processor's cache."""
     for column in range(0, rows.shape[1], CACHE_LINE):
-        for window in range(len(starts)):
-            start, end, out = starts[window], ends[window], means[window, column:]
+        for window in range(len(means)):
+            start, end, out = bounds[window], bounds[window + 1], means[window, column:]
             for first in range(start, end, _BATCH):
                 add_lines(out, rows, slots[first : min(first + _BATCH, end)], column)
             for k in range(CACHE_LINE if end > start else 0):

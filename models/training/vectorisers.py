@@ -12,7 +12,7 @@ from typing_extensions import override
 from samehand.models import params
 from samehand.models.compiled import Codes, Floats, Indices
 from samehand.models.features import Present, Vocabulary
-from samehand.models.scorers.prefilter import PREFILTER_ORDERS, SLOTS
+from samehand.models.scorers.prefilter import SLOTS, Slots, Windows, damped
 from samehand.models.scorers.vectors import Vectors
 from samehand.models.text.features import ALL_ORDERS
 from samehand.models.text.lexicon import Lexicon
@@ -125,7 +125,7 @@ class _Spread:
 
 @dataclass(frozen=True)
 class CountVectoriser(Vectoriser):
-    """Gives the prefilter plain counts of a few hashed n-grams, so that posts can be summed."""
+    """Gives the prefilter damped counts of a few hashed n-grams."""
 
     lexicon: Lexicon
     counts: Codes  # of each slot
@@ -133,10 +133,8 @@ class CountVectoriser(Vectoriser):
     @staticmethod
     def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "CountVectoriser":
         """Counts the slots, to discount the common ones."""
-        keys = np.concatenate([lexicon.grams(one.texts, PREFILTER_ORDERS).keys for one in writers])
-        return CountVectoriser(
-            lexicon, np.bincount(keys % SLOTS, minlength=SLOTS).astype(np.uint32)
-        )
+        slots = np.concatenate([Windows.of(one.texts, lexicon).slots for one in writers])
+        return CountVectoriser(lexicon, np.bincount(slots, minlength=SLOTS).astype(np.uint32))
 
     @property
     @override
@@ -147,13 +145,13 @@ class CountVectoriser(Vectoriser):
     def vectors(
         self, writer: ClassSamples, starts: Indices, ends: Indices
     ) -> tuple[Vectors, Vectors]:
-        grams, windows = self.lexicon.grams(writer.texts, PREFILTER_ORDERS), writer.windows
-        columns, bounds = self._columns[grams.keys % SLOTS], grams.bounds
-        samples = self._means(columns, bounds[windows[:-1]], bounds[windows[1:]])
+        posts, windows = Windows.of(writer.texts, self.lexicon), writer.windows
+        bounds = np.append(0, posts.ends)
+        samples = self._means(*damped(posts.slots, bounds[windows[:-1]], bounds[windows[1:]]))
         rows = samples.row_numbers
         lengths = np.sqrt(np.bincount(rows, np.square(samples.values))).astype(np.float32)
         unit = replace(samples, values=samples.values / lengths[rows])
-        return unit, self._means(columns, bounds[starts], bounds[ends])
+        return unit, self._means(*damped(posts.slots, bounds[starts], bounds[ends]))
 
     def quantised(self, weights: Floats) -> tuple[NDArray[np.int8], Floats]:
         """Returns a scorer's weights as bytes for each slot, and the factor of each class."""
@@ -171,14 +169,10 @@ class CountVectoriser(Vectoriser):
         relative = np.sort(self.counts)[::-1] / self.counts.mean()
         return np.asarray((relative + params.PREFILTER_SMOOTHING) ** -0.5, np.float32)
 
-    def _means(self, columns: Codes, starts: Indices, ends: Indices) -> Vectors:
+    def _means(self, slots: Slots, bounds: Indices) -> Vectors:
         """The mean n-gram of each run."""
-        runs, sizes = (
-            (columns[start:end] for start, end in zip(starts, ends, strict=True)),
-            ends - starts,
-        )
-        rows = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
-        cells = rows * SLOTS + np.concatenate([columns[:0], *runs])
+        sizes = np.diff(bounds)
+        cells = np.arange(len(sizes), dtype=np.uint32).repeat(sizes) * SLOTS + self._columns[slots]
         cells, counts = np.unique(cells, return_counts=True)
         rows, columns = np.divmod(cells, np.uint32(SLOTS))
         values = (counts / sizes[rows]).astype(np.float32) * self._emphasis[columns]

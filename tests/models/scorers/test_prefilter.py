@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from samehand.models.scorers.prefilter import SLOTS, Prefilter, Windows
+from samehand.models.scorers.prefilter import SLOTS, Prefilter, Windows, damped
 from samehand.models.text.flattening import traits
 from samehand.models.text.normalising import prepare
 from tests.models.fitted import usual
@@ -12,10 +12,18 @@ def test_a_score_is_the_mean_weight_however_long_the_window(classes):
     rng = np.random.default_rng(0)
     rows = rng.integers(-127, 128, (SLOTS, classes), np.int8)
     rows[:, 0] = 127  # the sum outgrows an int16
-    windows = [rng.integers(1 << 32, size=size, dtype=np.uint32) for size in (1, 256, 257, 9000)]
+    windows = [
+        rng.permutation(SLOTS)[:size].astype(np.uint32) + SLOTS for size in (1, 256, 257, 9000)
+    ]
     blank = np.zeros((20, 2, classes), np.float32)
     scores = Prefilter(1, rows, blank, blank[:, 0]).scores(windows)
     assert np.allclose(scores, [rows[keys % SLOTS].mean(0) for keys in windows], atol=1e-4)
+
+
+def test_an_ngram_counts_at_each_power_of_three_in_its_own_window():
+    slots = np.array([7, 7, 5, 7, 7, *[5] * 1000], np.uint16)
+    kept, bounds = damped(slots, np.array([0, 0, 5, 5]), np.array([2, 5, 5, 1005]))
+    assert [part.tolist() for part in np.split(kept, bounds[1:-1])] == [[7], [7, 5, 7], [], [5] * 6]
 
 
 def test_posts_hashed_apart_pool_into_the_same_windows():
