@@ -3,6 +3,7 @@
 python -m benchmarks.likeness crews CORPUS/tweets-en.jsonl.gz --accounts 25000 --accounts 100000
 python -m benchmarks.likeness lookup CORPUS/chat-ja.jsonl.gz --accounts 1000000
 python -m benchmarks.likeness chance CORPUS/chat-ja.jsonl.gz
+python -m benchmarks.likeness coincidence CORPUS/chat-ja.jsonl.gz
 """
 
 import json
@@ -12,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,14 +24,16 @@ import numpy as np
 
 from samehand.commands._posts import read_accounts
 from samehand.connectors.files import ReadOptions
+from samehand.models.likeness.coincidences import coincidences
 from samehand.models.likeness.crews import find_crews
-from samehand.models.likeness.similar import explained, find_similar, merge, search
+from samehand.models.likeness.events import events_of
+from samehand.models.likeness.similar import explained, merge, search
 from samehand.models.likeness.sketches import Sketcher, in_parts
 from samehand.models.likeness.space import StyleSpace, standardised
 from samehand.models.records import Post
 from samehand.models.scorers.vectors import Weights
 
-POSTS, TOP, QUERIES = 20, 10, 32
+POSTS, TOP, QUERIES, DEALS = 20, 10, 32, 5
 TWIN_EVERY = 100
 CORPUS = click.argument("corpus", type=click.Path(exists=True, dir_okay=False))
 
@@ -62,6 +67,11 @@ class Population:
         ]
 
 
+def are_twins(*names):
+    low, high = sorted(map(int, names))
+    return low % TWIN_EVERY == 0 and high == low + 1
+
+
 def _phrases(text):
     if len(words := text.split(" ")) > 3:
         return [" ".join(words[at : at + 2]) + " " for at in range(0, len(words), 2)]
@@ -79,33 +89,27 @@ def main():
 def crews(corpus, sizes):
     """The whole command, from reading its file."""
     population, encode = Population(corpus), msgspec.json.Encoder().encode_lines
-    print(
-        "| Accounts | Seconds | CPU seconds | GB | Twins linked | Other links |"
-        + "\n|---"
-        + "|---" * 5
-        + "|"
-    )
+    print("| Accounts | Seconds | CPU seconds | GB | Twin is best link | Linked | Other links |")
+    print("|---" * 7 + "|")
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             with (path := Path(folder, "posts.jsonl")).open("wb") as file:
                 for posts in map(population.account, range(size)):
                     fields = ("id", "account", "time", "text")
                     file.write(encode({name: getattr(p, name) for name in fields} for p in posts))
-            started, command = (
-                time.perf_counter(),
-                [sys.executable, "-m", "samehand", "crews", path],
-            )
+            ranking, started = Path(folder, "ranking.jsonl"), time.perf_counter()
+            command = [sys.executable, "-m", "samehand", "crews", path, "--ranking", ranking]
             with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
                 found = [json.loads(line) for line in child.stdout]
                 used, seconds = os.wait4(child.pid, 0)[2], time.perf_counter() - started
-        pairs = {
-            tuple(sorted(map(int, one["accounts"]))) for crew in found for one in crew["links"]
-        }
-        twins = sum(a % TWIN_EVERY == 0 and b == a + 1 for a, b in pairs)
-        others = len(pairs) - twins
+            best = [json.loads(line) for line in ranking.read_text().splitlines()]
+        first = sum(are_twins(one["account"], one["other"]) for one in best) / 2
+        pairs = {tuple(sorted(one["accounts"])) for crew in found for one in crew["links"]}
+        twins, planted = sum(are_twins(*pair) for pair in pairs), size / TWIN_EVERY
         print(
             f"| {size:,} | {seconds:.0f} | {used.ru_utime + used.ru_stime:.0f} | "
-            f"{used.ru_maxrss / 1e6:.1f} | {twins * TWIN_EVERY / size:.0%} | {others} |",
+            f"{used.ru_maxrss / 1e6:.1f} | {first / planted:.0%} | {twins / planted:.0%} | "
+            f"{len(pairs) - twins} |",
             flush=True,
         )
 
@@ -149,27 +153,56 @@ def lookup(corpus, size):
 
 @main.command()
 @CORPUS
-@click.option("--posts", "lengths", type=int, multiple=True, default=[20, 60, 200])
+@click.option("--posts", "lengths", type=int, multiple=True, default=[20, 200])
 def chance(corpus, lengths):
-    """What is reported where no crews are planted, against what is said to be expected."""
+    """What style gives where no crews are planted, against what is said to be expected."""
     everyone = read_accounts([corpus], ReadOptions())
-    print(
-        "| Posts each | Style links at 1, 10, 30 | Matches in a search at 0.1, 1 |\n|---|---|---|"
-    )
+    asked = random.Random(0).sample(sorted(everyone), min(len(everyone), 200))
+    print("| Posts each | Links at 1, 10, 30 | Matches at 0.1, 1 for 5 posts | For 20 | For 200 |")
+    print("|---" * 5 + "|")
     for length in lengths:
         accounts = {name: posts[-length:] for name, posts in everyone.items()}
         found = find_crews(accounts, false_links=120)
         links = {one for crew in found.crews for one in (*crew.links, *crew.bridges)}
-        style = np.array([one.by_chance for one in links if one.kind == "style"])
-        asked = {one.account: accounts[one.account] for one in found.ranking}
-        asked = dict(random.Random(0).sample(sorted(asked.items()), min(len(asked), 200)))
-        results = find_similar(accounts, asked, top=4)
-        stated = np.array([match.by_chance for result in results for match in result.matches])
+        cells = [_reached([one.by_chance for one in links if one.kind == "style"], (1, 10, 30))]
+        sketcher, groups = Sketcher(StyleSpace.fit(accounts)), [*accounts.values()]
+        table, judged = sketcher.sketches(groups), {one.account for one in found.ranking}
+        for size in (5, 20, 200):
+            queries = {name: everyone[name][-size:] for name in asked if name in judged}
+            read = partial(_rows, groups)
+            found_hits = search(sketcher, queries, [*accounts], table, read, TOP)
+            results = zip(queries, found_hits, strict=True)
+            merged = (merge(sketcher.space, to, queries[to], [hits], TOP) for to, hits in results)
+            stated = [match.by_chance for result in merged for match in result.matches]
+            cells.append(_reached(stated, (0.1, 1), len(queries)))
+        print(f"| {length} | {' | '.join(cells)} |", flush=True)
+
+
+@main.command()
+@CORPUS
+def coincidence(corpus):
+    """The same for the other kinds: as posted, and with all events dealt out at random."""
+    accounts = events_of([*read_accounts([corpus], ReadOptions()).values()])
+    ends, dealt = np.cumsum([len(own) for own in accounts]), defaultdict(list)
+    for seed in range(DEALS):
+        events = np.random.default_rng(seed).permutation(np.concatenate(accounts))
+        for found in coincidences(np.split(events, ends[:-1])):
+            dealt[found.kind] += [*found.by_chance]
+    real = {found.kind: found.by_chance for found in coincidences(accounts)}
+    print("| Kind | Links at 1, 10, 100, at random | As posted |\n|---|---|---|")
+    for kind, stated in dealt.items():
+        levels = 1, 10, 100
         print(
-            f"| {length} | {', '.join(str(np.sum(style <= x)) for x in (1, 10, 30))} | "
-            f"{', '.join(f'{np.sum(stated <= x) / len(results):.2f}' for x in (0.1, 1))} |",
-            flush=True,
+            f"| {kind} | {_reached(stated, levels, DEALS)} | {_reached(real.get(kind, []), levels)} |"
         )
+
+
+def _rows(groups, rows):
+    return [groups[row] for row in rows]
+
+
+def _reached(stated, levels, trials=1):
+    return ", ".join(f"{np.sum(np.array(stated) <= level) / trials:.3g}" for level in levels)
 
 
 if __name__ == "__main__":

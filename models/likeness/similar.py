@@ -114,7 +114,8 @@ def search(
 
     A query's own accounts are left out. It gives more than `top`, from which `merge` reads chance.
     """
-    whole = 150 + 5 * top + 2 * (len(names) * partitions) ** 0.5
+    # Among a million this finds 98% of the best ten: see `benchmarks/likeness.py lookup`.
+    whole = 100 + 4 * top + 0.3 * (len(names) * partitions) ** 0.5
     asked, size = list(queries.values()), int(whole / partitions) + 2 * top
     shortlists, searched = [], []
     for posts, query in zip(asked, sketcher.sketches(asked), strict=True):
