@@ -34,7 +34,7 @@ from samehand.models.records import Post
 from samehand.models.scorers.vectors import Weights
 
 POSTS, TOP, QUERIES, DEALS = 20, 10, 32, 5
-TWIN_EVERY = 100
+TWIN_EVERY, LEVELS = 100, (1, 10, 100)
 CORPUS = click.argument("corpus", type=click.Path(exists=True, dir_okay=False))
 
 
@@ -191,10 +191,8 @@ def coincidence(corpus):
     real = {found.kind: found.by_chance for found in coincidences(accounts)}
     print("| Kind | Links at 1, 10, 100, at random | As posted |\n|---|---|---|")
     for kind, stated in dealt.items():
-        levels = 1, 10, 100
-        print(
-            f"| {kind} | {_reached(stated, levels, DEALS)} | {_reached(real.get(kind, []), levels)} |"
-        )
+        cells = _reached(stated, LEVELS, DEALS), _reached(real.get(kind, []), LEVELS)
+        print(f"| {kind} | {' | '.join(cells)} |")
 
 
 def _rows(groups, rows):

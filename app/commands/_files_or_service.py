@@ -14,12 +14,12 @@ _Command = Callable[..., Any]
 
 
 def files_or_service(command: _Command) -> _Command:
-    """Add the service's options and --reason, and pass `client`: None, if there are files."""
+    """Add the service's options and --reason, and pass `client`: None, if files will do."""
     connected = with_client(lambda client, **options: command(client=client, **options))
 
     @functools.wraps(command)
     def chosen(**options: Any) -> Any:
-        if not options["files"]:
+        if not options["files"] or options.get("watch_crew_of"):
             return connected(**options)
         if options.pop("state") or options["reason"]:
             raise UserError("--state and --reason are for the running service, so give no file.")

@@ -188,6 +188,17 @@ def test_a_crew_comes_as_a_lead_that_is_revised_redacted_and_watched(tmp_path, m
         assert until(lambda: leads(console))[0]["accounts"] == ["heron", "stoat"]
 
 
+def test_a_crew_found_in_files_is_watched_with_its_posts_alone(console, tmp_path):
+    file = invented.write_posts(tmp_path / "posts.jsonl", POSTS)
+    command = "crews", file, "--false-links", 0.4, "--watch-crew-of"
+    assert "pass --reason" in console.run(*command, "Stoat", code=1).stderr
+    assert "none of these" in console.run(*command, "loner-1", "--reason", "a", code=1).stderr
+    assert "the crew as stoat" in console.run(*command, "Stoat", "--reason", "a ring").stderr
+    assert {one["account"] for one in console.authors()["stoat"]["accounts"]} == {*CREW}
+    until(lambda: console.authors()["stoat"]["posts"] == 60, "the history")
+    assert b"loner-" not in on_disk(console.folder)
+
+
 def test_two_workers_on_kafka(kafka, tmp_path, monkeypatch):
     monkeypatch.setattr(queries, "_PART_BYTES", 20_000)
     settings = service.settings_file(tmp_path, kafka, **SEEKING)
