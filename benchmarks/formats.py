@@ -4,9 +4,11 @@ Usage: python -m benchmarks.formats CORPUS
 The corpus's posts are written in each format, with few fields beyond those that are read.
 """
 
+import gc
 import gzip
 import io
 import os
+import random
 import tempfile
 import time
 from collections import Counter
@@ -23,6 +25,7 @@ from samehand.tuning import tune
 from tests.exports import WRITERS, zstd
 
 HISTORY, AUTHORS = 10_000, 50
+SETTLING, PARTS, PART = 33_000, 3, 30_000  # so the timed posts lie between two update points
 SLOW = {"xlsx", "mbox", "Twitter archive"}  # to write; and an archive has one account
 
 
@@ -49,35 +52,42 @@ def busiest(posts: list[Post]) -> list[str]:
     return [name for name, _ in Counter(post.account for post in posts).most_common(AUTHORS)]
 
 
-def scan_seconds(history: bytes, feed: bytes) -> float:
-    watchlist = busiest(samehand.read(io.BytesIO(history)).posts)
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(feed)
-        file.flush()
-        with samehand.Monitor(history=io.BytesIO(history), watchlist=watchlist) as monitor:
+def scan_seconds(write, posts: list[Post]) -> float:
+    """Seconds a post once the model has settled: its early refits would hide the reading."""
+    earlier = samehand.read(io.BytesIO(write(posts[:HISTORY])))
+    watched = set(busiest(posts[:HISTORY]))
+    feed = [post for post in posts[HISTORY:] if post.account not in watched]
+    with (
+        tempfile.NamedTemporaryFile() as file,
+        samehand.Monitor(history=earlier, watchlist=busiest(earlier.posts)) as monitor,
+    ):
+        monitor.feed(io.BytesIO(write(feed[:SETTLING])))
+        times = []
+        for part in range(PARTS):
+            Path(file.name).write_bytes(write(feed[SETTLING + part * PART :][:PART]))
             start = cpu()
             monitor.feed(file.name)
-            monitor.finish()
-        return cpu() - start
+            times.append(cpu() - start)
+    return min(times) / PART
 
 
 @click.command(help=__doc__)
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--posts", "count", default=20_000, show_default=True, help="To read.")
-@click.option("--scanned", default=200_000, show_default=True, help="Posts to scan; 0 for none.")
-@click.option("--runs", default=3, show_default=True, help="Of each scan; the best counts.")
+@click.option("--scan/--no-scan", "scans", default=True)
 @click.option("--format", "names", multiple=True, type=click.Choice([*WRITERS]))
-def main(corpus: Path, count: int, scanned: int, runs: int, names: tuple[str, ...]) -> None:
+def main(corpus: Path, count: int, scans: bool, names: tuple[str, ...]) -> None:
     tune()
-    posts = load(corpus, max(count, HISTORY + 2 * scanned))
-    watched = set(busiest(posts[:HISTORY]))
-    feed = [post for post in posts[HISTORY:] if post.account not in watched][:scanned]
+    posts = load(corpus, None)
+    if scans and len(posts) < 2 * (SETTLING + PARTS * PART):
+        raise click.UsageError("The corpus is too small to scan: pass --no-scan.")
+    random.Random(0).shuffle(posts)
+    gc.freeze()  # as `samehand scan` does
     click.echo("| Format | Bytes a post | Read, µs a post | Scan, µs a post |\n|---|---|---|---|")
     for name in names or WRITERS:
         write, scan = WRITERS[name], ""
-        if scanned and name not in SLOW:
-            files = write(posts[:HISTORY]), write(feed)
-            scan = f"{min(scan_seconds(*files) for _ in range(runs)) / len(feed) * 1e6:.1f}"
+        if scans and name not in SLOW:
+            scan = f"{scan_seconds(write, posts) * 1e6:.1f}"
         contents = {name: (content := write(posts[:count]))}
         if name == "JSON lines":
             contents |= {f"{name}, gzip": gzip.compress(content)}

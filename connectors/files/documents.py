@@ -107,11 +107,12 @@ class _Scanner:
         end = text.rfind(start, at + 1, at + 2 * BLOCK_BYTES) + start.find("{")
         self._slow_fill = self.fills  # if the cut proves not to lie between two of them
         try:
-            values = msgspec.json.decode(f"[{text[at : max(at, end)].rstrip().removesuffix(',')}]")
+            span = text[at : max(at, end)].encode()
+            values = msgspec.json.decode(b"[%b]" % span.rstrip().removesuffix(b","))
+            heights = [piece.count(b"\n") + 1 for piece in span.split(start.encode())]
         except (msgspec.DecodeError, ValueError, RecursionError):
             return []
-        heights = [piece.count("\n") + 1 for piece in text[at:end].split(start)]
-        is_even = "\n" not in text[at:end] if indent is None else len(heights) == len(values)
+        is_even = b"\n" not in span if indent is None else len(heights) == len(values)
         if not (values and is_even):
             return []
         lines = repeat(self.line) if indent is None else accumulate(heights, initial=self.line)

@@ -215,8 +215,9 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
             block = block.removeprefix(b"\n")
         after_return = block.endswith(b"\r")
         if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        lines = block.split(b"\n")
+            lines = block.splitlines() + [b""] * block.endswith((b"\r", b"\n"))
+        else:
+            lines = block.split(b"\n")
         if len(partial) <= MAX_RECORD_BYTES:
             partial += lines[0]
         if len(lines) > 1:

@@ -159,9 +159,8 @@ class Table:
             for row in reader:
                 if len(row) != width or row[-1] == last or not any(row):
                     break
-                if reader.line_num > taken + 1 and self._is_unquoted_row(
-                    lines.waiting[taken].decode()
-                ):
+                spanned = range(taken, reader.line_num) if reader.line_num > taken + 1 else ()
+                if spanned and self._is_unquoted_row(lines.waiting[spanned[-1]].decode()):
                     break
                 rows.append((first + taken, row))
                 taken = reader.line_num

@@ -75,13 +75,16 @@ def from_html(content: str) -> str:
     """Return a post's text, without quotations, and with each link as its address."""
     if len(content) > 10 * MAX_TEXT_CHARS or content.count("<") > MAX_TAGS:
         raise Unreadable("text too long", f"the limit is {MAX_TAGS:,} HTML tags")
-    text = _BREAK.sub("\n", content) if "<br" in content else content
-    if "<a " in text and "quote-inline" not in text:
-        text = _LINK.sub(_link_text, _SPAN.sub("", text))
-    text = text.replace("<p>", "\0").replace("</p>", "\0").strip("\0")
+    text = content.removeprefix("<p>").removesuffix("</p>")
+    if "<" in text:
+        text = _BREAK.sub("\n", text)
+        if "<a " in text and "quote-inline" not in text:
+            text = _LINK.sub(_link_text, _SPAN.sub("", text))
+        if "p>" in text:
+            text = _PARAGRAPH_END.sub("\n\n", text.replace("<p>", "\0").replace("</p>", "\0"))
     if "<" in text or "\r" in text or "\0" in content:  # most posts need no parser
         return _parse_html(content)
-    return html.unescape(_PARAGRAPH_END.sub("\n\n", text) if "\0" in text else text).strip()
+    return html.unescape(text).strip()
 
 
 def _link_text(link: re.Match[str]) -> str:
