@@ -62,6 +62,7 @@ REFERENCE_CLASSES = 50
 # Stretches scored at each calibration length. They bound time, and favour the length that spends
 # most of the false-alert rate.
 HELD_OUT_STRETCHES = (200, 200, 250, 700, 120)
+FLAT_STRETCHES = (0, 0, 200, 350, 40)  # in a flattened view
 COHORT_STRETCHES = (200, 200, 200, None, 40)
 
 # Epochs. These bound time and memory, and are not tuned.

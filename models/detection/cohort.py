@@ -1,16 +1,16 @@
 """Scores the first posts of live accounts, to show how today's strangers differ from history's."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from samehand.models import params
 from samehand.models.class_posts import ClassPosts, digest
-from samehand.models.compiled import Codes
+from samehand.models.compiled import Codes, Floats
 from samehand.models.detection.held_out import (
     CALIBRATION_LENGTHS,
     HeldOutScores,
@@ -21,18 +21,20 @@ from samehand.models.detection.shard import Shard
 from samehand.models.detection.views import VIEWS, calibrating
 from samehand.models.features import FeatureSpace
 from samehand.models.scorers.prefilter import PREFILTER_ORDERS
-from samehand.models.scorers.vectors import Vectors
+from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.text.batch import TextBatch
 
 _STRETCHES_AT_ONCE = 64
 
 
-class _Stretch(NamedTuple):
+@dataclass
+class _Stretch:
     """The features of an account's first posts."""
 
     labels: tuple[int, int, int, int]  # its writer, calibration length, size and language
     vector: Vectors
     keys: Codes  # the prefilter's n-grams
+    scored: tuple[Weights, Sequence[Floats]] | None = None  # by a background, and its scores
 
 
 class CohortScorer:
@@ -116,7 +118,15 @@ def _read(
 
 
 def _scores(shard: Shard, stretches: Sequence[_Stretch]) -> HeldOutScores:
-    labels, vectors, keys = zip(*stretches, strict=True)
-    table = np.array(labels, np.intp)
-    scores = shard.scores(Vectors.joined(vectors), table[:, 0])
-    return HeldOutScores.of(table, scores, shard.prefilter.scores(keys))
+    vectors = Vectors.joined([one.vector for one in stretches])
+    table = np.array([one.labels for one in stretches], np.intp)
+    background = next(iter(shard.weights.values())).background
+    known = [(last := one.scored) and last[0] is background and last[1] for one in stretches]
+    if all(known):
+        shared = [*map(np.array, zip(*filter(None, known), strict=True))]
+    else:
+        shared = shard.background_scores(vectors)
+        for one, rows in zip(stretches, zip(*shared, strict=True), strict=True):
+            one.scored = background, rows
+    scores = shard.scores(vectors, table[:, 0], shared)
+    return HeldOutScores.of(table, scores, shard.prefilter.scores([one.keys for one in stretches]))

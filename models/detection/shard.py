@@ -3,6 +3,7 @@
 A long watchlist is split into shards that share the background, so that a change touches only one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -24,10 +25,6 @@ class ShardWeights(NamedTuple):
     background: Weights  # one table for all shards
     references: Indices  # those of the background's classes that this shard has
 
-    def scores(self, vectors: Vectors) -> Floats:
-        """Returns each vector's score for each class."""
-        return np.hstack([vectors @ self.authors, (vectors @ self.background)[:, self.references]])
-
 
 @dataclass(frozen=True)
 class Shard:
@@ -47,9 +44,21 @@ class Shard:
     cohort_keys: tuple[int, ...] | None = None  # of each row's posts, once it is calibrated
     calibrations: dict[int, Calibration] = field(default_factory=dict)  # by language
 
-    def scores(self, vectors: Vectors, writers: Indices) -> Floats:
-        """Returns the raw scores of vectors by these writers, laid out as `layout` says."""
-        scores = np.hstack([one.scores(vectors) for one in self.weights.values()])
+    def background_scores(self, vectors: Vectors) -> list[Floats]:
+        """Returns each scorer's scores for the whole background, which all shards share."""
+        return [vectors @ one.background for one in self.weights.values()]
+
+    def scores(self, vectors: Vectors, writers: Indices, shared: Sequence[Floats] = ()) -> Floats:
+        """Returns the raw scores of vectors by these writers, laid out as `layout` says.
+
+        `shared` are their `background_scores`, if those are known.
+        """
+        parts: list[Floats] = []
+        for one, theirs in zip(
+            self.weights.values(), shared or self.background_scores(vectors), strict=True
+        ):
+            parts += vectors @ one.authors, theirs[:, one.references]
+        scores = np.hstack(parts)
         self.layout.hide(scores, np.array([self.classes.get(one, -1) for one in writers.tolist()]))
         return scores
 

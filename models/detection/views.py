@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samehand.models import params
-from samehand.models.compiled import Codes, Flags, Indices
+from samehand.models.compiled import Bytes, Codes, Flags, Indices
 from samehand.models.text import features as ft
 from samehand.models.text.flattening import Traits, flattened, traits
 from samehand.models.text.normalising import Texts
@@ -29,7 +29,7 @@ class View(NamedTuple):
     orders: Indices = ft.ALL_ORDERS
 
 
-def _seldom(posts: Indices, sizes: Indices) -> Flags:
+def _seldom(posts: Bytes, sizes: Indices) -> Flags:
     return (sizes >= params.FLAT_POSTS) & (posts <= params.FLAT_SLIPS * sizes)
 
 

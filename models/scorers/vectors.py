@@ -71,8 +71,16 @@ class Vectors:
     def joined(parts: Sequence["Vectors"]) -> "Vectors":
         """Returns the parts' rows, end to end."""
         values, columns, bounds = zip(*(part.arrays for part in parts), strict=True)
-        ends = np.concatenate([[0], *map(np.diff, bounds)]).cumsum()
-        return Vectors(np.concatenate(values), np.concatenate(columns), ends)
+        ends = np.concatenate([[0], *(one[1:] - one[:-1] for one in bounds)]).cumsum()
+        joined = np.concatenate(columns)
+        if all(part.is_compact for part in parts):
+            return Vectors(joined.view(np.float32), joined, ends)
+        return Vectors(np.concatenate(values), joined, ends)
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether values and columns are one array."""
+        return np.may_share_memory(self.values, self.columns)
 
     @property
     def arrays(self) -> Arrays:

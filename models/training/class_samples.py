@@ -64,7 +64,7 @@ class ClassSamples:
         for length_index, size in enumerate(CALIBRATION_LENGTHS):
             for back in range(_DEEPEST):
                 if reaches(end := posts - back * max(size, min(WINDOW, posts // 4)), length_index):
-                    rank = back + draw if back or self.source.role != "watched" else 0.0
+                    rank = back + draw - (not back and self.source.role == "watched")
                     yield rank, length_index, max(end - size, 0), end
 
 

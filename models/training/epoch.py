@@ -13,9 +13,9 @@ import numpy as np
 from samehand.models import params
 from samehand.models.class_posts import ClassPosts, Snapshot, digest
 from samehand.models.compiled import Floats
-from samehand.models.detection.held_out import writer_id
+from samehand.models.detection.held_out import CALIBRATION_LENGTHS, writer_id
 from samehand.models.detection.packing import pack, unpack
-from samehand.models.detection.views import VIEWS
+from samehand.models.detection.views import PLAIN, VIEWS
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Originals
 from samehand.models.text.language import scripts_of
@@ -32,7 +32,7 @@ class Vectorisers:
     lexicon: Lexicon
     styles: dict[str, StyleVectoriser]  # by view, for those with a vocabulary of their own
     counts: CountVectoriser
-    last_ranks: tuple[float, ...]  # of the stretches held out, at each calibration length
+    last_ranks: dict[str, tuple[float, ...]]  # of the stretches held out, by view and length
 
     @staticmethod
     def fit(
@@ -45,17 +45,22 @@ class Vectorisers:
         """Fits to these writers, for a watchlist of so many authors and shards."""
         typical = (*authors[: watched // shards], *others)
         stretches = [stretch for one in typical for stretch in one.stretches()]
-        last_ranks = []
-        for length_index, most in enumerate(params.HELD_OUT_STRETCHES):
-            ranks = sorted(rank for rank, index, _, _ in stretches if index == length_index)
-            last_ranks.append(ranks[most - 1] if len(ranks) > most else np.inf)
+        ranks = [
+            sorted(rank for rank, index, _, _ in stretches if index == length_index)
+            for length_index in range(len(CALIBRATION_LENGTHS))
+        ]
+        last_ranks = dict.fromkeys(VIEWS, tuple(map(_last, ranks, params.FLAT_STRETCHES)))
+        # Every author's latest posts are held out in the plain view.
+        last_ranks[PLAIN] = tuple(
+            max(one, 0.0) for one in map(_last, ranks, params.HELD_OUT_STRETCHES)
+        )
         counts = CountVectoriser.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon)
         styles = {}
         for name, view in VIEWS.items():
             if most := view.vocabulary // (2 if shards > params.WIDE_SHARDS else 1):
                 writers = [one.in_view(name) for one in (*authors, *others)]
                 styles[name] = StyleVectoriser.fit(writers, lexicon, view.orders, most)
-        return Vectorisers(lexicon, styles, counts, tuple(last_ranks))
+        return Vectorisers(lexicon, styles, counts, last_ranks)
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,11 @@ class FrozenEpoch:
         scale = max(before, sum(len(one.posts) for one in snapshot.strangers) / 2)
         turned_over = changed > params.WATCHLIST_TURNOVER * scale
         return "the watchlist has turned over" if turned_over else ""
+
+
+def _last(ranks: Sequence[float], most: int) -> float:
+    """The rank up to which there are so many."""
+    return [-np.inf, *ranks][most] if len(ranks) > most else np.inf
 
 
 def _chosen(authors: Sequence[ClassPosts]) -> list[ClassPosts]:

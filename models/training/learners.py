@@ -88,10 +88,12 @@ class _Scorers:
 
     def learn(self, writer: ClassSamples, rank: int = 0) -> None:
         """Teaches a new class to the scorers that have room for a background account of `rank`."""
-        digest, last_ranks = writer.source.digest, self.vectorisers.last_ranks
-        stretches = [one[1:] for one in writer.stretches() if one[0] <= last_ranks[one[1]]]
-        plan = np.array(stretches, np.intp).reshape(-1, 3)
-        plans = {v: plan[calibrating(v, writer.in_view(v).texts, *plan.T[1:])] for v in VIEWS}
+        digest, plans = writer.source.digest, {}
+        every = np.array([*writer.stretches()]).reshape(-1, 4)
+        for view, last_ranks in self.vectorisers.last_ranks.items():
+            plan = every[:, 1:].astype(np.intp)
+            plan = plan[every[:, 0] <= np.take(last_ranks, plan[:, 0])]
+            plans[view] = plan[calibrating(view, writer.in_view(view).texts, *plan.T[1:])]
         vectors: dict[int, tuple[Vectors, Vectors]] = {}
         windows, tracked = {}, {}
         for key, (member, vectoriser) in self.members.items():
