@@ -54,8 +54,6 @@ PREFILTER_SCALE, PREFILTER_POWER = 25, 0.82
 # About how well two scorers agree on strangers. It only evens out the spread of the background
 # classes that a later scorer lacks. Its source is not on record.
 SCORER_CORRELATION = 0.7
-# Gives strangers' best scores a tail that falls exponentially. Tuned on the cases.
-SCORE_ROOT = 0.45
 # The fewest classes that chance matches are counted over: the size of the cases' watchlists.
 REFERENCE_CLASSES = 50
 

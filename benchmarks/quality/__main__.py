@@ -2,9 +2,9 @@
 
 import click
 
-from benchmarks.quality import cases, decay, lifetime, rates, sequential, traps
+from benchmarks.quality import cases, decay, lifetime, rates, sequential, tails, traps
 
 commands = [cases.recall, cases.history, cases.background, cases.flattened]
-commands += [rates.rates, traps.traps]
+commands += [cases.prefilter, rates.rates, tails.tails, tails.lengths, traps.traps]
 commands += [decay.decay, decay.drift, lifetime.lifetime, sequential.sequential]
 click.Group(commands=commands, help="Measures the detector through the pipeline of `scan`.")()

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import click
 
@@ -25,6 +26,7 @@ from benchmarks.quality.trials import (
     with_aliases_reworded,
     without_background,
 )
+from samehand.models import params
 from samehand.models.detection.alpha_spending import DEFAULT_RATE, WINDOW
 from samehand.models.evaluation.scoring import recall_at
 from samehand.models.evaluation.trial import Trial, by_account
@@ -77,11 +79,19 @@ def background(cases: tuple[Path, ...]) -> None:
     """Catches at the default rate when the history has only the watched authors."""
     trials = [*map(read_case, cases)]
     header("History", *(case.name for case in cases), "Mean", "Strangers that alerted")
-    for title, some in (("All", trials), ("Authors only", [*map(without_background, trials)])):
-        runs = [Run.of(trial, DEFAULT_RATE) for trial in some]
-        caught = [hits(run.caught) / len(run.caught) for run in runs]
-        false = with_interval(pooled(run.false_alerts for run in runs))
-        row(title, *caught, sum(caught) / len(caught), false)
+    _at_default("All", trials)
+    _at_default("Authors only", [*map(without_background, trials)])
+
+
+@click.command()
+@cases
+def prefilter(cases: tuple[Path, ...]) -> None:
+    """Catches at the default rate when the prefilter passes more accounts, or all."""
+    trials = [*map(read_case, cases)]
+    header("It passes", *(case.name for case in cases), "Mean", "Strangers that alerted")
+    for title, factor in (("As it does", 1), ("Twice as many", 2), ("All", 1e9)):
+        with patch.object(params, "PREFILTER_SCALE", factor * params.PREFILTER_SCALE):
+            _at_default(title, trials)
 
 
 @click.command()
@@ -96,6 +106,13 @@ def flattened(cases: tuple[Path, ...]) -> None:
         ("With neither", lambda text: _unpunctuated(text.lower())),
     ):
         _compare(title, [with_aliases_reworded(trial, change) for trial in trials])
+
+
+def _at_default(title: str, trials: list[Trial]) -> None:
+    runs = [Run.of(trial, DEFAULT_RATE) for trial in trials]
+    caught = [hits(run.caught) / len(run.caught) for run in runs]
+    false = with_interval(pooled(run.false_alerts for run in runs))
+    row(title, *caught, sum(caught) / len(caught), false)
 
 
 def _compare(title: str, trials: list[Trial]) -> None:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import click
 
-from samehand.models.corpus import DEFAULT_HALF_LIFE
+from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
 from samehand.models.detection.detector import Detector, Evidence, Match
 from samehand.models.evaluation.scoring import Ranking, recall_at, share
 from samehand.models.evaluation.trial import Trial, by_account
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Alert
+from samehand.models.training.trainer import Trainer
 from samehand.scanning import Scan
+from samehand.streams.state.accounts import NEWEST_POSTS
 
 PATH = click.Path(exists=True, path_type=Path)
 Outcomes = list[tuple[str, bool]]  # for each account: its real writer, and whether it was a hit
@@ -64,19 +66,31 @@ class Run:
         pairs = self.pairs()
         return [(author, (name, author) in pairs) for name, author in self.trial.aliases.items()]
 
-    def late(self, accounts: Sequence[tuple[str, Sequence[Post]]], rate: float = 0.01) -> Outcomes:
-        """Writers and their posts, tested once by thresholds in which they had no part."""
-        judged = self.detector.verify([Evidence(posts, len(posts)) for _, posts in accounts])
-        return [
-            (writer, bool(found) and found[0].false_alert_rate <= rate)
-            for (writer, _), found in zip(accounts, judged, strict=True)
-        ]
-
     def matches_after(self, posts: int) -> dict[str, Match]:
         """Every account's best match on its first posts, by the last model, unfiltered."""
         accounts = by_account(self.trial.feed)
         judged = self.detector.verify([Evidence(own[:posts], posts) for own in accounts.values()])
         return {name: found[0] for name, found in zip(accounts, judged, strict=True) if found}
+
+
+def fitted(trial: Trial) -> Detector:
+    """One model, calibrated on the trial's feed. It costs a fraction of a scan."""
+    history, feed = by_account(trial.history), by_account(trial.feed)
+    authors = {name: history.pop(name)[-NEWEST_POSTS:] for name in trial.watchlist}
+    return Trainer().fit(Corpus(authors, history, feed))
+
+
+def best_matches(
+    detector: Detector, accounts: Sequence[Sequence[Post]], count: int | None = None
+) -> list[Match | None]:
+    """Each account's best match at one test, of its first `count` posts, with no prefilter."""
+    evidence = [Evidence(posts[:count], len(posts[:count])) for posts in accounts]
+    return [found[0] if found else None for found in detector.verify(evidence)]
+
+
+def accused(match: Match | None, rate: float) -> str | None:
+    """The watched author for whom the match alerts at this rate, if it does."""
+    return match.watched if match and match.false_alert_rate <= rate else None
 
 
 def pooled(outcomes: Iterable[Outcomes]) -> Outcomes:

@@ -1,19 +1,30 @@
 """Strangers who have something other than style in common with a watched author.
 
 In each trap a few strangers, among many ordinary ones, share a thing with one author alone.
+Accounts are tested once, on all their posts, by a model calibrated on the whole feed.
 """
 
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import msgspec
 
-from benchmarks.quality.running import PATH, Outcomes, Run, header, pooled, row, with_interval
+from benchmarks.quality.running import (
+    PATH,
+    Outcomes,
+    accused,
+    best_matches,
+    fitted,
+    header,
+    pooled,
+    row,
+    with_interval,
+)
 from benchmarks.quality.trials import (
     Stretch,
     in_time_order,
@@ -22,14 +33,15 @@ from benchmarks.quality.trials import (
     reworded,
     split,
     stretches,
-    with_aliases_reworded,
 )
 from samehand.models.corpus import Accounts
 from samehand.models.detection.alpha_spending import WINDOW
+from samehand.models.detection.detector import Detector
 from samehand.models.evaluation.trial import Trial, by_account
 from samehand.models.records import Post
+from samehand.models.text.normalising import prepare
 
-_AUTHORS, _SHARERS, _LATE, _SPLITS = 50, 30, 100, 2
+_AUTHORS, _SHARERS, _LATE, _SPLITS, _RATE = 50, 30, 100, 2, 0.01
 _FILLERS = ["Lisbon", "rain", "breakfast", "the park", "Tuesday", "jazz", "Oslo", "a friend"]
 _APP = [
     "I just finished a {n} km run with Stridewell near {x}! Can you beat my time? https://s.example/{n}",
@@ -89,7 +101,7 @@ def traps(corpora: tuple[Path, ...], foreign: tuple[Path, ...], topic: tuple[str
             trial = split(accounts, _AUTHORS, seed, most=800)
             if trial is None:
                 raise click.UsageError(f"{corpora[at]} has too few accounts.")
-            found = [*_sharing(trial), *_copying(trial), *_hiding(trial), *_few_uses(trial)]
+            found = [*_sharing(trial), *_few_uses(trial), *_hiding(trial)]
             if at == 0:
                 found += [*_languages(trial, abroad, seed), *_topics(trial, accounts, topic)]
             for title, count in found:
@@ -97,6 +109,19 @@ def traps(corpora: tuple[Path, ...], foreign: tuple[Path, ...], topic: tuple[str
     header("Accounts", "Alerted")
     for title, some in counts.items():
         row(title, with_interval(pooled(some)))
+
+
+def _alerting(detector: Detector, accounts: Iterable[Stretch]) -> Outcomes:
+    accounts = [*accounts]
+    found = zip(accounts, best_matches(detector, accounts), strict=True)
+    return [(posts[0].account, bool(accused(match, _RATE))) for posts, match in found]
+
+
+def _caught(detector: Detector, trial: Trial, change: Callable[[str], str] = str) -> Outcomes:
+    feed = by_account(trial.feed)
+    matches = best_matches(detector, [reworded(feed[name], change) for name in trial.aliases])
+    found = zip(trial.aliases.values(), matches, strict=True)
+    return [(author, accused(match, _RATE) == author) for author, match in found]
 
 
 def _sharing(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
@@ -107,42 +132,39 @@ def _sharing(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
         history[author] = change(history[author])
         sharers[title] = strangers[at * _SHARERS :][:_SHARERS]
         feed |= {name: change(feed[name]) for name in sharers[title]}
-    run = Run.of(replace(trial, history=in_time_order(history), feed=in_time_order(feed)))
+    detector = fitted(replace(trial, history=in_time_order(history), feed=in_time_order(feed)))
     for title, names in sharers.items():
-        yield f"Strangers who share with an author: {title.lower()}", run.alerting(names)
+        outcomes = _alerting(detector, map(feed.__getitem__, names))
+        yield f"Strangers who share with an author: {title.lower()}", outcomes
 
 
 def _few_uses(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
     """The author has used each template only a few times."""
     history, feed, change = by_account(trial.history), by_account(trial.feed), _filled(_APP)
     history[trial.watchlist[0]] = change(history[trial.watchlist[0]][-WINDOW:])
-    run = Run.of(replace(trial, history=in_time_order(history)))
-    late = [(writer, change(feed[name])) for name, writer in trial.strangers.items()]
-    yield "Late strangers who share templates with an author of 20 posts", run.late(late[:_LATE])
-
-
-def _copying(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
-    history, feed = by_account(trial.history), by_account(trial.feed)
-    end = trial.feed[-1].time
-    copiers = {
-        f"copier-{name}": [msgspec.structs.replace(p, time=end) for p in history[name][-WINDOW:]]
-        for name in trial.watchlist
-    }
-    run = Run.of(replace(trial, feed=in_time_order(feed | copiers)))
-    yield "Copiers of 20 posts, as copied text", run.alerting(copiers, "copy")
-    yield "Copiers of 20 posts, as style", run.alerting(copiers)
+    detector = fitted(replace(trial, history=in_time_order(history)))
+    late = _alerting(detector, [change(feed[name]) for name in [*trial.strangers][:_LATE]])
+    yield "Late strangers who share templates with an author of 20 posts", late
 
 
 def _hiding(trial: Trial) -> Iterator[tuple[str, Outcomes]]:
-    yield "Aliases as they are", Run.of(trial).caught
-    disguised = with_aliases_reworded(trial, lambda t: "\u200b".join(t.translate(_LOOK_ALIKES)))
-    yield "Aliases in look-alike letters and zero-width spaces", Run.of(disguised).caught
-    history = by_account(trial.history)
+    history, feed, detector = by_account(trial.history), by_account(trial.feed), fitted(trial)
+    copied = {name: history[name][-WINDOW:] for name in trial.watchlist}
+    copiers = [[msgspec.structs.replace(p, account="copier") for p in c] for c in copied.values()]
+    texts = {name: prepare([post.text for post in posts]) for name, posts in copied.items()}
+    copies = [(name, bool(detector.features(own).copies)) for name, own in texts.items()]
+    yield "Copiers of 20 posts, as copied text", copies
+    yield "Copiers of 20 posts, as style", _alerting(detector, copiers)
+    yield "Aliases as they are", _caught(detector, trial)
+    disguised = _caught(detector, trial, lambda text: "\u200b".join(text.translate(_LOOK_ALIKES)))
+    yield "Aliases in look-alike letters and zero-width spaces", disguised
     loot = [post for name in trial.watchlist for post in history[name]]
     flood = [msgspec.structs.replace(post, id=str(n)) for n, post in enumerate(loot)]
-    run = Run.of(replace(trial, history=in_time_order(history | {"flooder": flood})))
-    yield "Aliases, once a background account has posted all the authors' posts", run.caught
-    yield "Strangers, after the same flood", run.false_alerts
+    detector = fitted(replace(trial, history=in_time_order(history | {"flooder": flood})))
+    caught = _caught(detector, trial)
+    yield "Aliases, once a background account has posted all the authors' posts", caught
+    strangers = map(feed.__getitem__, trial.strangers)
+    yield "Strangers, after the same flood", _alerting(detector, strangers)
 
 
 def _languages(
@@ -158,13 +180,14 @@ def _languages(
             groups[corpus] = {f"{corpus}-{n}": _moved(r, trial, n) for n, r in enumerate(runs)}
             feed |= groups[corpus]
         watchlist = [*trial.watchlist, *abroad]
-        run = Run.of(
+        detector = fitted(
             replace(
                 trial, history=in_time_order(history), watchlist=watchlist, feed=in_time_order(feed)
             )
         )
-        for corpus, names in groups.items():
-            yield f"{speakers} strangers in one author's language: {corpus}", run.alerting(names)
+        for corpus in abroad:
+            outcomes = _alerting(detector, groups[corpus].values())
+            yield f"{speakers} strangers in one author's language: {corpus}", outcomes
 
 
 def _moved(posts: Stretch, trial: Trial, seed: int) -> list[Post]:
@@ -181,16 +204,16 @@ def _topics(
         return
     history, feed = by_account(trial.history), by_account(trial.feed)
     unknown, free, sharers = [n for n in accounts if n not in history], [*trial.watchlist], {}
-    late: list[tuple[str, Stretch]] = []
+    late: list[Stretch] = []
     for topic in topics:
         about = re.compile(topic, re.IGNORECASE).search
         posts = {name: [p for p in own if about(p.text)] for name, own in accounts.items()}
         free.remove(author := max(free, key=lambda name: len(posts[name])))
         history[author] = posts[author]
         runs = stretches([posts[name] for name in unknown], WINDOW, _LATE)
-        late += [(run[0].account, run) for run in runs]
+        late += runs
         sharers |= {f"{topic}-{n}": run for n, run in enumerate(runs[:_SHARERS])}
     trial = replace(trial, history=in_time_order(history))
-    run = Run.of(replace(trial, feed=in_time_order(feed | sharers)))
-    yield "Strangers who share with an author: one topic in every post", run.alerting(sharers)
-    yield "Late strangers who share one topic with an author", Run.of(trial).late(late)
+    shared = _alerting(fitted(replace(trial, feed=in_time_order(feed | sharers))), sharers.values())
+    yield "Strangers who share with an author: one topic in every post", shared
+    yield "Late strangers who share one topic with an author", _alerting(fitted(trial), late)

@@ -8,7 +8,7 @@ MAX_EVIDENCE = 80
 
 # Most goes to the whole window, where most aliases are caught. `benchmarks.quality sequential`
 # shows that these hold the rate even for an account that is tested at every count.
-_FIRST_SHARES = {1: 0.01, 2: 0.01, 4: 0.03, 8: 0.08, 12: 0.15, 16: 0.25, 20: 0.8}
+_FIRST_SHARES = {1: 0.01, 2: 0.01, 4: 0.02, 8: 0.04, 12: 0.08, 16: 0.15, 20: 0.88}
 _LATER_SHARE = 0.5
 _BETWEEN = 0.5  # an extra test past the first window spends this much of a scheduled one's share
 _SHARES = np.exp(np.interp(range(WINDOW + 1), [*_FIRST_SHARES], np.log([*_FIRST_SHARES.values()])))

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from samehand.models.compiled import Flags, Floats, Indices
+from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.detection.contamination import (
+    LEAST_SCALE,
     false_discovery_rates,
     stranger_probabilities,
     weighted_quantiles,
@@ -18,22 +20,43 @@ from samehand.models.detection.held_out import (
     HeldOutScores,
     interpolate,
 )
-from samehand.models.detection.score_norm import Layout
+from samehand.models.detection.score_norm import Layout, PseudoStrangers
 
 # Set on the development cases (models/params.py) and on random splits of the corpora, by the
 # catches and false alerts of `benchmarks.quality`.
 MIN_STRANGERS = 20  # accounts of one language and length, without which there is no calibration
-_KNOWN_ROWS = 500  # the most that held-out rows weigh in the moments, against the cohort
-_FEW_AUTHORS = 20  # with fewer, one author's aliases can be a large part of the cohort
+# Known writers share the authors' times and threads, and score higher than live strangers do.
+_KNOWN_ROWS = 150  # the most that they weigh in the moments; 10 to 150 ranked alike, and 500 worse
+_HALVING_LIVE = 400  # live accounts that halve their weight in the tail; with 100 it is too loose
 _FEW_LIVE = 100  # with fewer live accounts, known ones help to tell which are aliases
-_ALIAS_FDR = 0.25  # at which those aliases are left out of the moments
-_MISSED_TWINS = 0.5  # strangers just like each author that a sample is taken to have missed
-_OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of evidence
-_TAIL_SIZE = 160  # strangers; 80 to 200 caught within 0.03 of each other
+_ALIAS_FDR = 0.25  # at which a live account is a likely alias
+# An author's likely aliases are a crew beyond this share of the cohort. At 0.01 a crew of 40 lost
+# a third of its catches, and at 0.003 more strangers alerted.
+_CREW_SHARE = 0.005
+_PSEUDO_STRANGERS = 1.0  # for each author; a half ranked the splits worse, and 2 the cases
+_TAIL_SIZE = 160  # strangers; 60 caught as many, with more false alerts
+_LARGEST_TAIL = 0.25  # of a small sample; nearer the middle, scores do not fall exponentially
+_KNOT_PLACES = np.linspace(0, 1, 9)  # in -log10 p, from 0 to where the fitted tail begins
 _FIRST_MIXTURE = WINDOW_INDEX - 1  # in shorter evidence, aliases score much as strangers do
+_OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of evidence
+
+# An author's share of the best matches is estimated by a gamma-Poisson model.
+_COUNTED_SHARE = 0.1  # of strangers, whose matches are counted; 0.03 and 0.25 did no better
+_PRIOR_MATCHES = 5  # for each author; 2 did no better
+_MOST_ATTRACTION = 10  # so that tightening never costs an author over one point of score
+_NOTABLE_ATTRACTION = 2  # by chance, under 2 in 100 watchlists of 50 have such an author
+
+# Decades of p over which trust in the fitted tail fades, at one post and at a whole window. With
+# 2.5, twice as many strangers alerted at a rate of 0.01%.
+_REACH = (0.5, 1.25)
+
+# The likelihood ratio's constants were set by its cost, Cllr, on the cases.
 _CHANCE_NEG_LOG_P = 1 / np.log(10)  # the mean for strangers
 _LEAST_ALIAS_NEG_LOG_P = 1.2  # keeps the likelihood ratio rising with the score
-_KNOT_PLACES = np.linspace(0, 1, 9)  # in -log10 p, from 0 to where the fitted tail begins
+_MOST_ALIAS_NEG_LOG_P = 4.5  # for one known alias, so that no outlier sets their mean
+_USUAL_ALIAS_NEG_LOG_P = 2  # about the cases' mean; it counts as one known alias
+_HIDDEN_ALIASES = (0.05, 0.95)  # the range of the share that pass for strangers
+_LARGEST_RATIO = 1e6  # far beyond what any sample can show
 
 
 class Measures(NamedTuple):
@@ -55,6 +78,16 @@ class _Tail(NamedTuple):
     alias_neg_log_p: float  # the mean for true aliases
 
 
+class _Length(NamedTuple):
+    """The calibration at one length of evidence."""
+
+    size: float
+    moments: Floats
+    knots: Floats
+    tail: _Tail
+    attractions: Floats
+
+
 @dataclass(frozen=True)
 class Calibration:
     """The null distribution: how strangers of one language score, at a few lengths of evidence."""
@@ -64,6 +97,8 @@ class Calibration:
     moments: Floats
     knots: Floats
     tails: Floats
+    attractions: Floats  # how many times their share of strangers' best matches each author draws
+    likely_aliases: Indices  # the live writers who are more probably aliases than strangers
 
     @staticmethod
     def fit(
@@ -78,19 +113,32 @@ class Calibration:
         `strangers` and `aliases` are known accounts, scored as if they were new. `cohort` is live
         accounts, of which some may be aliases. `classes` gives each learned writer's class.
         """
-        suspects = _likely_aliases(layout, strangers, cohort)
-        fitted = []
+        live_weights = _crew_weights(layout, strangers, cohort)
+        fitted, likely_aliases = [], [np.empty(0, np.intp)]
         for length_index in range(len(CALIBRATION_LENGTHS)):
             known, live, own = (
                 one[one.length_indices == length_index] for one in (strangers, cohort, aliases)
             )
-            if known.writer_count + live.writer_count >= MIN_STRANGERS:
-                fitted.append(_fit_length(layout, classes, known, live, own, suspects))
+            if (writers := known.writer_count + live.writer_count) < MIN_STRANGERS:
+                continue
+            authors = np.array([classes[writer] for writer in own.writers.tolist()], np.intp)
+            prior = PseudoStrangers(own.scores, authors, _PSEUDO_STRANGERS / writers)
+            weights = live_weights[cohort.length_indices == length_index]
+            length, probabilities = _fit_length(layout, known, live, weights, prior)
+            fitted.append(length)
+            likely_aliases.append(live.writers[probabilities < 0.5])
         if not fitted:
             return None
-        return Calibration(
-            layout, *(np.array(one, np.float32) for one in zip(*fitted, strict=True))
+        sizes, moments, knots, tails, attractions = (
+            np.array(one, np.float32) for one in zip(*fitted, strict=True)
         )
+        suspects = np.unique(np.concatenate(likely_aliases))
+        return Calibration(layout, sizes, moments, knots, tails, attractions, suspects)
+
+    def notable_attraction(self, author: int) -> float | None:
+        """Returns an author's attraction at a whole window, if it is too high to be chance."""
+        factor = interpolate(self.attractions, self.sizes, np.array([WINDOW])).item(0, author)
+        return round(factor, 1) if factor >= _NOTABLE_ATTRACTION else None
 
     def moments_at(self, sizes: Indices) -> Floats:
         """Returns strangers' means and spreads for evidence of these lengths."""
@@ -108,6 +156,9 @@ class Calibration:
         tail = _Tail._make(tails.T[:, :, None])
         extrapolated = (neg_log_p > tail.sampled) | (sizes > 2 * self.sizes[-1])[:, None]
         neg_log_p = _tempered(neg_log_p, tail.sampled, sizes[:, None])
+        # The factor was measured in the tail, and fades toward common scores.
+        attractions = interpolate(self.attractions, self.sizes, sizes)
+        neg_log_p -= np.log10(attractions) * np.minimum(neg_log_p, 1)
         tries = authors / layout.references
         neg_log_p = _best_of(tries, neg_log_p)
         ratios = _likelihood_ratios(neg_log_p, tail.alias_neg_log_p - np.log10(tries))
@@ -115,58 +166,73 @@ class Calibration:
         return Measures(normalised, neg_log_p, extrapolated, ratios, opinions.by_scorer)
 
 
-def _likely_aliases(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> Indices:
-    """Returns the writers who seem to be authors of a short watchlist, at either of two lengths."""
-    aliases = [np.empty(0, np.intp)]
-    for length_index in (WINDOW_INDEX - 1, WINDOW_INDEX) if layout.watched < _FEW_AUTHORS else ():
+def _crew_weights(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> Floats:
+    """Returns each live row's weight in the moments: 1, or less if it is one of a likely crew.
+
+    Accounts that match an author widen that author's spread, and so tighten their threshold.
+    An evader could then hide by making many accounts, so a crew's total weight falls as it grows.
+    That goes for all who match its author best, since its fainter members pass for strangers.
+    """
+    weights = np.ones(len(live), np.float32)
+    for length_index in (_FIRST_MIXTURE, WINDOW_INDEX):
         rows = live[live.length_indices == length_index]
         if len(rows) < _FEW_LIVE:
             rows = HeldOutScores.joined([rows, known[known.length_indices == length_index]])
         if len(rows) >= MIN_STRANGERS:
-            rates = false_discovery_rates(rows.scores[:, : layout.narrow], layout.watched)
-            aliases.append(rows.writers[rates < _ALIAS_FDR])
-    return np.concatenate(aliases)
+            rates, classes = false_discovery_rates(rows.scores[:, : layout.narrow], layout.watched)
+            excess = np.bincount(classes, rates < _ALIAS_FDR) / (_CREW_SHARE * len(rows))
+            for author in np.flatnonzero(excess[: layout.watched] > 1):
+                crew = rows.writers[classes == author]
+                weights[np.isin(live.writers, crew)] = excess[author] ** -2
+    return weights
 
 
 def _fit_length(
     layout: Layout,
-    classes: Mapping[int, int],
     known: HeldOutScores,
     live: HeldOutScores,
-    aliases: HeldOutScores,
-    suspects: Indices,
-) -> tuple[float, Floats, Floats, _Tail]:
+    live_weights: Floats,
+    prior: PseudoStrangers,
+) -> tuple[_Length, Floats]:
+    """Also returns the probability that each live account is a stranger."""
     both, rows = HeldOutScores.joined([known, live]), max(len(known), 1)
-    weights = np.ones(len(both), np.float32)
-    weights[np.isin(both.writers, suspects)] = 0
-    weights[: len(known)] = min(_KNOWN_ROWS / rows, 1)
-    moments = layout.moments_of(both.scores, weights)
-    if len(aliases):
-        authors = np.array([classes[writer] for writer in aliases.writers.tolist()])
-        share = _MISSED_TWINS / both.writer_count
-        moments = layout.widened(moments, aliases.scores, authors, share)
-    own = layout.opinions(aliases.scores, moments).fused[:, : layout.watched].max(1)
-    shares = weights / weights.sum()
-    unseen = layout.normalised_if_unseen(both.scores, moments, shares, both.writers)
-    best, first_live = unseen[:, : layout.references].max(1), len(known)
+    weights = np.append(np.full(len(known), min(_KNOWN_ROWS / rows, 1), np.float32), live_weights)
+    moments, unseen = layout.fit(both.scores, weights, prior, both.writers)
+    unseen, first_live = unseen[:, : layout.references], len(known)
+    own = layout.opinions(prior.scores, moments).fused[:, : layout.watched].max(1)
+    best = unseen.max(1)
     weight = np.sqrt(known.writer_count / rows)  # one writer's rows share their quirks
+    weight /= 1 + len(live) / _HALVING_LIVE
     weights[:first_live], weights[first_live:] = weight, 1
     if len(live) and live.length_indices[0] >= _FIRST_MIXTURE:
         scores = best[first_live:], best[:first_live]
         weights[first_live:] = stranger_probabilities(*scores, weight, own)
     knots, tail = _fit_tail(best, weights)
-    neg_log_p = _neg_log_p(own, knots, tail)
-    alias_neg_log_p = (neg_log_p.clip(max=4.5).sum() + 2) / (len(neg_log_p) + 1)
-    return float(both.sizes.mean()), moments, knots, tail._replace(alias_neg_log_p=alias_neg_log_p)
+    alias_sum = _neg_log_p(own, knots, tail).clip(max=_MOST_ALIAS_NEG_LOG_P).sum()
+    tail = tail._replace(alias_neg_log_p=(alias_sum + _USUAL_ALIAS_NEG_LOG_P) / (len(own) + 1))
+    attractions = _attractions(unseen, weights)[: layout.watched]
+    return _Length(both.sizes.mean(), moments, knots, tail, attractions), weights[first_live:]
 
 
 def _fit_tail(best: Floats, weights: Floats) -> tuple[Floats, _Tail]:
     strangers = float(weights.sum())
-    start = -np.log10(min(_TAIL_SIZE / strangers, 0.25))
+    start = -np.log10(min(_TAIL_SIZE / strangers, _LARGEST_TAIL))
     knots = weighted_quantiles(best, weights, 1 - 10 ** -(start * _KNOT_PLACES))
     beyond = best >= knots[-1]
     excess = np.average(best[beyond] - knots[-1], weights=weights[beyond] + 1e-9)
-    return knots, _Tail(start, max(excess, 0.01) * np.log(10), np.log10(strangers), 0)
+    return knots, _Tail(start, max(excess, LEAST_SCALE) * np.log(10), np.log10(strangers), 0)
+
+
+def _attractions(normalised: Floats, weights: Floats) -> Floats:
+    """Returns how many times its share of strangers' rarer matches each class draws.
+
+    Probable aliases have little weight, so a true crew does not count against its author.
+    """
+    best = normalised.max(1)
+    counted = best > weighted_quantiles(best, weights, 1 - _COUNTED_SHARE)
+    counts = np.bincount(normalised[counted].argmax(1), weights[counted], normalised.shape[1])
+    factors = (counts + _PRIOR_MATCHES) / (counts.mean() + _PRIOR_MATCHES)
+    return np.asarray(factors.clip(max=_MOST_ATTRACTION), np.float32)
 
 
 def _neg_log_p(normalised: Floats, knots: Floats, tail: _Tail) -> Floats:
@@ -180,9 +246,9 @@ def _tempered(neg_log_p: Floats, sampled: float, sizes: Indices) -> Floats:
     A quirk that no stranger in the sample has may still be one that one in a thousand has, and
     the fewer the posts, the more a single quirk decides.
     """
-    start, reach = sampled - 0.3, np.clip(sizes / 8, 0.5, 2.5)
-    beyond = reach * np.log1p(np.maximum(neg_log_p - start, 0) / reach)
-    return np.asarray(np.minimum(neg_log_p, start) + beyond)
+    reach = np.interp(sizes, (1, WINDOW), _REACH)
+    beyond = reach * np.log1p(np.maximum(neg_log_p - sampled, 0) / reach)
+    return np.asarray(np.minimum(neg_log_p, sampled) + beyond)
 
 
 def _best_of(tries: float, neg_log_p: Floats) -> Floats:
@@ -194,10 +260,10 @@ def _best_of(tries: float, neg_log_p: Floats) -> Floats:
 def _likelihood_ratios(neg_log_p: Floats, alias_neg_log_p: float) -> Floats:
     """Strangers' -log10 p is exponential by construction, and aliases' a gamma of shape 2.
 
-    Some aliases pass for strangers: at least one in twenty, and more where their mean is low.
+    Some aliases pass for strangers, and more where their mean is low.
     """
     mean = np.maximum(alias_neg_log_p, _LEAST_ALIAS_NEG_LOG_P)
-    hidden = np.clip((mean - alias_neg_log_p) / (mean - _CHANCE_NEG_LOG_P), 0.05, 0.95)
+    hidden = np.clip((mean - alias_neg_log_p) / (mean - _CHANCE_NEG_LOG_P), *_HIDDEN_ALIASES)
     decay, neg_log_p = 2 / mean, np.minimum(neg_log_p, 30)
     ratios = decay**2 * neg_log_p * np.exp(-decay * neg_log_p) * 10.0**neg_log_p * _CHANCE_NEG_LOG_P
-    return np.asarray(np.minimum(hidden + (1 - hidden) * ratios, 1e6), np.float32)
+    return np.asarray(np.minimum(hidden + (1 - hidden) * ratios, _LARGEST_RATIO), np.float32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from samehand.models.compiled import Flags, Floats
+from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.detection.score_norm import normalised, references, sharpen
 from samehand.models.schema.ledger import Role
 
@@ -14,30 +14,44 @@ from samehand.models.schema.ledger import Role
 _ROUNDS = 3  # of refitting the null distribution without the accounts under `_DOUBTFUL_FDR`
 _DOUBTFUL_FDR = 0.3
 _UNLEARNED_FDR = 0.05
-_CERTAIN_FDR = 0.003  # to leave an account of the history out of the thresholds
-_FITTED_QUANTILES = np.array([0.5, 0.95])  # (0.5, 0.9) caught 0.03 fewer at the default rate
-_BANDWIDTH = 0.4  # 0.7 caught 0.02 fewer
-_LEAST_DENSITY = 1e-3  # of aliases above the median, so that no lone outlier sets the tail
-_VAGUE_ALIASES = np.linspace(0.5, 4, 20)  # above the median stranger: the cases' aliases' range
-_FIRST_GUESS = 0.1  # of the share of aliases; from below, EM can stop short of it
-_EM_STEPS = 20
+_CERTAIN_FDR = 0.003  # to doubt that an account of the history is a stranger
+_FITTED_QUANTILES = np.array([0.5, 0.95])  # (0.5, 0.9) caught fewer, with as many false alerts
+# Aliases' scores are in units of the median stranger's.
+_BANDWIDTH = 0.18  # 0.3 caught 0.02 fewer
+_VAGUE_ALIASES = np.linspace(1.25, 2.8, 20)  # the range of the cases' aliases
+# Known aliases are scored on less history than true ones. Where history is short they score far
+# lower, so this share of the density is vague. A half caught 0.04 fewer on the cases.
+_VAGUE_SHARE = 0.15
+_LEAST_DENSITY = 2e-3  # of aliases above the median, so that no lone outlier sets the tail
+_FIRST_GUESS = 0.1  # of the share of aliases: the most in any case. From below, EM can stop short
+_FIRST_PROBABILITIES = (
+    0.1,
+    0.99,
+)  # of a stranger, in that share and out of it; 0 and 1 stick
+_EM_STEPS = 20  # bounds time
+
+_ONE_SIGMA = (0.16, 0.5, 0.84)  # quantiles of a normal distribution
+_BODY = (0.5, 0.8)  # quantiles of best scores that lie below a tenth of aliases
+_MOST_ALIASES = 1 / 3  # of the rows; with more, the body would not be strangers'
+LEAST_SCALE = 0.01  # of scores; it only guards against a sample whose scores are all equal
 
 
 class Contamination(NamedTuple):
     """What to do with each class of a fit."""
 
     unlearned: Flags  # it is taken out of the models
-    aliases: Flags  # it is left out of the thresholds
+    doubtful: Flags  # it may be an alias, so it sets thresholds only as a live account does
 
 
 def find_aliases(scores: Floats, class_roles: Sequence[Role]) -> Contamination:
     """Finds the writers who seem to be a watched author, from their held-out scores by class."""
     roles = np.array(class_roles)
     np.fill_diagonal(scores, np.median(scores, axis=0))
-    rates = false_discovery_rates(scores, class_roles.count("watched"))
+    rates, _ = false_discovery_rates(scores, class_roles.count("watched"))
     rates[roles == "negative"] = 1
-    aliases = rates < np.where(roles == "cohort", _UNLEARNED_FDR, _CERTAIN_FDR)
-    return Contamination((rates < _UNLEARNED_FDR) & (roles != "watched"), aliases)
+    # A look-alike is never left out: it may be the only sign that an author's quirk is shared.
+    doubtful = (roles == "cohort") | (rates < _CERTAIN_FDR)
+    return Contamination((rates < _UNLEARNED_FDR) & (roles != "watched"), doubtful)
 
 
 def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: Floats) -> Floats:
@@ -49,23 +63,33 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     kernel density over those of known `aliases`, if there are any.
     """
     everyone, weights = np.append(known, live), np.full(len(known), weight)
-    middle, order = np.median(everyone), live.argsort()
-    gaps = (live[:, None] - (aliases if len(aliases) else middle + _VAGUE_ALIASES)) / _BANDWIDTH
-    kernels = np.exp(-gaps * gaps / 2) / (_BANDWIDTH * np.sqrt(2 * np.pi))
-    alias_density = kernels.mean(1) + _LEAST_DENSITY * (live > middle)
-    probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), 0.1, 0.99)
+    middle, order = max(np.median(everyone), LEAST_SCALE), live.argsort()
+    alias_density = vague = _density(live, middle * _VAGUE_ALIASES, middle * _BANDWIDTH)
+    if len(aliases):
+        alias_density = _density(live, aliases, middle * _BANDWIDTH)
+        alias_density += _VAGUE_SHARE * (vague - alias_density)
+    alias_density += _LEAST_DENSITY / middle * (live > middle)
+    probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), *_FIRST_PROBABILITIES)
     standard = -np.log(-np.log(_FITTED_QUANTILES))
     for _ in range(_EM_STEPS):
         low, high = weighted_quantiles(
             everyone, np.append(weights, probabilities), _FITTED_QUANTILES
         )
-        scale, share = max(high - low, 0.01) / (standard[1] - standard[0]), probabilities.mean()
+        scale, share = (
+            max(high - low, LEAST_SCALE) / (standard[1] - standard[0]),
+            probabilities.mean(),
+        )
         z = ((live - low) / scale + standard[0]).clip(0)
         density = share * np.exp(-z - np.exp(-z)) / scale
         probabilities = density / (density + (1 - share) * alias_density + 1e-30)
         # Known aliases are scored on less history, so a true one may score above them all.
         probabilities[order] = np.minimum.accumulate(probabilities[order])
     return np.asarray(probabilities, np.float32)
+
+
+def _density(at: Floats, sample: Floats, bandwidth: float) -> Floats:
+    gaps = (at[:, None] - sample) / bandwidth
+    return np.asarray(np.exp(-gaps * gaps / 2).mean(1) / (bandwidth * np.sqrt(2 * np.pi)))
 
 
 def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) -> Floats:
@@ -76,23 +100,24 @@ def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) ->
     return np.asarray(np.interp(np.asarray(shares), below, values[order]), np.float32)
 
 
-def false_discovery_rates(linear: Floats, watched: int) -> Floats:
-    """Returns each row's q-value: the share of mistakes, were it and all likelier called aliases.
+def false_discovery_rates(linear: Floats, watched: int) -> tuple[Floats, Indices]:
+    """Returns each row's q-value as an alias, and the reference class that it matches best.
 
-    This is Benjamini and Hochberg's procedure. The tail of strangers' scores is extended from the
-    middle of the rows, which a tenth of aliases hardly moves.
+    A q-value is the share of mistakes, were the row and all likelier ones called aliases. This is
+    Benjamini and Hochberg's procedure. The tail of strangers' scores is an exponential, extended
+    from the middle of the rows, which a tenth of aliases hardly moves.
     """
-    low, middle, high = np.quantile(linear, [0.16, 0.5, 0.84], axis=0).astype(np.float32)
+    low, middle, high = np.sort(linear.T)[:, (len(linear) * np.array(_ONE_SIGMA)).astype(int)].T
     classes = references(watched, linear.shape[1])
-    table = normalised(sharpen((linear - middle) / ((high - low) / 2 + 1e-9)))
+    table = normalised(sharpen((linear - middle) / ((high - low) / 2 + np.float32(1e-9))))
     best_of_all, best = table[:, :classes].max(1), table[:, :watched].max(1)
-    order = np.argsort(-best)
+    order, above = np.argsort(-best), 1 - np.array(_BODY)
     mistakes = np.ones(len(best))
     for _ in range(_ROUNDS):
-        middle, high = np.quantile(best_of_all[mistakes >= _DOUBTFUL_FDR], [0.5, 0.8])
-        steps = (best[order] - middle) / max(high - middle, 0.01)
-        shares = np.where(steps > 0, 0.5 * 0.4 ** steps.clip(0) * watched / classes, 1)
-        ratios = shares * len(best) / np.arange(1, len(best) + 1)
+        middle, high = np.quantile(best_of_all[mistakes >= _DOUBTFUL_FDR], _BODY)
+        steps = (best[order] - middle) / max(high - middle, LEAST_SCALE)
+        shares = above[0] * (above[1] / above[0]) ** steps.clip(0) * watched / classes
+        ratios = np.where(steps > 0, shares, 1) * len(best) / np.arange(1, len(best) + 1)
         mistakes[order] = np.minimum.accumulate(ratios[::-1])[::-1]
-        mistakes[order[len(order) // 3 :]] = 1
-    return mistakes.astype(np.float32)
+        mistakes[order[int(len(order) * _MOST_ALIASES) :]] = 1
+    return mistakes.astype(np.float32), table[:, :classes].argmax(1)

@@ -94,6 +94,17 @@ class Detector:
             if language not in shard.calibrations
         )
 
+    @cached_property
+    def attractors(self) -> dict[str, float]:
+        """The authors whom strangers match too often, each with how many times their share."""
+        return {
+            author: factor
+            for shard in self.shards
+            for at, author in enumerate(shard.authors)
+            if (calibration := shard.calibrations.get(shard.languages[at]))
+            and (factor := calibration.notable_attraction(at))
+        }
+
     def features(self, texts: Texts) -> PostFeatures:
         """Returns the posts' prefilter n-grams, and the copies among them."""
         windows = Windows.of(texts, self.space.lexicon)

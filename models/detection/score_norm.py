@@ -14,6 +14,7 @@ from samehand.models import params
 from samehand.models.compiled import Floats, Indices
 
 _TINY = np.float32(1e-12)
+_LEAST_VARIANCE = 1e-3  # of a standardised score; it only guards against rounding
 
 
 class Opinions(NamedTuple):
@@ -21,6 +22,18 @@ class Opinions(NamedTuple):
 
     fused: Floats
     by_scorer: dict[str, Floats]  # in standard deviations above the account's other classes
+
+
+class PseudoStrangers(NamedTuple):
+    """A prior on each class's spread: strangers who score just as the class's own writer does.
+
+    An author far from every sampled stranger may owe that to one quirk, which the next stranger
+    has too. Classes that have no row here take the median.
+    """
+
+    scores: Floats
+    classes: Indices  # of each row
+    share: float  # of all strangers, for each class
 
 
 @dataclass(frozen=True)
@@ -56,56 +69,30 @@ class Layout:
         return dict(zip(self.widths, np.split(scores, ends, axis=-1), strict=False))
 
     def opinions(self, scores: Floats, moments: Floats) -> Opinions:
-        """Normalises and fuses. `moments` is what `moments_of` gave, or one such for each row."""
+        """Normalises and fuses. `moments` is what `fit` gave, or one such for each row."""
         fused, each = self._standardised(scores, _stages(moments, scores))
         by_scorer = {name: across(one) for name, one in each.items()}
         return Opinions(normalised(fused), by_scorer)
 
-    def widened(self, moments: Floats, scores: Floats, classes: Indices, share: float) -> Floats:
-        """Returns the moments had this share of strangers scored as each class's own writer does.
+    def fit(
+        self, scores: Floats, weights: Floats, prior: PseudoStrangers, writers: Indices
+    ) -> tuple[Floats, Floats]:
+        """Returns the moments of these strangers' scores, and the scores normalised.
 
-        `scores` are those of the writers of `classes`; other classes take their median. An author
-        far from every sampled stranger may owe that to one quirk, which the next stranger has too.
+        The moments are each column's mean and spread, before and after fusion. Each row is
+        normalised as if its writer had had no weight in them.
         """
-        values = self._standardised(scores, _stages(moments, scores)).fused
-        own = values[np.arange(len(classes)), classes].clip(0)
-        sums, counts = (np.bincount(classes, part, self.classes) for part in (own, None))
-        means = sums / np.maximum(counts, 1)
-        means[counts == 0] = np.median(means[counts > 0])
-        wider = moments.copy()
-        wider[1, -self.classes :] *= np.sqrt(1 + share * means * means)
-        return wider
-
-    def normalised_if_unseen(
-        self, scores: Floats, moments: Floats, shares: Floats, writers: Indices
-    ) -> Floats:
-        """Normalises rows that had these shares in the moments, as if their writers had had none.
-
-        A stranger with an author's rare quirk widens that author's spread, and so hides itself.
-        The next stranger with some other author's quirk will have no such cover.
-        """
-        values = self._standardised(scores, _stages(moments, scores)).fused
-        order = writers.argsort()
-        distinct, firsts = np.unique(writers[order], return_index=True)
-        weighted, groups = values * shares[:, None], distinct.searchsorted(writers)
-        own, sums, squares = (
-            np.add.reduceat(part[order], firsts)
-            for part in (shares[:, None], weighted, weighted * values)
-        )
-        means = -sums / (1 - own)
-        variances = (1 - squares) / (1 - own) - means * means
-        return normalised((values - means[groups]) / np.sqrt(variances.clip(1e-3))[groups])
-
-    def moments_of(self, scores: Floats, weights: Floats) -> Floats:
-        """Returns each column's mean and spread over strangers, before and after fusion."""
         stages = []
 
         def measure(values: Floats) -> Floats:
             stages.append(mean_and_spread(values, weights))
             return stages[-1]
 
-        self._standardised(scores, measure)
-        return np.hstack(stages)
+        values = self._standardised(scores, measure).fused
+        widening = self._widening(np.hstack(stages), prior)
+        stages[-1][1] *= widening
+        unseen = _leave_one_out(values / widening, weights / weights.sum(), writers)
+        return np.hstack(stages), normalised(unseen)
 
     def shares(self, moments: Floats, author: int) -> dict[str, float]:
         """Returns the standard deviations that a unit of each raw score adds to an author's."""
@@ -117,6 +104,17 @@ class Layout:
         for part in self.split(scores).values():
             rows = np.flatnonzero((classes >= 0) & (classes < part.shape[1]))
             part[rows, classes[rows]] = part[rows].mean(1)
+
+    def _widening(self, moments: Floats, prior: PseudoStrangers) -> Floats:
+        """The factor by which the pseudo-strangers widen each class's spread."""
+        if not len(prior.classes):
+            return np.ones(self.classes, np.float32)
+        values = self._standardised(prior.scores, _stages(moments, prior.scores)).fused
+        own = values[np.arange(len(values)), prior.classes].clip(0)
+        sums, counts = (np.bincount(prior.classes, part, self.classes) for part in (own, None))
+        means = sums / np.maximum(counts, 1)
+        means[counts == 0] = np.median(means[counts > 0])
+        return np.sqrt(1 + prior.share * means * means).astype(np.float32)
 
     def _standardised(self, scores: Floats, moments_of: Callable[[Floats], Floats]) -> Opinions:
         def down(values: Floats) -> Floats:
@@ -140,6 +138,26 @@ def _stages(moments: Floats, scores: Floats) -> Callable[[Floats], Floats]:
     return lambda _: next(stages)
 
 
+def _leave_one_out(values: Floats, shares: Floats, writers: Indices) -> Floats:
+    """Standardises each row again, without the share that its writer had in the moments.
+
+    A stranger with an author's rare quirk widens that author's spread, and so hides itself.
+    The next stranger with some other author's quirk will have no such cover.
+    """
+    own, sums = shares[:, None].copy(), values * shares[:, None]
+    squares = sums * values
+    _, groups, counts = np.unique(writers, return_inverse=True, return_counts=True)
+    if len(repeated := np.flatnonzero(counts[groups] > 1)):
+        repeated = repeated[groups[repeated].argsort()]
+        sizes = counts[counts > 1]
+        for part in (own, sums, squares):
+            totals = np.add.reduceat(part[repeated], sizes.cumsum() - sizes)
+            part[repeated] = totals.repeat(sizes, axis=0)
+    means = -sums / (1 - own)
+    variances = (1 - squares) / (1 - own) - means * means
+    return np.asarray((values - means) / np.sqrt(variances.clip(_LEAST_VARIANCE)))
+
+
 def mean_and_spread(scores: Floats, weights: Floats) -> Floats:
     """Returns each column's weighted mean and standard deviation, as two rows."""
     weights = weights / weights.sum()
@@ -159,11 +177,12 @@ def across(scores: Floats) -> Floats:
 def normalised(sharpened: Floats) -> Floats:
     """Returns how far each class stands out from the account's others.
 
-    The best class is left out of the spread, or it would put a ceiling on its own score.
+    The best class is left out of the spread, or it would put a ceiling on its own score. The
+    root undoes `sharpen`, and leaves strangers' best scores a tail that falls exponentially.
     """
-    sizes = np.abs(sharpened)
-    spread = (sizes.sum(1) - sharpened.max(1).clip(0)) / sharpened.shape[1] + np.float32(1e-6)
-    return np.asarray(np.sign(sharpened) * (sizes / spread[:, None]) ** params.SCORE_ROOT)
+    squares = np.einsum("ij,ij->i", sharpened, sharpened) - np.square(sharpened.max(1).clip(0))
+    spread = np.sqrt(squares.clip(0) / sharpened.shape[1] + _TINY)
+    return np.asarray(np.copysign(np.sqrt(np.abs(sharpened) / spread[:, None]), sharpened))
 
 
 def references(watched: int, classes: int) -> int:

@@ -38,7 +38,7 @@ class Shard:
     weights: dict[str, ShardWeights]  # by scorer
     prefilter: Prefilter
     strangers: HeldOutScores  # known accounts, each scored by a model that never saw it
-    borrowed: HeldOutScores  # the same for live accounts that stand in for background
+    borrowed: HeldOutScores  # the same for learned accounts that may be aliases, as live ones may
     aliases: HeldOutScores  # authors' latest posts, scored by a model that never saw those
     cohort: HeldOutScores
     cohort_keys: tuple[int, ...] | None = None  # of each row's posts, once it is calibrated
@@ -71,6 +71,9 @@ class Shard:
             parts = (one[one.languages == language] for one in (self.strangers, live, self.aliases))
             if calibration := Calibration.fit(self.layout, self.classes, *parts):
                 calibrations[language] = calibration
+        # Aliases would take the places of the strangers whom the prefilter is meant to pass.
+        aliases = [writer for one in calibrations.values() for writer in one.likely_aliases]
+        everyone = everyone[~np.isin(everyone.writers, aliases)]
         prefilter = self.prefilter.calibrated(everyone) if len(everyone) else self.prefilter
         return replace(
             self, cohort=cohort, cohort_keys=keys, calibrations=calibrations, prefilter=prefilter

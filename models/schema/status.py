@@ -81,6 +81,7 @@ class ModelAuthors(Struct, frozen=True, tag="scoring"):
     name: str  # of the worker
     authors: tuple[str, ...]
     uncalibrated: tuple[str, ...] = ()  # too few strangers write their language to set a threshold
+    attractors: tuple[tuple[str, float], ...] = ()  # as `Detector.attractors`
 
 
 class AuthorProfile(Struct, frozen=True, kw_only=True, tag="insight"):
@@ -105,6 +106,7 @@ class AuthorStatus(Struct, frozen=True, kw_only=True):
     emptied: str  # why the author has lost their posts, if they have
     drifted_at: float | None  # when they stopped writing like themselves, if they did
     habits: tuple[Habit, ...]
+    attraction: float | None = None  # how many times their share of strangers they draw, if notable
 
 
 class WarmUp(Struct, frozen=True):

@@ -262,7 +262,7 @@ class _ShardFit:
         solved = {k: one.solve(digests[:watched], digests) for k, one in learner.scorers.items()}
         means = solved[_fused(PLAIN)[0]].without(background.gone).sample_scores()
         means = np.hstack([means, np.vstack([one.windows for one in self._columns])])
-        unlearned, self._suspected = find_aliases(means, [one.role for one in self._writers])
+        unlearned, self._doubtful = find_aliases(means, [one.role for one in self._writers])
         excluded = {*background.gone, *compress(digests, unlearned)}
         self._solutions = {key: one.without(excluded) for key, one in solved.items()}
         kept = np.flatnonzero(~unlearned[watched:][: len(background.members)])
@@ -306,15 +306,14 @@ class _ShardFit:
         class_of = np.full(len(classes), -1)
         class_of[self._with_class] = np.arange(len(self._with_class))
         latest = np.concatenate([one.latest for one in classes]) & (owners < self._watched)
-        live = np.array([one.role == "cohort" for one in self._writers])[owners]
-        trusted = ~self._suspected[owners]
+        doubtful = self._doubtful[owners]
         authors = islice(self._classes.items(), self._watched)
         seen: dict[Hashable, int] = {digest: one.seen for digest, one in authors if one.seen > 0}
         unseen = {key: self._scores(key, {}) for key in self._solutions}
         partly = {key: self._scores(key, seen) for key in self._solutions if key != _PREFILTER}
 
         def chosen(scores: dict[_Key, Floats], view: str, rows: Flags) -> HeldOutScores:
-            rows = rows & trusted & (views == view)
+            rows = rows & (views == view)
             picks = {key: rows[np.isin(views, _users(key))] for key in _fused(view)}
             fused = np.hstack([scores[key][own] for key, own in picks.items()])
             if scores is unseen:
@@ -322,7 +321,7 @@ class _ShardFit:
             return HeldOutScores.of(labels[rows], fused, unseen[_PREFILTER][rows] * scales)
 
         for view in VIEWS:
-            strangers = chosen(unseen, view, ~live), chosen(unseen, view, live)
+            strangers = chosen(unseen, view, ~doubtful), chosen(unseen, view, doubtful)
             yield view, (*strangers, chosen(partly, view, latest))
 
     def _scores(self, key: _Key, seen: dict[Hashable, int]) -> Floats:

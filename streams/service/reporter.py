@@ -50,8 +50,10 @@ class Reporter:
         for partition in self._partitions.values():
             self.count(partition)
         backend.report(own := self._status(detector.version if detector else ""))
-        learned = (detector.authors, tuple(sorted(detector.uncalibrated))) if detector else ((), ())
-        authors = ModelAuthors(self._name, *learned)
+        authors = ModelAuthors(self._name, ())
+        if detector:
+            notes = tuple(sorted(detector.uncalibrated)), tuple(detector.attractors.items())
+            authors = ModelAuthors(self._name, detector.authors, *notes)
         if authors not in backend.registry.all(ModelAuthors):
             backend.report(authors)
         status = backend.status()

@@ -133,6 +133,7 @@ class StatusRegistry:
         models = [model for model in self.all(ModelAuthors) if model.name in names]
         in_models = Counter(name for model in models for name in model.authors)
         uncalibrated = {name for model in models for name in model.uncalibrated}
+        attractors = dict(one for model in models for one in model.attractors)
         profiles = {profile.name: profile for profile in self.all(AuthorProfile)}
         for name, entry in ledger.entries.items():
             profile = profiles.get(name) or AuthorProfile(name=name)
@@ -156,6 +157,7 @@ class StatusRegistry:
                 emptied=why_emptied(ledger, name),
                 drifted_at=profile.drifted_at,
                 habits=profile.habits,
+                attraction=attractors.get(name),
             )
             yield name, status
 
