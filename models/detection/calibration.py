@@ -180,7 +180,7 @@ def _crew_weights(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> 
             rows = HeldOutScores.joined([rows, known[known.length_indices == length_index]])
         if len(rows) >= MIN_STRANGERS:
             rates, classes = false_discovery_rates(rows.scores[:, : layout.narrow], layout.watched)
-            excess = np.bincount(classes, rates < _ALIAS_FDR) / (_CREW_SHARE * len(rows))
+            excess = np.bincount(classes, rates < _ALIAS_FDR) / (_CREW_SHARE * rows.writer_count)
             for author in np.flatnonzero(excess[: layout.watched] > 1):
                 crew = rows.writers[classes == author]
                 weights[np.isin(live.writers, crew)] = excess[author] ** -2

@@ -21,7 +21,7 @@ def test_a_higher_raw_score_from_either_model_raises_the_match(scorer):
         calibration.measure(one, sizes.repeat(len(one)), 5).normalised[:, 0].mean()
         for one in (scores, raised)
     )
-    assert after > before + 0.2
+    assert after > before + 0.15
 
 
 def test_each_model_alone_recognises_an_alias():

@@ -132,6 +132,11 @@ def test_an_author_with_only_templates_is_said_to_be_so():
     assert "only templates: 1" in status.problems[0].text
 
 
+def test_an_author_who_attracts_strangers_is_said_to():
+    status = status_of(more=[ModelAuthors("w", ("heron",), (), (("heron", 3.5),))])
+    assert status.authors["heron"].attraction == 3.5
+
+
 def test_a_worker_that_is_silent_or_replaced_is_not_counted():
     status = status_of(
         workers=[
