@@ -95,10 +95,11 @@ def while_forgetting(console, account, paths):
     """Forget's own times, and those of the pages that are asked for in turn until it has ended."""
     about = {"account": account, "reason": "a benchmark"}
     with ThreadPoolExecutor(1) as pool:
-        forget, pages = pool.submit(timed, console, "POST", "/api/forget", json=about), []
+        forget = pool.submit(timed, console, "POST", "/api/forget", json=about, timeout=None)
+        pages = []
         for path in takewhile(lambda _: not forget.done(), cycle(paths)):
             pages.append((timed(console, "GET", path), path))
-            time.sleep(0.1)
+            time.sleep(0.25)
         return forget.result(), pages
 
 

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from samehand.streams.sqlite import Database, Tables
 
-_STEP_SECONDS = 0.005  # a page makes up to ten queries, and each may wait for a step and its commit
+_STEP_SECONDS = 0.02  # a tenth of what a page may take, and several times what a commit takes
 _ROWS_AT_ONCE = 500
 
 _Self = TypeVar("_Self", bound=Tables)

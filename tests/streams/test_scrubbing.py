@@ -49,7 +49,7 @@ def test_readers_come_between_steps_and_writers_too_unless_it_runs_alone(tmp_pat
     def work(*steps):
         for step in steps:
             order.append(step)
-            time.sleep(0.02)
+            time.sleep(stepwise._STEP_SECONDS * 1.5)
             yield
 
     async def together():
