@@ -24,6 +24,9 @@ from samehand.models.schema.likeness import NO_SCORE
 
 _LEAST_NULL = 2000
 _MOST_OTHERS = 20_000  # pairs that met too seldom, compared only as a yardstick
+# An account's mean is shrunk as if by so many usual pairs (5 beat 15 in benchmarks/pairs.py), and
+# scores are clipped, so that its twins add little.
+_PRIOR_PAIRS, _MOST_USUAL = 5, 3
 _IDENTIFIED_PAIRS, _IDENTIFIED_POSTS, _RIVALS = 50, 50, 50
 
 
@@ -121,7 +124,7 @@ def _likeness(
 ) -> tuple[Values, Values]:
     """The scores of the pairs and of random ones, in the random ones' standard deviations.
 
-    What comes only of how much the two wrote is taken out.
+    What comes only of how much the two wrote is taken out, and how like each is to others it met.
     """
     both = np.vstack([pairs, _random_pairs(len(groups), _LEAST_NULL)])
     scores = score_pairs(space, lambda rows: [groups[row] for row in rows], both).scores
@@ -130,7 +133,16 @@ def _likeness(
     excess = (scores - terms @ np.linalg.lstsq(terms[scored], scores[scored])[0]) * scored
     met, apart = np.split(excess - np.median(excess[len(pairs) :]), [len(pairs)])
     spread = apart.std() + 1e-6
-    return met / spread, apart[: max(_LEAST_NULL - len(pairs), 0)] / spread
+    return (met - _with_others(met, pairs)) / spread, apart[
+        : max(_LEAST_NULL - len(pairs), 0)
+    ] / spread
+
+
+def _with_others(scores: Values, pairs: Indices) -> Values:
+    """For each pair, the sum of its two accounts' shrunken mean scores in their other pairs."""
+    own = np.clip(scores - np.median(scores), -_MOST_USUAL, _MOST_USUAL)
+    totals, counts = (np.bincount(pairs.ravel(), one)[pairs] for one in (own.repeat(2), None))
+    return np.asarray(np.sum((totals - own[:, None]) / (counts - 1 + _PRIOR_PAIRS), axis=1))
 
 
 def _random_pairs(accounts: int, count: int) -> Indices:

@@ -33,6 +33,9 @@ _QUOTES, _QUOTED_CHARS = 4, 2000
 _NEAR_SECONDS, _NEAR_EVENTS = 86_400, 256
 _PERMUTATIONS, _PERMUTED_EVENTS = (2, 40), 2_000_000  # as many as this bound on time allows
 _RESOLVED = 8  # so many permuted pairs fix a chance; below them it falls with the p-value
+# Strangers of like manner share stock sentences, which a permutation does not. So below this
+# chance a copy's is raised, by up to this factor. Both were chosen on chat-ja.
+_EXCESS_BELOW, _EXCESS = 10, 5
 
 
 class _Repeats(NamedTuple):
@@ -89,7 +92,10 @@ def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> Cand
     null = np.sort(np.concatenate([[bound], *(one.p_values for one in nulls if one)]))
     ranks = np.arange(min(_RESOLVED, len(null)), len(null) + 1)
     by_chance = np.interp(found.p_values, np.append(0, null[ranks - 1]), np.append(0, ranks))
-    return Candidates(KINDS[kind], found.pairs, found.counts, by_chance / rounds)
+    by_chance /= rounds
+    if KINDS[kind] == "copy":
+        by_chance *= np.clip(np.sqrt(_EXCESS_BELOW / (by_chance + 1e-9)), 1, _EXCESS)
+    return Candidates(KINDS[kind], found.pairs, found.counts, by_chance)
 
 
 def _permuted(keys: Indices, times: Values, owners: Indices, rounds: int) -> Iterator[Indices]:

@@ -88,7 +88,7 @@ def test_a_popular_text_is_weak_evidence():
         names = [f"loner-{n}" for n in range(count)]
         return min(chances(planted(names, lambda n, at: {"text": TEXTS[n]}, 4), "copy"))
 
-    assert shared_by(2) < 0.01
+    assert shared_by(2) < 0.05
     assert shared_by(50) > 10
 
 
@@ -103,7 +103,7 @@ def test_the_stated_chance_of_coincidences_is_right(kind, monkeypatch):
             own["kind"], own["key"] = kind, 3000 * rng.random(len(own)) ** 3
             own["time"] = START + own["key"] % 30 * DAY + rng.exponential(300, len(own))
         stated += [chance for one in coincidences(accounts) for chance in one.by_chance]
-    for level in (2, 20):
+    for level in (10, 40) if KINDS[kind] == "copy" else (2, 20):  # see `_EXCESS_BELOW`
         assert level / 2 <= np.sum(np.array(stated) <= level) / 8 <= level * 2
 
 
