@@ -68,7 +68,9 @@ SHARD_AUTHORS = 160  # on average, at most
 # With more shards the vocabularies are halved, and so are the weights. On the cases, that loses
 # 0.005 of recall.
 WIDE_SHARDS = 16
-KEPT_LEARNERS = 8  # the shards, changed last, that can still learn in place
+# The shards, changed last, that can still learn in place. With over `WIDE_SHARDS`, few changes
+# would find theirs among them, so only the second number are kept.
+KEPT_LEARNERS = 8, 2
 EPOCH_AUTHORS = 256  # those that the feature space is fitted to
 BACKGROUND_TURNOVER = 0.2  # the share of strangers that must change for a new epoch
 WATCHLIST_TURNOVER = 0.5  # the same for the watched authors' posts

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from samehand.models.compiled import Floats, Indices
 from samehand.models.detection.calibration import Calibration
@@ -44,6 +45,11 @@ class Shard:
     cohort_keys: tuple[int, ...] | None = None  # of each row's posts, once it is calibrated
     calibrations: dict[int, Calibration] = field(default_factory=dict)  # by language
 
+    def __post_init__(self) -> None:
+        # On a long watchlist these are a third of the model. Their spread dwarfs the rounding.
+        for name in ("strangers", "borrowed", "aliases", "cohort"):
+            object.__setattr__(self, name, _cast(getattr(self, name), np.float16))
+
     def background_scores(self, vectors: Vectors) -> list[Floats]:
         """Returns each scorer's scores for the whole background, which all shards share."""
         return [vectors @ one.background for one in self.weights.values()]
@@ -64,11 +70,13 @@ class Shard:
 
     def calibrated(self, cohort: HeldOutScores, keys: tuple[int, ...]) -> "Shard":
         """Returns the shard with thresholds set from its held-out scores and the cohort's."""
-        live = HeldOutScores.joined([self.borrowed, cohort])
-        everyone = HeldOutScores.joined([self.strangers, live])
+        cohort = _cast(cohort, np.float16)
+        stored = self.strangers, HeldOutScores.joined([self.borrowed, cohort]), self.aliases
+        known, live, own = (_cast(one, np.float32) for one in stored)
+        everyone = HeldOutScores.joined([known, live])
         calibrations = {}
         for language in np.unique(everyone.languages).tolist():
-            parts = (one[one.languages == language] for one in (self.strangers, live, self.aliases))
+            parts = (one[one.languages == language] for one in (known, live, own))
             if calibration := Calibration.fit(self.layout, self.classes, *parts):
                 calibrations[language] = calibration
         # Aliases would take the places of the strangers whom the prefilter is meant to pass.
@@ -83,3 +91,8 @@ class Shard:
     def classes(self) -> dict[int, int]:
         """The class of each writer that has one."""
         return {writer: class_ for class_, writer in enumerate(self.writers.tolist())}
+
+
+def _cast(rows: HeldOutScores, kind: DTypeLike) -> HeldOutScores:
+    scores, prefiltered = (one.astype(kind, copy=False) for one in (rows.scores, rows.prefiltered))
+    return replace(rows, scores=scores, prefiltered=prefiltered)

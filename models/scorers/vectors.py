@@ -49,7 +49,7 @@ class Weights:
     def quantised(table: Floats) -> "Weights":
         """Rounds a table to bytes, with a scale for each row."""
         classes = table.shape[1]
-        rows = aligned_zeros((len(table), classes + -classes % CACHE_LINE), np.int8)
+        rows = aligned_zeros((len(table), classes + -classes % (CACHE_LINE // 2)), np.int8)
         _quantise(table, rows, scales := np.empty(len(table), np.float32))
         return Weights(rows, scales, classes)
 

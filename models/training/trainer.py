@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import mmh3
 
-from samehand.models import params
 from samehand.models.class_posts import ClassPosts, Snapshot, digest
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
 from samehand.models.detection.cohort import CohortScorer
@@ -80,8 +79,8 @@ class Trainer:
 
             # In rounds, so that only so many learners are ever in memory.
             due.sort(key=lambda at: at not in self._learners)
-            for first in range(0, len(due), params.KEPT_LEARNERS):
-                some = due[first : first + params.KEPT_LEARNERS]
+            for first in range(0, len(due), epoch.kept_learners):
+                some = due[first : first + epoch.kept_learners]
                 learned = self._map(learn, some, self._learners_for(some, epoch, background))
                 shards.update(zip([digests[at] for at in some], learned, strict=True))
         else:
@@ -135,5 +134,5 @@ class Trainer:
         known = self._learners
         wanted = {at: known.get(at) or ShardLearner(background, epoch.read) for at in shards}
         others = [(at, one) for at, one in known.items() if at not in wanted]
-        self._learners = dict([*others, *wanted.items()][-params.KEPT_LEARNERS :])
+        self._learners = dict([*others, *wanted.items()][-epoch.kept_learners :])
         return [*wanted.values()]

@@ -1,5 +1,6 @@
 """After any update the detector is a function of the ledger, and an epoch's fit is not repeated."""
 
+import gc
 import pickle
 import random
 import string
@@ -22,6 +23,7 @@ from samehand.models.schema.alerts import Verdict
 from samehand.models.schema.ledger import Epoch, Erasure, Sample, WatchEntry, put, remove
 from samehand.models.scorers.base import Scorer
 from samehand.models.text.normalising import prepare
+from samehand.models.training.learners import ShardLearner
 from samehand.streams.model_manager import ModelManager
 from tests.invented import DAY, START, Writer
 from tests.models.fitted import LATER, accused, alias, matches, reworded, strangers
@@ -136,6 +138,7 @@ def random_change(ledger, rng, step):
 @pytest.mark.parametrize("seed", range(4))
 def test_any_run_of_updates_and_restarts_equals_a_refit(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(params, "SHARD_AUTHORS", 6 if seed % 2 else 160)
+    monkeypatch.setattr(params, "KEPT_LEARNERS", (1 if seed == 3 else 8, 1))
     rng, ledger, models = random.Random(seed), enrolled(8), manager(tmp_path / "model.npz")
     assert updated(models, ledger)
     for step in range(1, 25):
@@ -214,6 +217,23 @@ def test_a_changed_half_life_is_applied_within_the_epoch(tmp_path):
     assert not updated(undecayed, ledger)
     before, after = (matches(one.detector, alias(0))[0] for one in (first, undecayed))
     assert after.opinions["linear"] > before.opinions["linear"]
+
+
+def test_only_the_shards_changed_last_keep_their_learners(monkeypatch):
+    def learners():
+        gc.collect()
+        return sum(type(one) is ShardLearner for one in gc.get_objects())
+
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    monkeypatch.setattr(params, "KEPT_LEARNERS", (2, 1))
+    before, ledger, models = learners(), enrolled(13), manager()
+    updated(models, ledger)
+    assert (len(models.detector.shards), learners() - before) == (4, 2)
+    first = models.detector.shards[0].authors[0]
+    updated(models, ledger, sample("watched", ledger.posts_of(first)[1:]))
+    monkeypatch.setattr(ShardLearner, "__init__", None)  # a second change must need no new one
+    updated(models, ledger, sample("watched", ledger.posts_of(first)[1:]))
+    assert learners() - before == 2
 
 
 def test_a_restart_learns_only_the_shard_that_changed(tmp_path, monkeypatch):

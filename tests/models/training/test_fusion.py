@@ -13,7 +13,7 @@ from tests.models.fitted import accused, alias, fit, matches, reworded, usual
 def test_a_higher_raw_score_from_either_model_raises_the_match(scorer):
     shard, sizes = usual().shards[0], np.array([20])
     (calibration,) = shard.calibrations.values()
-    scores = shard.strangers.scores[shard.strangers.sizes == 20]
+    scores = shard.strangers.scores[shard.strangers.sizes == 20].astype(np.float32)
     raised = scores.copy()
     column = shard.layout.split(raised)[scorer][:, 0]
     column += 3 * column.std()
