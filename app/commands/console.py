@@ -16,7 +16,7 @@ def console(settings: "Settings") -> None:
     """Serve the console and the API, and deliver alerts to the sinks.
 
     With --broker it joins the workers on Kafka. Without, it opens the state folder itself and
-    reads no source.
+    reads no source: after `scan --state DIR`, that scan's alerts are in the queue.
     """
     from samehand.service import serve
 

@@ -98,7 +98,8 @@ async def _comparison_page(ctx: Context, pair: Annotated[ComparedPair, Query()])
 
 @routes.route("GET", "/parts/comparison", "analyst")
 async def _comparison_part(ctx: Context, pair: Annotated[ComparedPair, Query()]) -> Response:
-    a, b = [(await _resolved(ctx.app, typed))[0] for typed in (pair.known, pair.questioned)]
+    a, b = [await _searched(ctx.app, typed) for typed in (pair.known, pair.questioned)]
+    pair = pair.model_copy(update={"known": a, "questioned": b})
     try:
         return await _shown(ctx, await compare_accounts(ctx, pair), a, b)
     except _Incomparable as error:
@@ -156,12 +157,15 @@ async def _resolved(app: AppContext, typed: str) -> tuple[str, str]:
     if found.is_erased:  # and the audit log must not learn the name again
         raise NotFound(f"The service holds no posts by {typed}.")
     author = match_author(app.ledger, typed)
-    if not (found.is_seen or author.is_held):  # a handle that only the account's posts bear
-        called = (await app.backend.ask(PartitionQuery(like=typed))).accounts
-        if len(called) == 1:
-            return called.pop(), ""
     is_exact = found.is_seen and found.account == typed
     return (author.account, "") if author.is_held and not is_exact else (found.account, unseen)
+
+
+async def _searched(app: AppContext, typed: str) -> str:
+    """Also takes a name as the search for accounts does, since the page shows whom it found."""
+    name, unseen = await _resolved(app, typed)
+    called = (await app.backend.ask(PartitionQuery(like=typed))).accounts if unseen else set()
+    return called.pop() if len(called) == 1 else name
 
 
 async def _posts(app: AppContext, name: str) -> Sequence[Post]:

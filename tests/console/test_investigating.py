@@ -160,8 +160,8 @@ def test_an_account_that_only_a_worker_holds_is_found_and_compared_by_handle(pag
     give_reason(page)
     expect(page.locator("h1")).to_have_text("Renée u-905")
     with two_methods():
-        pair = {"known": "loner-2", "questioned": "RENEE"}
-        assert console.api("GET", "/comparison", params=pair)["questioned_posts"] == 3
+        page.goto("/comparison?known=loner-2&questioned=RENEE")
+        expect(page.locator("#opinions .sides h2 a")).to_have_text(["loner-2", "Renée"])
 
 
 def test_an_account_shows_its_verdicts_and_can_be_exempted_watched_and_erased(page, console):
