@@ -20,7 +20,7 @@ from samehand.models.detection.held_out import (
     HeldOutScores,
     interpolate,
 )
-from samehand.models.detection.score_norm import Layout, PseudoStrangers
+from samehand.models.detection.score_norm import Layout, Opinions, PseudoStrangers
 
 # Set on the development cases (models/params.py) and on random splits of the corpora, by the
 # catches and false alerts of `benchmarks.quality`.
@@ -38,6 +38,7 @@ _TAIL_SIZE = 160  # strangers; 60 caught as many, with more false alerts
 _LARGEST_TAIL = 0.25  # of a small sample; nearer the middle, scores do not fall exponentially
 _KNOT_PLACES = np.linspace(0, 1, 9)  # in -log10 p, from 0 to where the fitted tail begins
 _FIRST_MIXTURE = WINDOW_INDEX - 1  # in shorter evidence, aliases score much as strangers do
+_OVERWHELMING = 20  # a normalised score; three cases' best alias had 11 at 8 posts, and 16 at 20
 _OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of evidence
 
 # An author's share of the best matches is estimated by a gamma-Poisson model.
@@ -146,8 +147,15 @@ class Calibration:
 
     def measure(self, scores: Floats, sizes: Indices, authors: int) -> Measures:
         """Calibrates raw scores, allowing for a stranger to match any of so many `authors`."""
+        return self._measure(self.layout.opinions(scores, self.moments_at(sizes)), sizes, authors)
+
+    def rarest(self, sizes: Indices, authors: int) -> Floats:
+        """Returns the -log10 p of an overwhelming match, on evidence of each length."""
+        fused = np.full((len(sizes), self.layout.watched), _OVERWHELMING, np.float32)
+        return np.asarray(self._measure(Opinions(fused, {}), sizes, authors).neg_log_p.max(1))
+
+    def _measure(self, opinions: Opinions, sizes: Indices, authors: int) -> Measures:
         layout = self.layout
-        opinions = layout.opinions(scores, self.moments_at(sizes))
         normalised = opinions.fused[:, : layout.watched]
         knots, tails = (interpolate(one, self.sizes, sizes) for one in (self.knots, self.tails))
         neg_log_p = np.array([*map(_neg_log_p, normalised, knots, map(_Tail._make, tails))])

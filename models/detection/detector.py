@@ -10,9 +10,9 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from samehand.models import params
-from samehand.models.compiled import Flags, Indices
+from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.detection import explain
-from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
+from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW, share_of_rate
 from samehand.models.detection.matches import Evidence, Match
 from samehand.models.detection.shard import Shard
 from samehand.models.detection.verifier import MATCHES, Verifier, best_first
@@ -114,6 +114,7 @@ class Detector:
         """Returns which latest windows, of accounts of `counts` posts, are worth verifying."""
         promising, sizes = np.zeros(len(counts), np.bool_), window_sizes(counts)
         views = views_by_traits(windows.traits, sizes)
+        views[counts <= np.count_nonzero(self._least_rates > rate)] = -1  # too short to alert
         for place, shards in reversed([*enumerate(self.views.values())]):
             if place and not all(one.calibrations for one in shards):
                 views[views == place] = 0
@@ -209,6 +210,17 @@ class Detector:
         windows, sizes = windows.pooled(batch.bounds), np.diff(batch.bounds).clip(1, WINDOW)
         normalised = np.stack([one.prefilter.normalised(windows, sizes) for one in shards], 1)
         return np.asarray(normalised >= np.sort(normalised)[:, [-most]])
+
+    @cached_property
+    def _least_rates(self) -> Floats:
+        """The lowest rate at which any match alerts, on so few posts or fewer, from one up."""
+        sizes = np.arange(1, WINDOW)
+        shards = chain(*self.views.values())
+        calibrations = [one for shard in shards for one in shard.calibrations.values()]
+        rarest = np.max([one.rarest(sizes, len(self.authors)) for one in calibrations] or np.inf, 0)
+        return np.minimum.accumulate(
+            10.0**-rarest / np.array([*map(share_of_rate, range(1, WINDOW))])
+        )
 
     @cached_property
     def shard_of(self) -> dict[str, Shard]:

@@ -4,7 +4,7 @@ import pytest
 from samehand.models.scorers.prefilter import SLOTS, Prefilter, Windows, damped
 from samehand.models.text.flattening import traits
 from samehand.models.text.normalising import prepare
-from tests.models.fitted import usual
+from tests.models.fitted import alias, matches, usual
 
 
 @pytest.mark.parametrize("classes", [5, 64, 191])
@@ -34,3 +34,16 @@ def test_posts_hashed_apart_pool_into_the_same_windows():
         slots = windows.slots[windows.starts[at] : windows.ends[at]]
         assert np.array_equal(slots, Windows.of(prepare(own), lexicon).slots)
         assert windows.traits[at] == traits(prepare(own)).sum()
+
+
+def test_no_account_is_verified_at_a_test_that_cannot_alert():
+    detector, posts = usual(), alias()
+    each = Windows.of(prepare([post.text for post in posts]), detector.space.lexicon)
+
+    def passes(count, rate):
+        return detector.prefilter(each.pooled(np.array([0, count])), np.array([count]), rate)[0]
+
+    for count in range(1, len(posts) + 1):
+        assert passes(count, matches(detector, posts[:count])[0].false_alert_rate)
+    assert not passes(len(posts) - 1, 1e-15)
+    assert passes(len(posts), 1e-15)
