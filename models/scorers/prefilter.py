@@ -28,7 +28,13 @@ from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.normalising import Texts
 
 PREFILTER_ORDERS = ft.orders(
-    {ft.TOKENS: (1, 1), ft.SKELETON: (2, 2), ft.PUNCTUATION: (3, 3), ft.EDGES: (1, 1)}
+    {
+        ft.TOKENS: (1, 1),
+        ft.SKELETON: (2, 2),
+        ft.PUNCTUATION: (3, 3),
+        ft.EDGES: (1, 1),
+        ft.UNSPACED_LETTERS: (2, 2),  # chosen on forum-zh and chat-ja; single letters add nothing
+    }
 )
 SLOTS = 1 << 14
 

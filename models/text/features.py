@@ -14,6 +14,7 @@ from samehand.models.text.alphabet import DIGIT, EMOJI, LAST, LOWER, SPACE, UNCA
 from samehand.models.text.normalising import Texts
 
 CHARACTERS, WORDS, SHAPES, PUNCTUATION, SKELETON, TOKENS, EDGES, LENGTHS = FAMILIES = range(8)
+UNSPACED_LETTERS = 8  # a family that only the prefilter reads, since it skips CHARACTERS
 FAMILY_SHIFT = 28  # a key is its family, then the top 28 bits of its hash
 COMMON_WIDTH = 1 << 16
 LONGEST_POST = 1200  # characters read of one post, so that no post outweighs a window
@@ -28,7 +29,8 @@ _U = np.uint32
 
 def orders(chosen: dict[int, tuple[int, int]]) -> Indices:
     """Makes a choice of n-grams from the least and greatest n of each family."""
-    return np.array([chosen.get(family, (1, 0)) for family in FAMILIES])
+    families = range(max(*FAMILIES, *chosen) + 1)
+    return np.array([chosen.get(family, (1, 0)) for family in families])
 
 
 ALL_ORDERS = np.array([(1, 4), (1, 2), (2, 5), (1, 4), (1, 3), (1, 2), (1, 1), (1, 2)])
@@ -53,8 +55,8 @@ def extract(
     keys = np.empty(most + 4 * _EDGE * len(texts) + _LANES, _U)
     places = np.empty((2, len(keys) if spans else 0), _U)
     bounds, words = np.zeros(len(texts) + 1, np.intp), np.zeros((len(texts), 2), _U)
-    runs = np.empty((len(FAMILIES) + 1) * _RUN, _U)
-    sizes = np.empty(len(FAMILIES), np.intp)
+    sizes = np.empty(UNSPACED_LETTERS + 1, np.intp)
+    runs = np.empty((len(sizes) + 1) * _RUN, _U)
     tables = ab.KINDS, ab.LOWERED, common
     _extract(
         (texts.codes, texts.starts, ends),
@@ -130,7 +132,7 @@ def _extract(
             _read_characters(text, tables[0], runs, sizes)
         _read_tokens(text, tables, runs, sizes, words[post])
         sizes[EDGES] = _read_edges(text, runs)
-        for family in range(len(sizes)):
+        for family in range(len(chosen)):
             run = runs[family * _RUN :]
             for at in range(_padded(sizes[family]) if chosen[family, 1] else 0):
                 states[at] = family
@@ -171,7 +173,7 @@ def _read_tokens(
 ) -> None:
     """Fills the runs made from tokens: letters of one script, or any other single character."""
     kinds, lowered, common = tables
-    start = shapes = signs = tokens = 0
+    start = shapes = signs = tokens = letters = 0
     last_word = -1  # its place among the signs, while no more than one space has followed it
     while start < len(text):
         code = text[np.uintp(start)]
@@ -192,10 +194,13 @@ def _read_tokens(
             runs[_cell(PUNCTUATION, _END, last_word)], signs = end, last_word + 1
         else:
             last_word, signs = signs, _emit(runs, PUNCTUATION, signs, ord("w"), start, end)
+        while kind > UNCASED and start < end:
+            letters = _emit(runs, UNSPACED_LETTERS, letters, text[start], start, start + 1)
+            start += 1
         words[0] += 1
         words[1] += known
         start = end
-    sizes[SHAPES], sizes[PUNCTUATION] = shapes, signs
+    sizes[SHAPES], sizes[PUNCTUATION], sizes[UNSPACED_LETTERS] = shapes, signs, letters
     sizes[TOKENS] = sizes[SKELETON] = sizes[LENGTHS] = tokens
 
 

@@ -111,3 +111,11 @@ def test_a_vector_is_weighed_to_the_same_bits_wherever_it_lies_in_a_batch():
     row = Vectors(rng.random(size, "f"), np.arange(size, dtype="u4"), np.array([0, size]))
     weighed = vocabulary.weigh(Vectors.joined([row] * 8)).values.reshape(8, size)
     assert (weighed == weighed[0]).all()
+
+
+def test_only_scripts_without_spaces_give_pairs_of_letters():
+    texts, chosen = prepare(["ok 今天好", "all Latin"]), ft.orders({ft.UNSPACED_LETTERS: (2, 2)})
+    grams = ft.extract(texts, NO_COMMON_WORDS, chosen)
+    hashes = [murmur([*map(ord, pair)], ft.UNSPACED_LETTERS) for pair in ("今天", "天好")]
+    assert (grams.keys << 32 - ft.FAMILY_SHIFT).tolist() == [one >> 4 << 4 for one in hashes]
+    assert grams.bounds.tolist() == [0, 2, 2]
