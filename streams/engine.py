@@ -9,10 +9,10 @@ from samehand.models.detection.detector import Detector
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.ledger import Change, Sample, key_of
 from samehand.streams.executor import INLINE
+from samehand.streams.history_import import HistoryImport
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.stages.sample import Sampler
 
-_BULK_HISTORY = 20  # unwatched accounts: with fewer, an import is an update like any other
 _SAMPLES = key_of(Sample, "")
 
 
@@ -41,14 +41,13 @@ class Engine:
         self.models = models
         self.update_due = True  # the next batch must wait for an update
         self.authors_changed = False  # a watched author has posts that the model lacks
+        self.history = HistoryImport()
         self.on_update: Callable[[float], None] = lambda seconds: None
         self.generation = 0  # rises whenever `authors` is made anew
         self.authors: dict[str, ModelledAuthor] = {}  # by the keyed hash of the name
         self.learned_at: float | None = None  # when the model last changed
         self._loosest_own_rate = 0.0
         self._unsaved: dict[Sampler, dict[str, Change]] = {}
-        self._imported: set[str] = set()  # unwatched accounts, in history since the last live post
-        self._import_pending = False
         self._update: _Update | None = None
 
     @property
@@ -59,11 +58,6 @@ class Engine:
     def prefilter_rate(self, rate: float) -> float:
         """Returns the rate that lets through the candidates of every entry, whatever its own."""
         return max(rate, self._loosest_own_rate)
-
-    @property
-    def has_bulk_import(self) -> bool:
-        """Whether history of many unwatched accounts is yet to be learned."""
-        return self._import_pending and len(self._imported) >= _BULK_HISTORY
 
     def join(self, sampler: Sampler) -> None:
         """Adds a partition, which its sampler stands for."""
@@ -114,25 +108,14 @@ class Engine:
         """Notes that these accounts have gained or lost posts."""
         self.authors_changed |= not self.ledger.author_of.keys().isdisjoint(accounts)
 
-    def note_history(self, accounts: Collection[str]) -> None:
-        """Notes that these accounts have gained history."""
-        self._import_pending = True
-        if len(self._imported) < _BULK_HISTORY:
-            self._imported.update(name for name in accounts if name not in self.ledger.author_of)
-
     def end_import(self) -> None:
         """Makes the next batch wait until any imported history is learned."""
-        self.update_due |= self._import_pending
-
-    def note_live_posts(self) -> None:
-        """Notes that an import has ended, once all of it is learned."""
-        if not self._import_pending:
-            self._imported.clear()
+        self.update_due |= self.history.is_pending
 
     @property
     def may_score_while_learning(self) -> bool:
         """Whether the model in use lacks only recent posts, and no operator's change or history."""
-        return self.detector is not None and not (self.update_due or self._import_pending)
+        return self.detector is not None and not (self.update_due or self.history.is_pending)
 
     def update_model(self) -> None:
         """Takes every partition's new samples, and brings the model up to date."""
@@ -147,8 +130,8 @@ class Engine:
             for sampler in self._unsaved:
                 self.record(sampler, sampler.share())
             # Each part of an import starts an epoch, so the last is the same however it is cut.
-            new_epoch = self.has_bulk_import
-            self.update_due = self.authors_changed = self._import_pending = False
+            new_epoch = self.history.is_bulk
+            self.update_due = self.authors_changed = self.history.is_pending = False
         inputs = self.models.inputs(self.ledger, new_epoch=new_epoch)
         self._update = _Update(began, before, executor.submit(self.models.learn, inputs))
         return self._update.changes

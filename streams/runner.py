@@ -91,9 +91,9 @@ class Runner:
         self._cascade.discard(changed)
         engine.note_changed(changed)
         if result.imported:
-            engine.note_history(result.imported)
+            engine.history.add(result.imported.difference(engine.ledger.author_of))
         elif batch.posts:
-            engine.note_live_posts()
+            engine.history.note_live_posts()
         if batch.amendments and engine.authors_changed:
             self.record(self._sampler.share())  # so that no later alert quotes a removed post
         return result

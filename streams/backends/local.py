@@ -156,7 +156,7 @@ class LocalBackend(Backend):
 
     async def _keep_measuring_lag(self) -> None:
         while True:
-            self._partition.lag_seconds = self._inbox.lag_seconds
+            self._partition.throughput.lag_seconds = self._inbox.lag_seconds
             await asyncio.sleep(REPORT_SECONDS)
 
     async def _keep_pruning(self) -> None:

@@ -39,7 +39,7 @@ class Job(Generic[_Value]):
     def split(self, batches: Sequence[MicroBatch]) -> Iterator["Job[MicroBatch]"]:
         """Yields a job for each batch. The last one moves the input's offsets."""
         *earlier, last = batches or [MicroBatch()]
-        self.partition.note_input(jobs=len(earlier))
+        self.partition.throughput.note_input(jobs=len(earlier))
         yield from (Job(self.partition, batch, self.arrived) for batch in earlier)
         yield self.next(last)
 

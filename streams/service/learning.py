@@ -17,8 +17,9 @@ from samehand.models.schema.ledger import Change, Sample, key_of
 from samehand.streams.engine import Engine
 from samehand.streams.executor import INLINE
 from samehand.streams.service import metrics
-from samehand.streams.service.partition import Partition, is_live
+from samehand.streams.service.partition import Partition
 from samehand.streams.service.tasks import EngineThread, nap
+from samehand.streams.service.throughput import is_live
 from samehand.streams.stages.batching import Batcher, MicroBatch
 
 PAUSE_SECONDS = 3.0  # an input that pauses for this long is treated as ended
@@ -83,11 +84,10 @@ class LearningLoop:
                 await self.save()
                 self._erasures_saved = erasures
             elif self._partitions:
-                await self._learn_if_due(time.monotonic(), [*self._partitions.values()])
+                await self._learn_if_due(time.monotonic())
             elif time.monotonic() - self._finished_at > SILENT_SECONDS:
-                await self._finish(
-                    time.monotonic(), paused=True
-                )  # deletes reach a spare worker too
+                # Deletes must reach a spare worker's model too.
+                await self._finish(time.monotonic(), paused=True)
             self._announce_authors()
             is_unsaved = self._engine.learned_at != self._saved_model
             if is_unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
@@ -98,12 +98,13 @@ class LearningLoop:
         self._saved_at, self._saved_model = time.monotonic(), self._engine.learned_at
         await self._thread.call(self._engine.models.save)
 
-    async def _learn_if_due(self, now: float, partitions: list[Partition]) -> None:
-        engine, active_at = self._engine, max(one.active_at for one in partitions)
-        importing = now - max(one.imported_at for one in partitions) < PAUSE_SECONDS
-        may_learn = now >= self._rest_until and not (importing and engine.has_bulk_import)
-        may_learn &= not any(one.in_backlog for one in partitions)
-        paused = now - active_at > PAUSE_SECONDS and not any(one.pending for one in partitions)
+    async def _learn_if_due(self, now: float) -> None:
+        inputs = [one.throughput for one in self._partitions.values()]
+        engine, active_at = self._engine, max(one.active_at for one in inputs)
+        importing = now - max(one.imported_at for one in inputs) < PAUSE_SECONDS
+        may_learn = now >= self._rest_until and not (importing and engine.history.is_bulk)
+        may_learn &= not any(one.in_backlog for one in inputs)
+        paused = now - active_at > PAUSE_SECONDS and not any(one.pending for one in inputs)
         is_new = active_at > self._finished_at or self._finished_revision != engine.ledger.revision
         is_behind = engine.authors_changed or self._passed_update_point
         if engine.update_due or (may_learn and is_behind):
@@ -118,7 +119,7 @@ class LearningLoop:
         since = time.time() - (1 if paused else SILENT_SECONDS)
         # On Kafka a post's arrival is by its connector's clock, which may be ahead of ours.
         cutoffs = {
-            one: max(since, one.last_arrival + 1) if paused else since
+            one: max(since, one.throughput.last_arrival + 1) if paused else since
             for one in self._partitions.values()
         }
         await self._update()

@@ -1,17 +1,14 @@
 """One partition in the service: publishes its runner's output, and checkpoints it every second."""
 
 import asyncio
-import math
 import random
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Protocol
 
 import msgspec
 
-from samehand.models.records import Post, Record
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
 from samehand.streams.backends.base import Backend
@@ -19,22 +16,13 @@ from samehand.streams.runner import Output, Runner
 from samehand.streams.service import metrics
 from samehand.streams.service.daily_cap import NewAccounts
 from samehand.streams.service.tasks import EngineThread, nap
+from samehand.streams.service.throughput import Throughput
 from samehand.streams.stages.ingest import Ingested
 from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import Row
 
 _COMMIT_SECONDS = 1.0
 _MOST_COMMIT_WAITS = 6  # in a backlog: fewer commits rewrite each account fewer times
-_BACKLOG_RECORDS = 500  # at once: a source that has caught up gives fewer
-_BACKLOG_GAP_SECONDS = 0.5
-_BACKLOG_LAG = 2.0  # seconds
-_LIVE_SECONDS = 30.0  # from a post's date to now, which allows for a site's clock and its queues
-
-
-def is_live(records: Sequence[Record]) -> bool:
-    """Says whether the last of the posts was just written, so that somebody may be waiting."""
-    last = next((one for one in reversed(records) if type(one) is Post), None)
-    return last is not None and abs(time.time() - last.time) < _LIVE_SECONDS
 
 
 class Replica(Protocol):
@@ -57,28 +45,15 @@ class Partition:
         self._stored = {k: msgspec.json.decode(v) for k, v in runner.state.metadata().items()}
         self.new_accounts = msgspec.convert(self.get("newcomers", {}), NewAccounts, str_keys=True)
         self.state_bytes = runner.state.size()
-        self.last_arrival = self.lag_seconds = 0.0
-        self.waiting = 0  # batches, in Kafka
+        self.throughput = Throughput()
         self.closed = False  # once it is, the agents drop its jobs
-        self.pending = 0  # jobs that the agents have yet to finish
-        # By the monotonic clock. A partition that has just opened may hold untested posts.
-        self.active_at, self.imported_at = time.monotonic(), -math.inf
-        self._catching_up = False
         self.lock = asyncio.Lock()
-        self.skipped: Counter[str] = Counter()
-        self._counts: Counter[str] = Counter()
         self._replica, self._backend = replica, backend
         self._unsaved: dict[str, Any] = {}
         self._to_repeat: list[Notice] = []
         self._when_committed: list[Callable[[], None]] = []
         self._hurry, self._has_job = asyncio.Event(), asyncio.Event()
         self._silent_since: float | None = None
-
-    @property
-    def in_backlog(self) -> bool:
-        """Whether records are coming as fast as they can be taken."""
-        busy = self.pending > 0 or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
-        return busy and (self._catching_up or self.lag_seconds > _BACKLOG_LAG)
 
     def get(self, key: str, default: Any = None) -> Any:
         """Returns a value that was `set`, in this run or an earlier one."""
@@ -88,29 +63,11 @@ class Partition:
         """Stores a value with the next checkpoint."""
         self._stored[key] = self._unsaved[key] = value
 
-    def take_counts(self) -> tuple[Counter[str], Counter[str]]:
-        """Returns the records by kind, and the skipped posts by reason, since the last call."""
-        counts = self._counts, self.skipped
-        self._counts, self.skipped = Counter(), Counter()
-        return counts
-
-    def note_input(self, records: Sequence[Record] = (), jobs: int = 1) -> None:
-        """Notes that the agents have more to do."""
-        self.pending += jobs
-        if records:
-            self._catching_up = len(records) >= _BACKLOG_RECORDS and not is_live(records)
-
     def note_done(self, ingested: Ingested, arrived: float, offsets: Mapping[str, Any]) -> None:
         """Counts a batch that has been published, and moves the input's offsets past it."""
-        self.pending -= 1
+        self.throughput.note_done(ingested, arrived)
         for key, value in offsets.items():
             self.set(key, value)
-        self._counts.update(ingested.counts)
-        self.skipped.update(ingested.skipped)
-        if ingested.counts:
-            self.last_arrival, self.active_at = arrived, time.monotonic()
-        if ingested.imported:
-            self.imported_at = time.monotonic()
         if ingested.risk:
             self.new_accounts.add(ingested.risk, arrived)
             self.set("newcomers", self.new_accounts)
@@ -187,7 +144,7 @@ class Partition:
             # At random, so that partitions do not all hold up scoring at the same moment.
             for _ in range(_MOST_COMMIT_WAITS):
                 hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
-                if hurried or not self.in_backlog:
+                if hurried or not self.throughput.in_backlog:
                     break
             with metrics.STAGE.labels("commit").time():
                 await self._commit()

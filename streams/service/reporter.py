@@ -65,7 +65,7 @@ class Reporter:
 
     def count(self, partition: Partition) -> None:
         """Adds what a partition has done since the last call to the worker's totals."""
-        counts, skipped = partition.take_counts()
+        counts, skipped = partition.throughput.take_counts()
         metrics.count_records(counts, skipped)
         risked = partition.new_accounts.total
         metrics.EXPECTED.inc((risked - self._risked.get(partition, risked)) * self._mean_rate)
@@ -73,7 +73,7 @@ class Reporter:
         self._posts.add(counts["posts"])
         self._skipped += skipped
         self._skipped_share.add(skipped.total(), counts["posts"])
-        self._last_post = max(self._last_post, partition.last_arrival)
+        self._last_post = max(self._last_post, partition.throughput.last_arrival)
 
     def _status(self, model: str) -> WorkerStatus:
         now, held = time.time(), self._partitions.values()
@@ -85,7 +85,7 @@ class Reporter:
             model=model,
             model_time=self._engine.learned_at,
             ledger_position=self._backend.ledger_position,
-            lag_seconds=max((partition.lag_seconds for partition in held), default=0.0),
+            lag_seconds=max((one.throughput.lag_seconds for one in held), default=0.0),
             posts=self._posts.total,
             posts_per_second=self._posts.per_second(),
             skipped=dict(self._skipped),
@@ -100,7 +100,7 @@ class Reporter:
         held = self._partitions.values()
         metrics.LAST_POST.set(status.last_post or 0)
         metrics.LAG.set(status.lag_seconds)
-        metrics.WAITING.set(sum(partition.waiting for partition in held))
+        metrics.WAITING.set(sum(partition.throughput.waiting for partition in held))
         metrics.MODEL_TIME.set(status.model_time or 0)
         metrics.LEDGER_POSITION.set(status.ledger_position)
         metrics.STATE_BYTES.set(sum(partition.state_bytes for partition in held))

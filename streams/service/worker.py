@@ -103,7 +103,7 @@ class Worker:
 
     async def submit(self, job: Job[Sequence[Record]]) -> None:
         """Hands records to the agents, waiting while they have no room."""
-        job.partition.note_input(job.value)
+        job.partition.throughput.note_input(job.value)
         await self.first_stage(job)
 
     def featurise(self, records: Sequence[Record]) -> list[MicroBatch]:

@@ -65,18 +65,18 @@ class Sequencer:
 
     def note_end(self, end: int) -> None:
         """Takes the topic's end, once a second. Measures lag, and notices skipped records."""
-        now, partition = time.time(), self._partition
+        now, throughput = time.time(), self._partition.throughput
         if self._position >= self._end:
             self._caught_up_at = self._moved_at = now
-        elif any(one.pending for one in self._worker.partitions.values()):
+        elif any(one.throughput.pending for one in self._worker.partitions.values()):
             self._moved_at = now
         if self._end_at_rebalance is None:
             self._end_at_rebalance = end
         expected = self._position < self._end_at_rebalance
         if now - self._moved_at >= (_STALL_AFTER_REBALANCE if expected else _STALL):
             self._stalled.set()
-        partition.lag_seconds = max(now - max(partition.last_arrival, self._caught_up_at), 0)
-        partition.waiting = max(end - self._position, 0)
+        throughput.lag_seconds = max(now - max(throughput.last_arrival, self._caught_up_at), 0)
+        throughput.waiting = max(end - self._position, 0)
         self._end = end
 
     async def keep_recovering(self) -> None:
@@ -129,7 +129,7 @@ class Sequencer:
             topic = self._backend.topics.posts
             where = f"{topic}:{self._partition.number}:{offset}"
             fault = Skipped("not written by a connector", where, str(error))
-            self._partition.skipped[fault.reason] += 1
+            self._partition.throughput.skipped[fault.reason] += 1
             DEAD_LETTERS.labels(topic).inc()
             await self._backend.reject(topic, fault, value)
             return Envelope(time.time(), ())

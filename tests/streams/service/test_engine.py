@@ -70,7 +70,7 @@ def test_a_silent_account_is_tested_while_other_posts_keep_coming(tmp_path, monk
         taught(service)
         assert not is_tested()
         for partition in service.backend.worker.partitions.values():
-            partition.imported_at = -1e10
+            partition.throughput.imported_at = -1e10
         until(is_tested, "the test")
 
 
