@@ -27,6 +27,7 @@ class ModelledAuthor(NamedTuple):
 class _Update(NamedTuple):
     began: float
     before: Detector | None
+    accounts: frozenset[str]  # that it learns from
     changes: Future[list[Change]]
 
 
@@ -133,8 +134,14 @@ class Engine:
             new_epoch = self.history.is_bulk
             self.update_due = self.authors_changed = self.history.is_pending = False
         inputs = self.models.inputs(self.ledger, new_epoch=new_epoch)
-        self._update = _Update(began, before, executor.submit(self.models.learn, inputs))
-        return self._update.changes
+        changes = executor.submit(self.models.learn, inputs)
+        self._update = _Update(began, before, frozenset(self.ledger.samples), changes)
+        return changes
+
+    def prepare_to_erase(self, accounts: Iterable[str]) -> None:
+        """Finishes any update that learns from them, so that their erasure ends its epoch too."""
+        if self._update and not self._update.accounts.isdisjoint(accounts):
+            self.finish_update()
 
     def finish_update(self) -> None:
         """Waits for any update that was started, and records its epoch."""

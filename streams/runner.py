@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+from samehand.models.records import Erase
 from samehand.models.schema.alerts import Alert, Notice, Redaction
 from samehand.models.schema.ledger import Change
 from samehand.models.schema.scores import PostScore, ScoreNotice
@@ -84,6 +85,7 @@ class Runner:
             engine.update_model()
         if batch.at_update_point:
             earlier += chain.from_iterable(islice(self.maintenance.backfill(), _BACKFILL_STEPS))
+        engine.prepare_to_erase(one.account for one in batch.amendments if type(one) is Erase)
         result = self._ingester.ingest(batch, int(now))
         result.notices[:0] = earlier
 

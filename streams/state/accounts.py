@@ -159,6 +159,8 @@ class Accounts:
             account.latest = PostPage.of(posts)
         details.pages = [page for page in details.pages if page.size]
         account.drop_keys(start, len(removed), [post.id for post in removed if post.indexed])
+        if not account.kept:  # the account may outlast its posts, but their handle must not
+            details.handle = ""
         evidence = sum(not post.history for post in removed)
         account.count = max(account.count - evidence, 0)
         account.tested = max(account.tested - evidence, 0)
