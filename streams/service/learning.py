@@ -106,8 +106,7 @@ class LearningLoop:
         may_learn &= not any(one.in_backlog for one in inputs)
         paused = now - active_at > PAUSE_SECONDS and not any(one.pending for one in inputs)
         is_new = active_at > self._finished_at or self._finished_revision != engine.ledger.revision
-        is_behind = engine.authors_changed or self._passed_update_point
-        if engine.update_due or (may_learn and is_behind):
+        if engine.update_due or self._passed_update_point or (may_learn and engine.authors_changed):
             await self._update()
         elif may_learn and is_new and (paused or now - self._finished_at > SILENT_SECONDS / 2):
             await self._finish(now, paused)

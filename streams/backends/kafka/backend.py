@@ -137,7 +137,7 @@ class KafkaBackend(Backend):
         self, question: Question[AnswerT], partitions: Collection[int] | None = None
     ) -> dict[int, AnswerT]:
         asked = range(self.partitions) if partitions is None else partitions
-        return await self.queries.ask(question, asked) if asked and self.status().workers else {}
+        return await self.queries.ask(question, asked) if asked and self.registry.workers() else {}
 
     @override
     async def submit(self, records: Sequence[Record]) -> None:

@@ -2,9 +2,11 @@
 
 A topic is storage, and a question may hold pasted text. So an asker and each worker agree a key for
 that one question (X25519), and send all but their partitions' numbers under it. No key is stored.
+Posts to be scored skip that, and half the trips, since the posts topic holds them anyway.
 """
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -33,6 +35,7 @@ from samehand.streams.service.worker import Worker
 TIMEOUT_SECONDS = 20.0  # of silence: a worker that is still at work says so at each repeat
 _REPEAT_SECONDS = 4.0  # also for a partition that was changing hands when it was first asked
 _PART_BYTES = 900_000
+_PLAIN_BYTES = 20_000  # of a question, so that even the longest names fit one record of reply
 
 
 class _Call(msgspec.Struct, tag="call"):
@@ -59,12 +62,23 @@ class _Part(msgspec.Struct, tag="part"):
     sealed: bytes
 
 
+class _PlainQuestion(msgspec.Struct, tag="plain question"):
+    asker: bytes
+    partition: int
+    question: bytes
+
+
+class _PlainReply(msgspec.Struct, tag="plain reply"):
+    receiver: bytes
+    reply: bytes
+
+
 class _Reply(msgspec.Struct):
     answers: dict[int, msgspec.Raw] = {}
     refusal: str = ""
 
 
-_Record = _Call | _Offer | _Part
+_Record = _Call | _Offer | _Part | _PlainQuestion | _PlainReply
 _encode = msgspec.msgpack.encode
 _decode = msgspec.msgpack.Decoder(_Record).decode
 _log = structlog.get_logger()
@@ -131,6 +145,10 @@ class QueryTopic:
         self, question: Question[AnswerT], partitions: Collection[int]
     ) -> dict[int, AnswerT]:
         """Asks the partitions, and waits until all have answered or their workers fall silent."""
+        may_be_plain = isinstance(question, ScorePosts)
+        if may_be_plain and len(sent := _encode(question)) <= _PLAIN_BYTES:
+            with suppress(TimeoutError):  # as when the partition is changing hands
+                return _answers(question, await self._ask_plainly(sent, min(partitions)))
         key, waiting = X25519PrivateKey.generate(), set(partitions)
         own, channels, answers = _public(key), dict[bytes, _Channel](), dict[int, Any]()
         with suppress(TimeoutError):
@@ -141,7 +159,7 @@ class QueryTopic:
             ):
                 while waiting:
                     record = await records.get()
-                    if isinstance(record, _Call) or record.receiver != own:
+                    if not isinstance(record, _Offer | _Part) or record.receiver != own:
                         continue
                     if isinstance(record, _Offer):
                         await self._put(question, key, record.sender, channels)
@@ -160,11 +178,28 @@ class QueryTopic:
                 record = await records.get()
                 if isinstance(record, _Call):
                     await self._offer(record, worker, exchanges)
+                elif isinstance(record, _PlainQuestion) and record.partition in worker.partitions:
+                    group.create_task(self._answer_plainly(record, worker))
                 elif isinstance(record, _Part) and (one := exchanges.get(record.sender)):
                     is_ours = record.receiver == one.channel.own and not one.task
                     if is_ours and (question := one.channel.open(record)):
                         one.task = group.create_task(self._answer(question, worker, one))
                         one.task.add_done_callback(partial(exchanges.pop, record.sender))
+
+    async def _ask_plainly(self, question: bytes, partition: int) -> bytes:
+        own = os.urandom(16)
+        async with asyncio.timeout(_REPEAT_SECONDS), self._listening() as records:
+            await self._send([_PlainQuestion(own, partition, question)])
+            while True:
+                if (
+                    isinstance(record := await records.get(), _PlainReply)
+                    and record.receiver == own
+                ):
+                    return record.reply
+
+    async def _answer_plainly(self, asked: _PlainQuestion, worker: Worker) -> None:
+        reply = await _reply(asked.question, ScorePosts, worker, [asked.partition])
+        await self._send([_PlainReply(asked.asker, _encode(reply))])
 
     async def _put(
         self,
@@ -187,15 +222,7 @@ class QueryTopic:
             await self._send([_Offer(exchange.channel.own, call.asker)])
 
     async def _answer(self, sent: bytes, worker: Worker, exchange: _Exchange) -> None:
-        try:
-            question = msgspec.msgpack.decode(sent, type=AnyQuestion | ScorePosts)
-            answers = await worker.answer(question, exchange.partitions)
-            reply = _Reply({number: msgspec.Raw(_encode(one)) for number, one in answers.items()})
-        except UserError as error:
-            reply = _Reply(refusal=str(error))
-        except Exception:  # scoring must go on
-            _log.exception("a lookup failed")
-            reply = _Reply(refusal=f"The lookup failed: see the log of the worker {worker.name}.")
+        reply = await _reply(sent, AnyQuestion | ScorePosts, worker, exchange.partitions)
         await self._send_sealed(exchange.channel, reply)
 
     async def _keep_calling(self, asker: bytes, waiting: set[int]) -> None:
@@ -218,6 +245,17 @@ class QueryTopic:
             yield records
         finally:
             self._listeners.remove(records)
+
+
+async def _reply(sent: bytes, kinds: Any, worker: Worker, partitions: list[int]) -> _Reply:
+    try:
+        answers = await worker.answer(msgspec.msgpack.decode(sent, type=kinds), partitions)
+        return _Reply({number: msgspec.Raw(_encode(one)) for number, one in answers.items()})
+    except UserError as error:
+        return _Reply(refusal=str(error))
+    except Exception:  # scoring must go on
+        _log.exception("a lookup failed")
+        return _Reply(refusal=f"The lookup failed: see the log of the worker {worker.name}.")
 
 
 async def _keep_dropping(exchanges: dict[bytes, _Exchange]) -> None:

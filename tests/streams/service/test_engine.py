@@ -9,12 +9,14 @@ import pytest
 from msgspec.structs import replace
 from numba.core.dispatcher import Dispatcher
 
+from samehand.connectors.kafka.clients import read_all
 from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
 from samehand.scanning import Scan
 from samehand.settings import load
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import learning
+from samehand.streams.service.throughput import Throughput
 from tests.invented import DAY, START, Writer, feed, history, in_time_order, watchlist
 from tests.servers.service import as_history, client, taught, until
 
@@ -27,6 +29,10 @@ def embedded(folder, **settings):
 
 def scores(notices):
     return {(n.id, n.revision): (n.post_count, n.score) for n in notices if isinstance(n, Alert)}
+
+
+def just_now(posts):
+    return [replace(post, time=time.time()) for post in posts]
 
 
 def test_a_backlog_gives_the_alerts_of_a_scan(tmp_path):
@@ -82,9 +88,6 @@ def test_live_posts_alert_while_the_model_is_learning(tmp_path, monkeypatch):
         may_end.wait(60)
         return learn(models, inputs)
 
-    def just_now(posts):
-        return [replace(post, time=time.time()) for post in posts]
-
     with embedded(tmp_path) as service:
         taught(service)
         engine = service.backend.worker.engine
@@ -98,6 +101,11 @@ def test_live_posts_alert_while_the_model_is_learning(tmp_path, monkeypatch):
         assert engine.detector.version == before
         may_end.set()
         until(lambda: engine.detector.version != before, "the update")
+
+        # Nor does a service that never catches up with live posts stop learning.
+        monkeypatch.setattr(Throughput, "in_backlog", True)
+        service.submit(just_now(Writer(2).posts("watched-2", 1_000, LATER)))
+        until(lambda: engine.authors[engine.ledger.digest("watched-2")].posts > 150, "learning")
 
 
 def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):
@@ -166,3 +174,14 @@ def test_a_new_authors_history_is_learned_with_no_pause_in_the_input(kafka, tmp_
         )
         service.submit(as_history(Writer(9).posts("late", 40)))
         until(lambda: service.is_scoring("late"), "the new author")
+
+
+def test_a_few_posts_are_scored_in_one_round_trip_and_many_alike(kafka, tmp_path):
+    with client(load(None, {"state": str(tmp_path), "kafka": kafka}), workers=1) as service:
+        taught(service)
+        backend, posts = service.backend, Writer(1).posts("alias", 400)
+        few = service.call(backend.score_alone, posts[:3])
+        sent = service.call(read_all, backend.settings.kafka, backend.topics.queries)
+        many = service.call(backend.score_alone, posts)
+    assert (len(sent), len(many)) == (2, 400)
+    assert [one.score for one in few] == pytest.approx([one.score for one in many[:3]], abs=0.01)
