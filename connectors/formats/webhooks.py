@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from samehand.connectors.formats.common import Outcome, unused
+from samehand.connectors.formats.common import Outcome, Unreadable, unused
 from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.mastodon import MastodonAccount, Server, outcome_of, read_status
 from samehand.connectors.formats.posts import vet_ban
@@ -60,6 +60,8 @@ def _discourse_post(event: str, post: dict[str, Any], site: str) -> Iterator[Out
     if event == "post_destroyed" or post.get("deleted_at") or post.get("topic_archetype") == "":
         yield delete
         return
+    if "topic_archetype" not in post:
+        raise Unreadable("missing field", "no topic_archetype, so it may be a private message")
     is_edit = event == "post_edited"
     for outcome in Recogniser("discourse", {}, _DATES).convert(post):
         if isinstance(outcome, Post):

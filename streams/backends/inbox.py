@@ -1,7 +1,7 @@
 """The embedded service's stand-in for the posts topic: sent records wait here, safe on disk.
 
-Each request is a file, which goes once a checkpoint holds its records. So a sender waits for one
-write, and never for scoring or learning.
+Requests that come together share a file, which goes once a checkpoint holds its records. So a
+sender waits for two writes at most, and never for scoring or learning.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import os
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +25,9 @@ from samehand.streams.service.connector import LINGER_SECONDS
 from samehand.streams.service.tasks import background, nap
 
 _SOURCE = "inbox"  # the name under which its position is kept
+_DRAFT = 0  # the number of the file that is being written
 _BATCH = 5_000
+_FEW = 16  # records, which are read sooner than another thread would wake
 
 _decode = msgspec.msgpack.Decoder(list[Record]).decode
 _log = structlog.get_logger()
@@ -45,6 +47,8 @@ class Inbox:
         self._files: deque[_File] = deque()
         self._last = 0
         self._writing = asyncio.Lock()
+        self._unwritten: list[Record] = []
+        self._next_write: asyncio.Task[None] | None = None
         self._grown, self._shrunk = asyncio.Event(), asyncio.Event()
 
     @property
@@ -68,18 +72,27 @@ class Inbox:
 
     async def put(self, records: Sequence[Record]) -> None:
         """Returns once the records are on disk."""
+        self._unwritten += records
+        self._next_write = self._next_write or asyncio.create_task(self._write_unwritten())
+        await asyncio.shield(self._next_write)
+
+    async def drained(self) -> None:
+        """Waits until the agents have been given every record that was put before this call."""
+        last = self._last
+        while self._files and self._files[0].number <= last:
+            await nap(self._shrunk, None)
+
+    async def _write_unwritten(self) -> None:
         async with self._writing:
+            records, self._unwritten, self._next_write = self._unwritten, [], None
             file = _File(max(time.time_ns(), self._last + 1), len(records))
             try:
                 await asyncio.to_thread(self._write, file.number, records)
             except OSError as error:
+                with suppress(OSError):  # no delete or erasure would reach what was left
+                    self._remove([_DRAFT, file.number])
                 raise UserError(f"The records cannot be stored: {error.strerror}.") from error
             self._queue(file)
-
-    async def drained(self) -> None:
-        """Waits until the agents have been given every record."""
-        while self._files:
-            await nap(self._shrunk, None)
 
     async def _keep_draining(self) -> None:
         while True:
@@ -95,7 +108,8 @@ class Inbox:
                 break
             numbers.append(file.number)
             size += file.records
-        records = await asyncio.to_thread(self._read, numbers)
+        read = partial(self._read, numbers)
+        records = read() if size <= _FEW else await asyncio.to_thread(read)
         when_safe = partial(self._remove, numbers)
         await self._backend.accept(_SOURCE, Batch(records, position=numbers[-1]), when_safe)
         for _ in numbers:
@@ -112,7 +126,7 @@ class Inbox:
         return self._folder / f"{number:020}"
 
     def _write(self, number: int, records: Sequence[Record]) -> None:
-        draft = self._folder / "draft"
+        draft = self._path(_DRAFT)
         with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
             file.write(msgspec.msgpack.encode(records))
             file.flush()

@@ -72,8 +72,7 @@ class LocalBackend(Backend):
             background(self._keep_measuring_lag()),
         ):
             yield
-            await self._inbox.drained()
-            await self._commit_input()
+            await self._empty_inbox()
 
     def prepare(self, samples: Sequence[Change], rows: Sequence[Row]) -> Sequence[Change]:
         """Adds a checkpoint's samples to the stored ledger."""
@@ -92,6 +91,8 @@ class LocalBackend(Backend):
             await self.ship(changes)
             await asyncio.shield(stored)  # the view has them, even if the caller is cancelled
             await self._partition.commit()
+            if any(isinstance(one.entry, Erasure) for one in changes):
+                await self._empty_inbox()  # it may hold the account's posts
 
     @override
     async def announce(self, notices: Sequence[Notice | ScoreNotice | CrewLead]) -> None:
@@ -146,6 +147,10 @@ class LocalBackend(Backend):
     @override
     def audit(self, position: int) -> AsyncIterator[Page[AuditEvent]]:
         return self.event_log.events(position)
+
+    async def _empty_inbox(self) -> None:
+        await self._inbox.drained()
+        await self._commit_input()
 
     async def _commit_input(self) -> None:
         """Waits until all that was handed to the agents is in a checkpoint."""

@@ -13,6 +13,7 @@ from samehand.connectors.sources.base import Batch, Source, SourceSettings
 from samehand.connectors.sources.health import SourceHealth
 from samehand.connectors.sources.platform import label_batch
 from samehand.connectors.sources.registry import open_source
+from samehand.models.errors import UserError
 from samehand.models.records import Skipped
 from samehand.streams.backends.base import Backend
 from samehand.streams.service.source_input import SourceInput
@@ -92,8 +93,12 @@ class Receiver(SourceInput):
     async def take(self, batch: Batch, actor: str) -> Sequence[Skipped]:
         """Makes the batch's records and bans durable, and returns what was left out."""
         self.health.heard()
-        batch = await self._apply_bans(batch, self._backend.write, actor)
-        await self._backend.enqueue(batch.records)
+        try:
+            batch = await self._apply_bans(batch, self._backend.write, actor)
+            await self._backend.enqueue(batch.records)
+        except UserError as error:
+            self.health.lost(f"input was refused, and is lost unless it is sent again. {error}")
+            raise
         self._count(batch)
         return batch.skipped
 

@@ -1,6 +1,9 @@
 """POST /api/posts, the webhooks' route, and bans, on one embedded service with no other source."""
 
+import asyncio
+import errno
 import json
+import os
 import socket
 import threading
 import time
@@ -13,6 +16,7 @@ from msgspec.structs import replace
 from samehand.connectors.sources.registry import configure
 from samehand.console.api import posts as route
 from samehand.models.records import Post
+from samehand.models.schema.ledger import Erasure, put
 from samehand.streams.backends import local
 from samehand.streams.lookup import Query
 from samehand.streams.service.connector import Connector
@@ -100,6 +104,19 @@ def test_each_skipped_item_is_named_with_its_cause(site):
         assert skipped == dict(zip((0, 1, 2, 3, 5), reasons, strict=True))
 
 
+def test_a_sender_is_advised_of_settings_and_never_of_flags(site):
+    good = spelled(Post("1", "lark", THEN, "a post in good order"))
+    odd = [
+        {"who": "lark", "says": "this"},
+        good | {"time": "03/04/2024"},
+        good | {"text": "\ud800"},
+    ]
+    body = "\n".join(map(json.dumps, odd)).encode() + b'\n{"account": "a", "text": "caf\xe9"}'
+    details = [one["detail"] for one in post(site, content=body).json()["skipped"]]
+    assert ("`fields`" in details[0], "`date_order`" in details[1]) == (True, True)
+    assert ["--" in one for one in details] == [False] * 4
+
+
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
@@ -137,6 +154,44 @@ def test_scores_and_durability_wait_for_no_scoring_or_learning(site):
     ]
     assert max(scores, key=lambda one: one["score"])["watched"] == "watched-1"
     assert sum(one["score"] for one in scores[:8]) > 2 * sum(one["score"] for one in scores[8:])
+
+
+def test_requests_that_come_together_share_one_write(site):
+    posts, backend = invented.Writer(74).posts("linnet", 10), site.service.backend
+
+    async def together():
+        await asyncio.gather(*(backend.enqueue([one]) for one in posts))
+
+    with engine_held(site):
+        site.service.call(together)
+        files = [path.read_bytes() for path in (site.folder / "inbox").iterdir()]
+    assert sum(b"linnet" in one for one in files) == 1
+    until(lambda: kept(site, "linnet") == [one.text for one in posts])
+
+
+def test_a_failed_write_is_refused_and_reported_and_leaves_no_text(site, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fail)
+        answer = post(site, json=[spelled(Post("1", "lark", THEN, "this was never taken"))])
+    assert (answer.status_code, "No space left" in answer.text) == (503, True)
+    assert b"never taken" not in on_disk(site.folder)
+    until(lambda: any("No space left" in one.text for one in site.service.status().problems))
+
+
+def test_an_erasure_is_done_only_once_its_posts_have_left_the_inbox(site, monkeypatch):
+    accept = site.service.backend.accept
+
+    async def late(*arguments):
+        await asyncio.sleep(1)
+        await accept(*arguments)
+
+    monkeypatch.setattr(site.service.backend, "accept", late)
+    send(site, spelled(Post("1", "petrel", THEN, "a line that must leave no trace")))
+    site.service.write(put(Erasure(site.service.ledger.digest("petrel"), datetime.now(UTC))))
+    assert b"must leave no trace" not in on_disk(site.folder)
 
 
 def test_a_post_with_no_score_says_why(site):

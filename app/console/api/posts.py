@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import re
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import cast
@@ -46,7 +47,12 @@ _MAX_PARTS = 1_000_000  # each takes 60 bytes of memory before the records can b
 _MOST_BYTES_HELD = 4 * MAX_BYTES  # by all requests at once
 _WAIT_SECONDS = 2.0  # for room, so that a sender who is only a little too fast is slowed instead
 _READ_SECONDS = 60  # a stalled sender must give up its room
+_SMALL_BYTES = 2_000  # decoded sooner than another thread would wake
 _OWN_LIMIT = sys.maxsize  # the framework's refusal would not state the limit
+
+_KEYS = {"field": "fields", "date-order": "date_order"}
+_FLAG_ADVICE = re.compile(f"pass --({'|'.join(_KEYS)})")
+_ENCODING_ADVICE = re.compile(r"pass --encoding .*| \(see --encoding\)")
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -83,12 +89,12 @@ async def send_posts(ctx: Context, request: Request, scores: bool = False) -> Ac
     receiver = ctx.app.receivers["http"]
     options = cast(HttpSettings, receiver.settings).options
     async with _admitted(ctx.app, receiver, request) as body:
-        chunk = await asyncio.to_thread(_decode, body, LineDecoder(options))
-        batch = receiver.batch_of(chunk)
+        batch = receiver.batch_of(await _decoded(body, partial(_decode, LineDecoder(options))))
         taking = _take(receiver, batch, ctx.token.name)
         if not scores:
             return await taking
-        answer, found = await asyncio.gather(taking, _scores(ctx.app, batch.records))
+        # On Kafka the question goes first, so that a worker answers while the posts are written.
+        found, answer = await asyncio.gather(_scores(ctx.app, batch.records), taking)
     return replace(answer, scores=found)
 
 
@@ -105,7 +111,7 @@ async def receive_webhook(request: Request, name: str) -> Accepted:
         receiver.health.warn("signature", "the last event had a bad signature: check `secret`")
         raise NotSignedIn(f"{header} is missing, or was not made with this source's secret.")
     receiver.health.clear("signature")
-    chunk = await asyncio.to_thread(gather, [body], partial(_from_event, site, request))
+    chunk = await _decoded(body, lambda body: gather([body], partial(_from_event, site, request)))
     return await _take(receiver, receiver.batch_of(chunk), site.name)
 
 
@@ -174,7 +180,11 @@ def _too_large(limit: str) -> HTTPException:
     return HTTPException(413, f"A request may hold {limit}, and nothing of this one was taken")
 
 
-def _decode(body: bytes, decoder: LineDecoder) -> Chunk:
+async def _decoded(body: bytes, decode: Callable[[bytes], Chunk]) -> Chunk:
+    return decode(body) if len(body) <= _SMALL_BYTES else await asyncio.to_thread(decode, body)
+
+
+def _decode(decoder: LineDecoder, body: bytes) -> Chunk:
     items = _items(body.removeprefix(b"\xef\xbb\xbf"))
     if len(items) > MAX_RECORDS:
         raise _too_large(f"{MAX_RECORDS:,} records")
@@ -216,8 +226,14 @@ def _from_event(site: SiteSettings, request: Request, body: bytes) -> Iterator[O
 async def _take(receiver: Receiver, batch: Batch, actor: str) -> Accepted:
     with outage():
         skipped = await receiver.take(batch, actor)
-    items = [SkippedItem(int(one.where), one.reason, one.detail) for one in skipped]
+    items = [SkippedItem(int(one.where), one.reason, _advice(one.detail)) for one in skipped]
     return Accepted(len(batch.records) + len(batch.skipped) - len(items), sorted(items))
+
+
+def _advice(detail: str) -> str:
+    """Rewords advice that names a command's flags, which a sender cannot pass."""
+    detail = _ENCODING_ADVICE.sub("", detail)
+    return _FLAG_ADVICE.sub(lambda found: f"give the source `{_KEYS[found[1]]}` with", detail)
 
 
 async def _scores(app: AppContext, records: Sequence[Record]) -> list[SentScore]:

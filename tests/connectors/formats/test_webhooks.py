@@ -64,6 +64,12 @@ def test_what_a_forum_does_not_show_is_not_kept(event, changes, expected):
     assert discourse(event, forum_post(POST, **changes)) == [expected]
 
 
+def test_a_forums_post_that_may_be_private_is_not_kept():
+    sent = forum_post(POST)
+    del sent["topic_archetype"]  # as in old versions
+    assert discourse("post_created", sent) == ["missing field"]
+
+
 def test_a_forums_suspensions_and_deleted_users():
     user = {"username": "wren", "suspend_reason": "spam", "suspended_till": webhooks.iso(3e9)}
     assert discourse("user_suspended", user) == [Ban(account="wren", grounds="spam", until=3e9)]
