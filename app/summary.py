@@ -103,6 +103,12 @@ def _readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
         )
     if detector and (unusable := [name for name in ready if name not in detector.shard_of]):
         yield f"Cannot look for {_some(unusable)}: all their posts are templates or repeats."
+    if detector and detector.attractors:
+        named = [f"{name} ({factor:g} times)" for name, factor in detector.attractors.items()]
+        yield (
+            "Strangers match these authors more than their share, so their alerts need a closer "
+            f"match: {_some(named)}."
+        )
     if (strangers := len(corpus.strangers)) < MIN_BACKGROUND_ACCOUNTS:
         yield (
             f"Too little background to set a threshold: {strangers} unwatched accounts with "
