@@ -9,7 +9,6 @@ import gzip
 import io
 import os
 import random
-import tempfile
 import time
 from collections import Counter
 from itertools import chain, islice
@@ -57,16 +56,13 @@ def scan_seconds(write, posts: list[Post]) -> float:
     earlier = samehand.read(io.BytesIO(write(posts[:HISTORY])))
     watched = set(busiest(posts[:HISTORY]))
     feed = [post for post in posts[HISTORY:] if post.account not in watched]
-    with (
-        tempfile.NamedTemporaryFile() as file,
-        samehand.Monitor(history=earlier, watchlist=busiest(earlier.posts)) as monitor,
-    ):
+    with samehand.Monitor(history=earlier, watchlist=busiest(earlier.posts)) as monitor:
         monitor.feed(io.BytesIO(write(feed[:SETTLING])))
         times = []
         for part in range(PARTS):
-            Path(file.name).write_bytes(write(feed[SETTLING + part * PART :][:PART]))
+            stream = io.BytesIO(write(feed[SETTLING + part * PART :][:PART]))
             start = cpu()
-            monitor.feed(file.name)
+            monitor.feed(stream)  # which one process reads, unlike a path
             times.append(cpu() - start)
     return min(times) / PART
 

@@ -14,9 +14,11 @@ from msgspec.structs import replace
 
 import samehand
 from benchmarks.formats import busiest, cpu, load
+from samehand.models.evaluation.trial import by_account
 from tests.exports import flat, lines
 
 SINGLE_POSTS = 1000
+LEAST_POSTS = 80  # of an account, so that `evaluate` can split it
 
 
 def seconds(call, runs=1) -> float:
@@ -37,7 +39,7 @@ def calls(posts, path):
     for way, given in ways.items():
         yield f"read, {way}", count, seconds(partial(samehand.read, given), 3)
     watchlist = busiest(posts)
-    samehand.scan(posts[:10_000], watchlist=watchlist)  # loads the kernels
+    samehand.scan(posts[:10_000], watchlist=busiest(posts[:10_000]))  # loads the kernels
     for way in "file", "pandas":
         scan = partial(samehand.scan, ways[way], watchlist=watchlist)
         yield f"scan, {way}", count, seconds(scan)
@@ -58,9 +60,12 @@ def calls(posts, path):
 @click.option("--posts", "sizes", multiple=True, default=[10_000, 100_000], show_default=True)
 def main(corpus: Path, sizes: tuple[int, ...]) -> None:
     click.echo("| Call | Posts | Seconds | µs a post |\n|---|---|---|---|")
+    accounts = by_account(load(corpus, None)).values()
     with tempfile.TemporaryDirectory() as folder:
         for size in sizes:
-            for name, count, spent in calls(load(corpus, size), Path(folder, "posts.jsonl")):
+            each = max(size // len(accounts), LEAST_POSTS)
+            posts = [post for own in accounts for post in own[:each]][:size]
+            for name, count, spent in calls(posts, Path(folder, "posts.jsonl")):
                 click.echo(f"| {name} | {count:,} | {spent:.3f} | {spent / count * 1e6:,.1f} |")
 
 
