@@ -45,7 +45,7 @@ _OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of
 _COUNTED_SHARE = 0.1  # of strangers, whose matches are counted; 0.03 and 0.25 did no better
 _PRIOR_MATCHES = 5  # for each author; 2 did no better
 _MOST_ATTRACTION = 10  # so that tightening never costs an author over one point of score
-_NOTABLE_ATTRACTION = 2  # by chance, under 2 in 100 watchlists of 50 have such an author
+_NOTABLE_ATTRACTION = 4  # about 1 in 100 of the cases' authors, where 2 would name 1 in 12
 
 # Decades of p over which trust in the fitted tail fades, at one post and at a whole window. With
 # 2.5, twice as many strangers alerted at a rate of 0.01%.
@@ -87,6 +87,7 @@ class _Length(NamedTuple):
     knots: Floats
     tail: _Tail
     attractions: Floats
+    corrections: Floats
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,13 @@ class Calibration:
     """The null distribution: how strangers of one language score, at a few lengths of evidence."""
 
     layout: Layout
+    likely_aliases: Indices  # the live writers who are more probably aliases than strangers
     sizes: Floats
     moments: Floats
     knots: Floats
     tails: Floats
-    attractions: Floats  # how many times their share of strangers' best matches each author draws
-    likely_aliases: Indices  # the live writers who are more probably aliases than strangers
+    attractions: Floats  # times their share of strangers that authors draw, by the raw scores
+    corrections: Floats  # the same once scores are normalised; it multiplies their p-values
 
     @staticmethod
     def fit(
@@ -130,14 +132,11 @@ class Calibration:
             likely_aliases.append(live.writers[probabilities < 0.5])
         if not fitted:
             return None
-        sizes, moments, knots, tails, attractions = (
-            np.array(one, np.float32) for one in zip(*fitted, strict=True)
-        )
-        suspects = np.unique(np.concatenate(likely_aliases))
-        return Calibration(layout, sizes, moments, knots, tails, attractions, suspects)
+        tables = (np.array(one, np.float32) for one in zip(*fitted, strict=True))
+        return Calibration(layout, np.unique(np.concatenate(likely_aliases)), *tables)
 
     def notable_attraction(self, author: int) -> float | None:
-        """Returns an author's attraction at a whole window, if it is too high to be chance."""
+        """Returns an author's attraction at a whole window, if it is worth telling."""
         factor = interpolate(self.attractions, self.sizes, np.array([WINDOW])).item(0, author)
         return round(factor, 1) if factor >= _NOTABLE_ATTRACTION else None
 
@@ -165,8 +164,8 @@ class Calibration:
         extrapolated = (neg_log_p > tail.sampled) | (sizes > 2 * self.sizes[-1])[:, None]
         neg_log_p = _tempered(neg_log_p, tail.sampled, sizes[:, None])
         # The factor was measured in the tail, and fades toward common scores.
-        attractions = interpolate(self.attractions, self.sizes, sizes)
-        neg_log_p -= np.log10(attractions) * np.minimum(neg_log_p, 1)
+        corrections = interpolate(self.corrections, self.sizes, sizes)
+        neg_log_p -= np.log10(corrections) * np.minimum(neg_log_p, 1)
         tries = authors / layout.references
         neg_log_p = _best_of(tries, neg_log_p)
         ratios = _likelihood_ratios(neg_log_p, tail.alias_neg_log_p - np.log10(tries))
@@ -218,8 +217,9 @@ def _fit_length(
     knots, tail = _fit_tail(best, weights)
     alias_sum = _neg_log_p(own, knots, tail).clip(max=_MOST_ALIAS_NEG_LOG_P).sum()
     tail = tail._replace(alias_neg_log_p=(alias_sum + _USUAL_ALIAS_NEG_LOG_P) / (len(own) + 1))
-    attractions = _attractions(unseen, weights)[: layout.watched]
-    return _Length(both.sizes.mean(), moments, knots, tail, attractions), weights[first_live:]
+    raw = both.scores[:, : layout.references]
+    factors = (_times_share(one, weights)[: layout.watched] for one in (raw, unseen))
+    return _Length(both.sizes.mean(), moments, knots, tail, *factors), weights[first_live:]
 
 
 def _fit_tail(best: Floats, weights: Floats) -> tuple[Floats, _Tail]:
@@ -231,14 +231,14 @@ def _fit_tail(best: Floats, weights: Floats) -> tuple[Floats, _Tail]:
     return knots, _Tail(start, max(excess, LEAST_SCALE) * np.log(10), np.log10(strangers), 0)
 
 
-def _attractions(normalised: Floats, weights: Floats) -> Floats:
+def _times_share(scores: Floats, weights: Floats) -> Floats:
     """Returns how many times its share of strangers' rarer matches each class draws.
 
     Probable aliases have little weight, so a true crew does not count against its author.
     """
-    best = normalised.max(1)
+    best = scores.max(1)
     counted = best > weighted_quantiles(best, weights, 1 - _COUNTED_SHARE)
-    counts = np.bincount(normalised[counted].argmax(1), weights[counted], normalised.shape[1])
+    counts = np.bincount(scores[counted].argmax(1), weights[counted], scores.shape[1])
     factors = (counts + _PRIOR_MATCHES) / (counts.mean() + _PRIOR_MATCHES)
     return np.asarray(factors.clip(max=_MOST_ATTRACTION), np.float32)
 

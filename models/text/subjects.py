@@ -1,7 +1,8 @@
 """Cuts out the words of a subject that an author never leaves.
 
 A passing topic comes in bursts, and weighs little for that. A lasting one would pass for a habit,
-and then everyone who writes about it would match.
+and then everyone who writes about it would match. An author who has such a subject loses every word
+that they use unusually often, since most of those belong to it.
 """
 
 from dataclasses import replace
@@ -14,8 +15,10 @@ from samehand.models.text.alphabet import KINDS, LAST, LOWERED, UNCASED
 from samehand.models.text.normalising import Texts
 
 _STEM = 5  # letters; shorter words are mostly grammar and interjections, which are style
-_SHARE, _LEAST_POSTS = 0.5, 8  # of the writer's posts
+# Set on four topics of the tweets, by `benchmarks.quality traps`. A share of 0.4 missed one.
+_SHARE, _LEAST_POSTS = 0.3, 8  # of the writer's posts, for a word to be their subject
 _TIMES_USUAL = 8  # spares a favourite everyday word, and those that all long posts have
+_RELATED_TIMES, _RELATED_POSTS = 3, 3  # the same for its other words; 2 and 2 cost more catches
 _SLOT_BITS = 14
 _MIX = np.uint32(0x9E3779B1)
 
@@ -34,21 +37,20 @@ def without_subjects(texts: Texts, bounds: Indices, usual: Floats) -> Texts:
     Writer `i` has the posts from `bounds[i]` to `bounds[i + 1]`.
     """
     assert len(texts.origins) == len(texts.codes), "the kernel reads origins unchecked"
-    frequent = {}
+    subjects = {}
     for first, end in pairwise(bounds.tolist()):
-        uses = _uses(texts, slice(first, end))
-        if len(stems := np.flatnonzero(uses >= max(_SHARE * (end - first), _LEAST_POSTS))):
-            frequent[first, end] = stems, uses[stems] / (end - first)
-    if not frequent:
+        uses, expected = _uses(texts, slice(first, end)), usual * (end - first)
+        frequent = uses >= max(_SHARE * (end - first), _LEAST_POSTS)
+        if (frequent & (uses >= _TIMES_USUAL * expected)).any():
+            subjects[first, end] = (uses >= _RELATED_TIMES * expected) & (uses >= _RELATED_POSTS)
+    if not subjects:
         return texts
     cut = replace(
         texts, codes=texts.codes.copy(), origins=texts.origins.copy(), ends=texts.ends.copy()
     )
-    for (first, end), (stems, shares) in frequent.items():
-        subjects = np.zeros(len(usual), np.bool_)
-        subjects[stems] = shares >= _TIMES_USUAL * usual[stems]
+    for (first, end), stems in subjects.items():
         posts = cut.codes, cut.starts[first:end], cut.ends[first:end]
-        _cut(posts, cut.origins, (KINDS, LOWERED), subjects)
+        _cut(posts, cut.origins, (KINDS, LOWERED), stems)
     return cut
 
 

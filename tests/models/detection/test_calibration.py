@@ -6,8 +6,19 @@ from samehand.models.detection.alpha_spending import WINDOW, is_test, share_of_r
 from samehand.models.detection.contamination import stranger_probabilities
 from samehand.models.detection.detector import Evidence
 from samehand.models.training.trainer import Trainer
-from tests.invented import Writer
-from tests.models.fitted import AUTHORS, BACKGROUND, LATER, alias, fit, matches, strangers, usual
+from tests.invented import DAY, Writer
+from tests.models.fitted import (
+    AUTHORS,
+    BACKGROUND,
+    LATER,
+    accused,
+    alias,
+    fit,
+    matches,
+    reworded,
+    strangers,
+    usual,
+)
 
 
 def best(detector, accounts):
@@ -80,3 +91,38 @@ def test_a_rate_beyond_the_sample_is_marked():
 
 def test_an_account_that_never_stops_spends_a_bounded_share_of_the_rate():
     assert sum(share_of_rate(n) for n in range(WINDOW + 1, 100_000) if is_test(n)) < 1.1
+
+
+def cohort_of(accounts):
+    return {posts[0].account: posts for posts in accounts}
+
+
+def test_a_crew_does_not_silence_its_author_on_a_long_watchlist():
+    authors = {f"watched-{n}": Writer(n).posts(f"watched-{n}", 40) for n in range(5, 25)}
+    crew = [Writer(3).posts(f"crew-{n}", 20, LATER) for n in range(20)]
+    detector = fit(authors, cohort=cohort_of(strangers(200) + crew))
+    assert accused(detector, [alias(3), *crew]) == ["watched-3"] * 21
+    assert "watched-3" not in detector.attractors
+
+
+def test_two_authors_who_share_a_quirk_stay_in_both_samples():
+    def quirky(posts):
+        return reworded(posts, lambda text: text.replace(" ", " \N{MIDDLE DOT} "))
+
+    detector = fit({name: quirky(AUTHORS[name]) for name in ("watched-3", "watched-4")})
+    shard = detector.shards[0]
+    assert shard.borrowed.writer_count == 2
+    assert shard.aliases.writer_count == len(AUTHORS)
+
+
+def test_an_author_who_attracts_strangers_is_named_and_tightened():
+    def echo(n):
+        """A stranger who now and then writes as the author does."""
+        own = Writer(6000 + n).posts(f"echo-{n}", 13, LATER)
+        return own + Writer(3).posts(f"echo-{n}", 7, LATER + DAY)
+
+    detector = fit(cohort=cohort_of([*strangers(400), *map(echo, range(80))]))
+    assert [*detector.attractors] == ["watched-3"]
+    assert not fit(cohort=cohort_of(strangers(400))).attractors
+    assert accused(detector, map(echo, range(80, 180))).count("watched-3") <= 1
+    assert accused(detector, [alias(3)]) == ["watched-3"]

@@ -25,8 +25,14 @@ def test_a_lasting_subject_goes_in_every_form_and_for_its_writer_alone():
 
 
 def test_a_word_of_a_minority_of_posts_stays():
-    texts = ["the harbour"] * 8 + [f"{letter * 6} ok" for letter in "abcdefghijklmnop"]
+    texts = ["the harbour"] * 8 + [f"{letter * 6} ok" for letter in "abcdefghijklmnopqrstuvwx"]
     assert cut(read(texts), ["nothing of the kind"]) == texts
+
+
+def test_the_rarer_words_of_a_subject_go_with_it():
+    texts = ["the harbour"] * 8 + ["a mooring would do"] * 3 + ["my breakfast"]
+    left = cut(read(texts), ["would you", "no"])
+    assert left == ["the"] * 8 + ["a would do"] * 3 + ["my breakfast"]
 
 
 def test_a_word_that_everyone_uses_stays():
