@@ -13,6 +13,7 @@ from samehand.models.records import Post
 from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Role, Sample
 
+# The least sizes are judgements, and the greatest bound time and memory.
 MIN_AUTHOR_POSTS = 10
 MIN_BACKGROUND_ACCOUNTS = 40
 MIN_BACKGROUND_POSTS = 5
@@ -20,6 +21,8 @@ MAX_BACKGROUND_ACCOUNTS = 400
 MAX_BACKGROUND_POSTS = 160
 MAX_COHORT_ACCOUNTS = 1500
 DEFAULT_HALF_LIFE = 90 * 86_400.0
+_MEASURED_ACCOUNTS = 50  # enough to estimate the length of a window
+_ENDS = 20  # one account in this many is left off each end of the cohort's span, as stray dates
 SAMPLE_SIZES = (10, 20, 40, 80)  # the counts of posts at which a live account's sample grows
 SKETCH_HASHES = 3  # for each post
 
@@ -61,7 +64,7 @@ class Corpus:
         cutoff = _cutoff(_ranked(live))
         settled = _ranked([one for one in live if one.joined <= cutoff])
         joined = sorted(one.joined for one in settled if one.joined > 0) or [0]
-        outdated = joined[-1 - len(joined) // 20] - joined[len(joined) // 20] >= _HEAD_START
+        outdated = joined[-1 - len(joined) // _ENDS] - joined[len(joined) // _ENDS] >= _HEAD_START
         needed = outdated or len(background) < MIN_BACKGROUND_ACCOUNTS
         cohort = _affordable({one.account: _as_of(one.posts, cutoff) for one in settled}, needed)
         cleared = frozenset(one.account for one in negatives)
@@ -144,7 +147,7 @@ def _as_of(posts: Sequence[Post], cutoff: float) -> Sequence[Post]:
 def _affordable(cohort: Accounts, with_background: bool) -> Accounts:
     """Returns as many accounts as can be scored, and learned from: whole windows come first."""
     accounts = sorted(cohort.items(), key=lambda one: len(one[1]) < _WINDOW)
-    sizes = [len(post.text) for _, posts in accounts[:50] for post in posts[:_WINDOW]]
+    sizes = [len(post.text) for _, posts in accounts[:_MEASURED_ACCOUNTS] for post in posts[:_WINDOW]]
     room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
     room = max(room, _FEWEST_SCORED) + MAX_BACKGROUND_ACCOUNTS * with_background
     return dict(accounts[: min(room, MAX_COHORT_ACCOUNTS)])

@@ -9,7 +9,8 @@ MAX_EVIDENCE = 80
 # Most goes to the whole window, where most aliases are caught. `benchmarks.quality sequential`
 # shows that these hold the rate even for an account that is tested at every count.
 _FIRST_SHARES = {1: 0.01, 2: 0.01, 4: 0.02, 8: 0.04, 12: 0.08, 16: 0.15, 20: 0.88}
-_LATER_SHARE = 0.5
+# Later shares are a judgement: any power over a half has a finite sum, and these sum to about one.
+_LATER_SHARE, _LATER_POWER = 0.5, 0.75
 _BETWEEN = 0.5  # an extra test past the first window spends this much of a scheduled one's share
 _SHARES = np.exp(np.interp(range(WINDOW + 1), [*_FIRST_SHARES], np.log([*_FIRST_SHARES.values()])))
 
@@ -29,7 +30,7 @@ def share_of_rate(count: int) -> float:
     if count <= WINDOW:
         return _FIRST_SHARES.get(count) or float(_SHARES[count])
     windows = count / WINDOW
-    share = _LATER_SHARE / max(windows * (windows - 1), 1) ** 0.75
+    share = _LATER_SHARE / max(windows * (windows - 1), 1) ** _LATER_POWER
     return float(share if is_test(count) else _BETWEEN * share)
 
 

@@ -44,20 +44,21 @@ _OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of
 # An author's share of the best matches is estimated by a gamma-Poisson model.
 _COUNTED_SHARE = 0.1  # of strangers, whose matches are counted; 0.03 and 0.25 did no better
 _PRIOR_MATCHES = 5  # for each author; 2 did no better
-_MOST_ATTRACTION = 10  # so that tightening never costs an author over one point of score
+_MOST_ATTRACTION = 10  # so that a correction never costs over one point of score
 _NOTABLE_ATTRACTION = 4  # about 1 in 100 of the cases' authors, where 2 would name 1 in 12
 
 # Decades of p over which trust in the fitted tail fades, at one post and at a whole window. With
 # 2.5, twice as many strangers alerted at a rate of 0.01%.
 _REACH = (0.5, 1.25)
 
-# The likelihood ratio's constants were set by its cost, Cllr, on the cases.
+# The likelihood ratio's constants are judgements. `benchmarks.quality recall` gives its cost, Cllr.
 _CHANCE_NEG_LOG_P = 1 / np.log(10)  # the mean for strangers
 _LEAST_ALIAS_NEG_LOG_P = 1.2  # keeps the likelihood ratio rising with the score
 _MOST_ALIAS_NEG_LOG_P = 4.5  # for one known alias, so that no outlier sets their mean
 _USUAL_ALIAS_NEG_LOG_P = 2  # about the cases' mean; it counts as one known alias
 _HIDDEN_ALIASES = (0.05, 0.95)  # the range of the share that pass for strangers
 _LARGEST_RATIO = 1e6  # far beyond what any sample can show
+_FINITE = (1e-9, 30)  # a range of -log10 p in which no power overflows
 
 
 class Measures(NamedTuple):
@@ -261,7 +262,7 @@ def _tempered(neg_log_p: Floats, sampled: float, sizes: Indices) -> Floats:
 
 def _best_of(tries: float, neg_log_p: Floats) -> Floats:
     """Returns the -log10 p of a match when it is the best of so many times as many authors."""
-    shares = 10.0 ** -neg_log_p.clip(1e-9, 300)
+    shares = 10.0 ** -neg_log_p.clip(*_FINITE)
     return np.asarray(-np.log10(-np.expm1(tries * np.log1p(-shares))))
 
 
@@ -272,6 +273,6 @@ def _likelihood_ratios(neg_log_p: Floats, alias_neg_log_p: float) -> Floats:
     """
     mean = np.maximum(alias_neg_log_p, _LEAST_ALIAS_NEG_LOG_P)
     hidden = np.clip((mean - alias_neg_log_p) / (mean - _CHANCE_NEG_LOG_P), *_HIDDEN_ALIASES)
-    decay, neg_log_p = 2 / mean, np.minimum(neg_log_p, 30)
+    decay, neg_log_p = 2 / mean, neg_log_p.clip(*_FINITE)
     ratios = decay**2 * neg_log_p * np.exp(-decay * neg_log_p) * 10.0**neg_log_p * _CHANCE_NEG_LOG_P
     return np.asarray(np.minimum(hidden + (1 - hidden) * ratios, _LARGEST_RATIO), np.float32)

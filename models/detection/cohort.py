@@ -24,7 +24,7 @@ from samehand.models.scorers.prefilter import PREFILTER_ORDERS
 from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.text.batch import TextBatch
 
-_STRETCHES_AT_ONCE = 64
+_STRETCHES_AT_ONCE = 64  # bounds memory
 
 
 @dataclass

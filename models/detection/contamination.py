@@ -20,7 +20,7 @@ _FITTED_QUANTILES = np.array([0.5, 0.95])  # (0.5, 0.9) caught fewer, with as ma
 _BANDWIDTH = 0.18  # 0.3 caught 0.02 fewer
 _VAGUE_ALIASES = np.linspace(1.25, 2.8, 20)  # the range of the cases' aliases
 # Known aliases are scored on less history than true ones. Where history is short they score far
-# lower, so this share of the density is vague. A half caught 0.04 fewer on the cases.
+# lower, so this share of the density is vague. A half caught 0.05 fewer on the cases.
 _VAGUE_SHARE = 0.15
 _LEAST_DENSITY = 2e-3  # of aliases above the median, so that no lone outlier sets the tail
 _FIRST_GUESS = 0.1  # of the share of aliases: the most in any case. From below, EM can stop short

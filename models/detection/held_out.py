@@ -11,11 +11,12 @@ from samehand.models.compiled import Flags, Floats, Indices
 # The sizes of evidence that are calibrated. Sizes between them are interpolated.
 CALIBRATION_LENGTHS = (1, 3, 8, 20, 80)
 WINDOW_INDEX = CALIBRATION_LENGTHS.index(20)
+_NEAR = 0.6  # of a length: about halfway to the next shorter one, on a log scale
 
 
 def reaches(posts: int, length_index: int) -> bool:
     """Returns whether so many posts may stand for evidence of a calibration length."""
-    return posts >= 0.6 * CALIBRATION_LENGTHS[length_index]
+    return posts >= _NEAR * CALIBRATION_LENGTHS[length_index]
 
 
 def writer_id(name: str) -> int:

@@ -14,7 +14,9 @@ from samehand.models import params
 from samehand.models.compiled import Floats, Indices
 
 _TINY = np.float32(1e-12)
-_LEAST_VARIANCE = 1e-3  # of a standardised score; it only guards against rounding
+# These only guard against rounding in single precision.
+_LEAST_VARIANCE = 1e-3  # of a standardised score
+_LEAST_RELATIVE_VARIANCE = 1e-4  # of a score's squared mean
 
 
 class Opinions(NamedTuple):
@@ -162,7 +164,8 @@ def mean_and_spread(scores: Floats, weights: Floats) -> Floats:
     """Returns each column's weighted mean and standard deviation, as two rows."""
     weights = weights / weights.sum()
     mean = weights @ scores
-    variance = np.maximum(weights @ np.square(scores) - mean * mean, 1e-4 * mean * mean)
+    variance = weights @ np.square(scores) - mean * mean
+    variance = np.maximum(variance, _LEAST_RELATIVE_VARIANCE * mean * mean)
     return np.stack([mean, np.sqrt(variance + _TINY)])
 
 

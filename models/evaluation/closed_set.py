@@ -17,6 +17,7 @@ from samehand.models.methods.writing import Writing, normalised
 TEST_POSTS = 20
 LEAST_TRAINING = 10
 _AUTHORS = (5, 10, 25, 50)
+_POOL = 4 * max(_AUTHORS)  # the longest accounts, from which draws then overlap little
 _TRAINING = (10, 25, 50, 100, 200)
 _SERIES = (1, 2, 5, 10, 20)
 _USUAL_AUTHORS, _USUAL_TRAINING, _USUAL_SERIES = 25, 50, 5
@@ -91,7 +92,7 @@ def study(
     progress: Callable[[str], None] = lambda note: None,
 ) -> Study:
     """Measure the methods on each author's last posts, after training on those just before."""
-    longest = sorted(accounts, key=lambda name: (-len(accounts[name]), name))[: 4 * max(_AUTHORS)]
+    longest = sorted(accounts, key=lambda name: (-len(accounts[name]), name))[:_POOL]
     recent = {name: accounts[name][-2 * max(_TRAINING) :] for name in longest}
     pool = list(usable(recent, LEAST_TRAINING + TEST_POSTS, seed, filtered))
     if len(pool) < 2:

@@ -10,6 +10,8 @@ from samehand.models.compiled import Codes, Flags, Indices, kernel, step
 from samehand.models.text.alphabet import END, HASHTAG
 from samehand.models.text.normalising import Texts
 
+# These cut the footers and templates of `benchmarks.quality traps`. The other values
+# that were tried are not on record.
 _PASSAGE = 20  # characters
 _LEAST_POSTS = 3
 _TEMPLATE = 40  # characters of a post that one other has too

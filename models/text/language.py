@@ -17,7 +17,7 @@ NO_SCRIPT, LATIN, UNFAMILIAR, JAPANESE, CHINESE = range(5)
 _BLOCKS = [0x370, 0x400, 0x530, 0x590, 0x600, *range(0x900, 0xF01, 0x80), 0x1000, 0x10A0, 0x1100]
 _BLOCKS += [0x1200, 0x13A0]
 _COUNT = CHINESE + 1 + len(_BLOCKS)
-_LEAST_FAMILIAR = 0.35  # of the background's own share of common words
+_LEAST_FAMILIAR = 0.35  # of the background's own share of common words; its source is not on record
 
 
 def _scripts() -> Bytes:

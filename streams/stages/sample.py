@@ -105,6 +105,7 @@ class Sampler:
             roles.update(self._choose_background(roles))
         roles.update(self._release_background(roles))
         joined = self._choose_cohort(roles) if self._offers else {}
+        self._accounts.load([name for name, role in roles.items() if role])
         samples = {name: self._sample(name, role, joined.get(name)) for name, role in roles.items()}
         marks, self._erased = [*erasure_marks(ledger, self._erased)], Counter()
         for notes in (self._changed, self._with_history, self._offers, self._losses, self._removed):

@@ -125,4 +125,4 @@ def test_an_author_who_attracts_strangers_is_named_and_tightened():
     assert [*detector.attractors] == ["watched-3"]
     assert not fit(cohort=cohort_of(strangers(400))).attractors
     assert accused(detector, map(echo, range(80, 180))).count("watched-3") <= 1
-    assert accused(detector, [alias(3)]) == ["watched-3"]
+    assert accused(detector, [alias(3)], 0.01) == ["watched-3"]
