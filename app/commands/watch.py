@@ -23,7 +23,6 @@ from samehand.console.client import Client
 from samehand.console.responses import (
     MAX_UPLOAD_BYTES,
     Author,
-    AuthorAccount,
     Exempt,
     Outcome,
     Watchlist,
@@ -238,22 +237,24 @@ def _report(client: Client, outcome: Outcome) -> None:
         tell(f"Skipped {count:,}: {reason}.")
     for notice in outcome.notices:
         tell(notice)
-    for member in _await_fetches(client, set(names)):
-        if fetch := member.fetch:
-            said = fetch.notice or f"Fetched {counted(fetch.posts, 'post')}."
-            tell(f"{member.handle or member.account}: {said}")
+    for author in _await_fetches(client, set(names)):
+        for member in author.accounts:
+            if fetch := member.fetch:
+                said = fetch.notice or f"Fetched {counted(fetch.posts, 'post')}."
+                tell(f"{member.handle or member.account}: {said}")
+        _warn(author)
     if names:
         tell("`samehand watch list` shows how much is learned.")
 
 
-def _await_fetches(client: Client, names: set[str]) -> list[AuthorAccount]:
+def _await_fetches(client: Client, names: set[str]) -> list[Author]:
     with progress("Fetching history") as show:
         while True:
             authors = client.ask(Watchlist, "GET", "/watchlist").authors if names else []
-            members = [one for author in authors if author.name in names for one in author.accounts]
-            fetches = [member.fetch for member in members if member.fetch]
+            authors = [author for author in authors if author.name in names]
+            fetches = [one.fetch for author in authors for one in author.accounts if one.fetch]
             if all(fetch.done for fetch in fetches):
-                return members
+                return authors
             show(0, counted(sum(fetch.posts for fetch in fetches), "post"))
             time.sleep(_POLL_SECONDS)
 
@@ -287,6 +288,11 @@ def _warn(author: Author) -> None:
         tell(f"All posts of {author.name} are templates or repeats, so there is no style to learn.")
     if author.drifted:
         tell(f"{author.name} stopped writing like themselves around {author.drifted:%Y-%m-%d}.")
+    if author.attraction:
+        tell(
+            f"Strangers match {author.name} {author.attraction:g} times as often as other authors,"
+            " so their alerts need a closer match."
+        )
     for member in author.accounts:
         if member.emptied:
             tell(f"{member.handle or member.account} has no posts left: {member.emptied}.")

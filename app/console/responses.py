@@ -160,6 +160,7 @@ class Author(Struct, kw_only=True):
     posts_needed: int
     readiness: Readiness
     drifted: datetime | None  # when they stopped writing like themselves
+    attraction: float | None = None  # how many times their share of strangers they draw, if notable
     habits: tuple[Habit, ...]  # the most typical
     open: int
     confirmed: int

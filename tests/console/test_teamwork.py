@@ -8,6 +8,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tests import invented
@@ -308,6 +309,21 @@ def test_a_phone_shows_the_audit_logs_reasons_and_the_verdict_bar(team, admin):
     box = admin.get_by_label("Note").bounding_box()
     assert admin.evaluate("({x, y}) => document.elementFromPoint(x + 9, y + 9).name", box) == "note"
     admin.set_viewport_size(size)
+
+
+def test_an_author_who_attracts_strangers_is_pointed_out(team, admin, monkeypatch):
+    def status():
+        found = real()
+        found.authors["magnet"] = replace(found.authors["magnet"], attraction=3.5)
+        return found
+
+    team.watch("magnet")
+    real = team.app.backend.status
+    monkeypatch.setattr(team.app.backend, "status", status)
+    assert "match magnet 3.5 times" in team.run("watch", "add", "magnet", *WHY).stderr
+    admin.goto("/watchlist")
+    admin.get_by_role("row", name="Attracts strangers").get_by_role("link").click()
+    expect(admin.get_by_text("3.5 times as often")).to_be_visible()
 
 
 def test_an_analyst_gets_only_who_can_be_assigned(team):

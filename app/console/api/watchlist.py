@@ -117,6 +117,7 @@ def _author(
         posts_needed=known.posts_needed,
         readiness=known.readiness,
         drifted=datetime.fromtimestamp(known.drifted_at, UTC) if known.drifted_at else None,
+        attraction=known.attraction,
         habits=known.habits,
         open=counts["open"] + counts["unsure"],
         confirmed=counts["same"],
