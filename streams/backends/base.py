@@ -44,6 +44,9 @@ class Backend(ABC):
         self.event_log: EventLog | None = None  # if the logs are in this process's folder
         self.local_scorer: Callable[[Sequence[Post]], Awaitable[Matches]] | None = None
         self.on_change: list[Callable[[Sequence[Change]], None]] = []
+        self._writing = asyncio.Lock()
+        self._unwritten: list[Record] = []
+        self._next_write: asyncio.Task[None] | None = None
 
     def status(self) -> Status:
         """Adds up the reports of all processes."""
@@ -78,7 +81,21 @@ class Backend(ABC):
         await self.announce(notices)
 
     async def enqueue(self, records: Sequence[Record]) -> None:
-        """Like `submit`, but it returns once they are durable, however long scoring takes."""
+        """Like `submit`, but it returns once they are durable, however long scoring takes.
+
+        Calls that come during one write share the next, so that none waits for more than two.
+        """
+        if records:
+            self._unwritten += records
+            self._next_write = self._next_write or asyncio.create_task(self._write_unwritten())
+            await asyncio.shield(self._next_write)
+
+    async def _write_unwritten(self) -> None:
+        async with self._writing:
+            records, self._unwritten, self._next_write = self._unwritten, [], None
+            await self._store(records)
+
+    async def _store(self, records: Sequence[Record]) -> None:
         await self.submit(records)
 
     async def score_alone(self, posts: Sequence[Post]) -> Matches:

@@ -1,7 +1,7 @@
 """The embedded service's stand-in for the posts topic: sent records wait here, safe on disk.
 
-Requests that come together share a file, which goes once a checkpoint holds its records. So a
-sender waits for two writes at most, and never for scoring or learning.
+Each write is a file, which goes once a checkpoint holds its records. So a sender never waits for
+scoring or learning.
 """
 
 import asyncio
@@ -46,9 +46,6 @@ class Inbox:
         self._folder, self._backend = folder, backend
         self._files: deque[_File] = deque()
         self._last = 0
-        self._writing = asyncio.Lock()
-        self._unwritten: list[Record] = []
-        self._next_write: asyncio.Task[None] | None = None
         self._grown, self._shrunk = asyncio.Event(), asyncio.Event()
 
     @property
@@ -71,28 +68,21 @@ class Inbox:
             yield
 
     async def put(self, records: Sequence[Record]) -> None:
-        """Returns once the records are on disk."""
-        self._unwritten += records
-        self._next_write = self._next_write or asyncio.create_task(self._write_unwritten())
-        await asyncio.shield(self._next_write)
+        """Returns once the records are on disk. Only one call may run at a time."""
+        file = _File(max(time.time_ns(), self._last + 1), len(records))
+        try:
+            await asyncio.to_thread(self._write, file.number, records)
+        except OSError as error:
+            with suppress(OSError):  # no delete or erasure would reach what was left
+                self._remove([_DRAFT, file.number])
+            raise UserError(f"The records cannot be stored: {error.strerror}.") from error
+        self._queue(file)
 
     async def drained(self) -> None:
         """Waits until the agents have been given every record that was put before this call."""
         last = self._last
         while self._files and self._files[0].number <= last:
             await nap(self._shrunk, None)
-
-    async def _write_unwritten(self) -> None:
-        async with self._writing:
-            records, self._unwritten, self._next_write = self._unwritten, [], None
-            file = _File(max(time.time_ns(), self._last + 1), len(records))
-            try:
-                await asyncio.to_thread(self._write, file.number, records)
-            except OSError as error:
-                with suppress(OSError):  # no delete or erasure would reach what was left
-                    self._remove([_DRAFT, file.number])
-                raise UserError(f"The records cannot be stored: {error.strerror}.") from error
-            self._queue(file)
 
     async def _keep_draining(self) -> None:
         while True:

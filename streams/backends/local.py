@@ -111,9 +111,8 @@ class LocalBackend(Backend):
         await self.worker.thread.call(self.worker.engine.end_import)
 
     @override
-    async def enqueue(self, records: Sequence[Record]) -> None:
-        if records:
-            await self._inbox.put(records)
+    async def _store(self, records: Sequence[Record]) -> None:
+        await self._inbox.put(records)
 
     @override
     async def accept(self, source: str, batch: Batch, when_safe: Callable[[], None]) -> None:
