@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from samehand.models.detection.packing import pack
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
@@ -319,3 +320,15 @@ def test_posts_are_scored_alone_above_the_threshold_and_their_scores_redacted():
     stranger = next(one for one in scores if one.account.startswith("stranger"))
     assert partition.observe([Delete(stranger.id, stranger.account)]) == []
     assert partition.scores[len(scores) :] == [Redaction(stranger.account, stranger.id)]
+
+
+def test_learning_changes_no_array_of_the_model_that_is_scoring_meanwhile(ready):
+    for number in range(2):  # the second update works in place
+        in_use = ready.engine.detector
+        before = {name: array.tobytes() for name, array in pack(in_use).items()}
+        ready.observe(Writer(50 + number).posts(f"watched-{number}", 20, LATER))
+        ready.observe(Writer(60 + number).posts(f"stranger-{number}", 20, LATER))
+        ready.observe([Delete(ready.kept("background-0")[0].id, "background-0")])
+        ready.learn()
+        assert ready.engine.detector is not in_use
+        assert {name: array.tobytes() for name, array in pack(in_use).items()} == before
