@@ -147,7 +147,8 @@ def _as_of(posts: Sequence[Post], cutoff: float) -> Sequence[Post]:
 def _affordable(cohort: Accounts, with_background: bool) -> Accounts:
     """Returns as many accounts as can be scored, and learned from: whole windows come first."""
     accounts = sorted(cohort.items(), key=lambda one: len(one[1]) < _WINDOW)
-    sizes = [len(post.text) for _, posts in accounts[:_MEASURED_ACCOUNTS] for post in posts[:_WINDOW]]
+    measured = accounts[:_MEASURED_ACCOUNTS]
+    sizes = [len(post.text) for _, posts in measured for post in posts[:_WINDOW]]
     room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
     room = max(room, _FEWEST_SCORED) + MAX_BACKGROUND_ACCOUNTS * with_background
     return dict(accounts[: min(room, MAX_COHORT_ACCOUNTS)])
