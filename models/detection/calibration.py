@@ -33,6 +33,7 @@ _ALIAS_FDR = 0.25  # at which a live account is a likely alias
 # An author's likely aliases are a crew beyond this share of the cohort. At 0.01 a crew of 40 lost
 # a third of its catches, and at 0.003 more strangers alerted.
 _CREW_SHARE = 0.005
+_CREW_POWER = 4  # by which its weight then falls; at 2, lone aliases hid in a cohort of 40
 _PSEUDO_STRANGERS = 1.0  # for each author; a half ranked the splits worse, and 2 the cases
 _TAIL_SIZE = 160  # strangers; 60 caught as many, with more false alerts
 _LARGEST_TAIL = 0.25  # of a small sample; nearer the middle, scores do not fall exponentially
@@ -178,7 +179,7 @@ def _crew_weights(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> 
     """Returns each live row's weight in the moments: 1, or less if it is one of a likely crew.
 
     Accounts that match an author widen that author's spread, and so tighten their threshold.
-    An evader could then hide by making many accounts, so a crew's total weight falls as it grows.
+    An evader could then hide by making many accounts, so a crew weighs less as it grows.
     That goes for all who match its author best, since its fainter members pass for strangers.
     """
     weights = np.ones(len(live), np.float32)
@@ -191,7 +192,7 @@ def _crew_weights(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> 
             excess = np.bincount(classes, rates < _ALIAS_FDR) / (_CREW_SHARE * rows.writer_count)
             for author in np.flatnonzero(excess[: layout.watched] > 1):
                 crew = rows.writers[classes == author]
-                weights[np.isin(live.writers, crew)] = excess[author] ** -2
+                weights[np.isin(live.writers, crew)] = excess[author] ** -_CREW_POWER
     return weights
 
 
