@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 from typing_extensions import override
 
-from samehand.connectors.kafka.cluster import Cluster as Cluster
+from samehand.connectors.kafka.cluster import Cluster
 from samehand.connectors.sources.base import Position, Source
 from samehand.connectors.sources.settings import JsonSettings
 
