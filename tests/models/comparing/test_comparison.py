@@ -1,3 +1,4 @@
+import re
 from string import ascii_letters
 
 import numpy as np
@@ -27,6 +28,21 @@ def test_an_alias_ranks_first_and_its_habits_are_shown():
     assert {(one.stance, one.rank, one.of) for one in found.opinions} == {("same", 1, 40)}
     assert found.habits
     assert not found.disagreement
+
+
+def test_every_method_reads_a_disguised_alias_in_its_view():
+    def bare(posts):
+        return [replace(one, text=re.sub(r"[^\w\s]", "", one.text).lower()) for one in posts]
+
+    found = compare(
+        Writer(3).posts("heron", 60), bare(Writer(3).posts("stoat", 45, LATER)), BACKGROUND
+    )
+    assert found.finding.stance == "same"
+    assert "Compared without case, punctuation and emoji." in found.summary
+    assert not found.disagreement
+    # Nor does an account stand out merely by being the only one that writes as the author does.
+    found = compare(bare(KNOWN), bare(Writer(2).posts("stoat", 45, LATER)), BACKGROUND)
+    assert "same" not in {found.finding.stance, *(one.stance for one in found.opinions)}
 
 
 def test_no_more_posts_are_judged_than_strangers_wrote():
