@@ -102,7 +102,7 @@ class Tail:
         return slopes, usual_mean - slopes * mean
 
     def _beyond(self, scores: ArrayLike) -> Values:
-        return np.maximum(np.asarray(scores, float) - self.scores[-1], 0) / self.scale
+        return np.asarray(np.maximum(np.subtract(scores, self.scores[-1]), 0) / self.scale)
 
 
 def _moments(values: NDArray[Any], known: NDArray[np.bool_]) -> tuple[Values, Values]:

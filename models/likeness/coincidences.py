@@ -30,12 +30,13 @@ _CROWDS = (2, 16, np.inf)  # events are counted up to each of these numbers of c
 _REACH = 12  # an event is paired with so many of the next
 _QUOTES, _QUOTED_CHARS = 4, 2000
 # An event may be dealt to an account that posted within so many seconds, or so many events.
-_NEAR_SECONDS, _NEAR_EVENTS = 86_400, 256
+# With 256 events, a crew that flooded a quiet day was dealt its own posts again, and hid.
+_NEAR_SECONDS, _NEAR_EVENTS = 86_400, 2048
 _PERMUTATIONS, _PERMUTED_EVENTS = (2, 40), 2_000_000  # as many as this bound on time allows
 _RESOLVED = 8  # so many permuted pairs fix a chance; below them it falls with the p-value
 # Strangers of like manner share stock sentences, which a permutation does not. So below this
 # chance a copy's is raised, by up to this factor. Both were chosen on chat-ja.
-_EXCESS_BELOW, _EXCESS = 10, 5
+_EXCESS_BELOW, _EXCESS = 10, 10
 
 
 class _Repeats(NamedTuple):

@@ -20,7 +20,7 @@ from samehand.models.likeness.sketches import (
 )
 from samehand.models.schema.likeness import NO_SCORE
 
-# These bound time. On the crew cases, comparing 8% of pairs finds over 95% of the strongest 20.
+# These bound time. On the forum cases, comparing 8% of pairs finds over 90% of the best hundred.
 COMPARED = 8192  # with each account. Among fewer, all pairs are compared.
 _CELL, _MOST_CELLS = 128, 2048  # accounts in a cell on average, until there are so many cells
 _ROUNDS = 3  # of k-means

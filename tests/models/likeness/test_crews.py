@@ -88,7 +88,7 @@ def test_a_popular_text_is_weak_evidence():
         names = [f"loner-{n}" for n in range(count)]
         return min(chances(planted(names, lambda n, at: {"text": TEXTS[n]}, 4), "copy"))
 
-    assert shared_by(2) < 0.05
+    assert shared_by(2) < 0.1
     assert shared_by(50) > 10
 
 
