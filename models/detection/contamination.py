@@ -63,7 +63,7 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     kernel density over those of known `aliases`, if there are any.
     """
     everyone, weights = np.append(known, live), np.full(len(known), weight)
-    middle, order = max(np.median(everyone), LEAST_SCALE), live.argsort()
+    middle, order = max(float(np.median(everyone)), LEAST_SCALE), live.argsort()
     alias_density = vague = _density(live, middle * _VAGUE_ALIASES, middle * _BANDWIDTH)
     if len(aliases):
         alias_density = _density(live, aliases, middle * _BANDWIDTH)
