@@ -8,7 +8,6 @@ import functools
 import sqlite3
 import time
 from collections.abc import Callable, Coroutine, Generator, Iterator
-from contextlib import nullcontext
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -31,13 +30,13 @@ def write_lock(db: Database) -> asyncio.Lock:
     return _write_locks.setdefault(db, asyncio.Lock())
 
 
-async def run_steps(
-    db: Database, steps: Steps[_Result], *, on_loop: bool = False, alone: bool = False
-) -> _Result:
-    """Run the work on the database's thread, or `on_loop`, resting as long as each step took.
+async def call(db: Database, work: Callable[[], _Result], *, on_loop: bool) -> _Result:
+    """Call a function where the database's connection is used: on its thread, or `on_loop`."""
+    return work() if on_loop else await asyncio.wrap_future(db.thread.submit(work))
 
-    Work that runs `alone` keeps other writers out until it ends.
-    """
+
+async def run_steps(db: Database, steps: Steps[_Result], *, on_loop: bool = False) -> _Result:
+    """Run the work on the database's thread, or `on_loop`, resting as long as each step took."""
 
     def step() -> list[_Result]:
         end = time.monotonic() + _STEP_SECONDS
@@ -49,14 +48,13 @@ async def run_steps(
                 return [finished.value]
         return []
 
-    async with write_lock(db) if alone else nullcontext():
-        while True:
-            async with nullcontext() if alone else write_lock(db):
-                began = time.monotonic()
-                result = step() if on_loop else await asyncio.wrap_future(db.thread.submit(step))
-            if result:
-                return result[0]
-            await asyncio.sleep(time.monotonic() - began)
+    while True:
+        async with write_lock(db):
+            began = time.monotonic()
+            result = await call(db, step, on_loop=on_loop)
+        if result:
+            return result[0]
+        await asyncio.sleep(time.monotonic() - began)
 
 
 def stepwise(

@@ -59,8 +59,8 @@ class AppContext:
         self.crews = StandingCrews(backend.ledger, settings.retention_days)
         self.fetcher = Fetcher(directory, backend)
         self.ledger_lock = backend.ledger_lock
-        self.scrubbing = asyncio.Lock()  # held while the alerts' file is scrubbed
-        self.unstored_names: set[str] = set()  # audited meanwhile
+        self.cleaning = asyncio.Lock()  # so that one erasure rewrites each file only once
+        self.unstored_names: set[str] = set()  # audited while the alerts' file was rewritten
         self.activity = ActivityCache(backend)
         self.on_audit: list[Callable[[Sequence[AuditEvent]], None]] = []  # told in the log's order
         self.receivers: dict[str, Receiver] = {}  # the sources that send to the console, by name
@@ -139,7 +139,9 @@ class RequestContext:
         events = [replace(action.event, reason=masked[action.event.reason]) for action in actions]
         with outage():
             await self.app.backend.write(changes, events)
-        if self.app.scrubbing.locked():  # no page waits for it: the log's reader stores the events
+        # No page waits for that, since the log's reader stores the events too. An assignment must,
+        # or the next person would take the alert unasked.
+        if self.app.store.is_compacting and all(event.action != "assign" for event in events):
             self.app.unstored_names.update(names)
         else:
             await self.app.audit.apply(events, None, set(names))

@@ -38,15 +38,17 @@ async def clean_event_log(app: AppContext, wait: float) -> bool:
     event_log, end = app.backend.event_log, time.monotonic() + wait
     while event_log and event_log.names_forgotten and time.monotonic() < end:
         await asyncio.sleep(_READERS_SECONDS)
-        event_log.drop_forgotten(min(await app.store.position(), await read_up_to(app.settings)))
-    return await event_log.scrub() if event_log else True
+        read = min(await app.store.position(), await read_up_to(app.settings))
+        await event_log.drop_forgotten(read)
+    return await event_log.compact() if event_log else True
 
 
 async def _keep_event_log_clean(app: AppContext) -> None:
     if app.backend.event_log and app.ledger.erasures:  # a `forget` may have been cut short
         await app.backend.event_log.forget(app.ledger, {})
     while True:
-        await clean_event_log(app, _LEDGER_SECONDS)
+        async with app.cleaning:
+            await clean_event_log(app, _LEDGER_SECONDS)
         await asyncio.sleep(_LEDGER_SECONDS)
 
 
@@ -94,8 +96,8 @@ async def _follow_ledger(app: AppContext) -> None:
                 async with app.ledger_lock:  # a `forget` in progress counts what it removes
                     await app.store.erase(new)
                     await app.audit.hash_erased({})
-                async with app.scrubbing:
-                    await app.store.scrub(len(erasures))
+                async with app.cleaning:
+                    await app.store.compact(len(erasures))
             if ledger.verdicts != verdicts:
                 old, verdicts = verdicts, dict(ledger.verdicts)
                 await app.store.sync_verdicts(

@@ -13,9 +13,9 @@ from samehand.models.names import as_typed, search
 from samehand.models.redaction import names_in, quotes_in, redact, without_accounts, without_posts
 from samehand.models.schema.alerts import Alert, Notice, Quote, Redaction, Verdict
 from samehand.models.schema.audit import SERVICE
-from samehand.streams.scrubbing import scrub
+from samehand.streams.compacting import compact_online
 from samehand.streams.sqlite import Database, Schema, Tables, transaction
-from samehand.streams.stepwise import Steps, in_batches, run_steps, stepwise
+from samehand.streams.stepwise import Steps, in_batches, stepwise, write_lock
 
 LATE_QUOTE_SECONDS = 3600  # how long a worker might go on quoting a post that another has deleted
 _EXPIRED_AT_ONCE = 500
@@ -96,6 +96,8 @@ class Projection(Tables):
 class AlertStore(Projection):
     """Writes alerts and verdicts, and removes what is deleted, erased or past retention."""
 
+    is_compacting = False  # every write waits meanwhile
+
     @stepwise
     def apply(self, notices: Sequence[Notice], position: int | None, now: float) -> Steps[None]:
         """Apply notices from the log. One that was applied before changes nothing."""
@@ -172,22 +174,35 @@ class AlertStore(Projection):
     def erase(self, digests: Collection[str], aliases: Collection[str] = ()) -> Steps[Erased]:
         """Remove the accounts with these keyed hashes, and take their names out of all notes."""
         erased = yield from self._erase(digests)
-        for rows in in_batches(self.sql, "SELECT rowid, body FROM verdicts WHERE rowid > ?"):
-            for _, body in rows:
+        query = "SELECT body FROM verdicts WHERE alert BETWEEN ? AND ?"  # VACUUM may change rowids
+        for ids in in_batches(self.sql, "SELECT DISTINCT alert FROM verdicts WHERE alert > ?", ""):
+            for (body,) in self.sql.execute(query, ids[0] + ids[-1]).fetchall():
                 verdict = msgspec.json.decode(body, type=Verdict)
                 if (note := without_erased(verdict.note, self._ledger, aliases)) != verdict.note:
                     self._store_verdict(replace(verdict, note=note), "REPLACE")
             yield
         return erased
 
-    async def scrub(self, erasures: int, *, again: bool = False) -> bool:
-        """Wipe scraps from the file once for this count of erasures; say whether that worked."""
-        return await run_steps(self.db, self._scrub(erasures, again), alone=True)
+    async def compact(self, erasures: int, *, again: bool = False) -> bool:
+        """Rewrite the file once for this count of erasures, and say whether it has no scraps."""
+        if not again and await self._compacted() == erasures:
+            return True
+        self.is_compacting = True
+        try:
+            async with write_lock(self.db):
+                is_clean = await compact_online(self.db)
+                await self._note_compacted(erasures if is_clean else 0)
+        finally:
+            self.is_compacting = False
+        return is_clean
 
-    def _scrub(self, erasures: int, again: bool) -> Steps[bool]:
-        if again or self._progress("compacted") != erasures:
-            self._set_progress("compacted", erasures if (yield from scrub(self.sql)) else 0)
-        return self._progress("compacted") == erasures
+    @transaction
+    def _compacted(self) -> int:
+        return self._progress("compacted")
+
+    @transaction
+    def _note_compacted(self, erasures: int) -> None:
+        self._set_progress("compacted", erasures)
 
     def _state(self, alert: str, account: str) -> str:
         if verdict := self._ledger.verdict_on(alert):

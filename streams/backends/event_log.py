@@ -3,7 +3,8 @@
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from samehand.models.schema.lookups import CrewLead, CrewNotice
 from samehand.models.schema.pages import Page
 from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams import sqlite
-from samehand.streams.scrubbing import scrub
+from samehand.streams.compacting import compact_online
 from samehand.streams.stepwise import Steps, in_batches, run_steps, write_lock
 
 _PAGE = 200
@@ -69,9 +70,12 @@ class EventLog:
         self._db = sqlite.Database(folder / "logs.sqlite", _SCHEMA)
         self._sql = self._db.sql
         self._grown = asyncio.Event()
-        self.writing = write_lock(self._db)  # hold it to add notices while a scrub may run
-        self._has_scraps, self._is_clean, self._scrubbing = False, True, asyncio.Lock()
-        self._audited = 0
+        self.writing = write_lock(self._db)  # hold it to change notices while `compact` may run
+        self._has_scraps, self._is_clean = False, True
+        self._audit_table, self._aside = "audit", folder / "audit-aside.sqlite"
+        if self._aside.exists():  # a crash cut `compact` short
+            with self._auditing_aside():
+                pass
 
     def close(self) -> None:
         """Close the file."""
@@ -89,9 +93,9 @@ class EventLog:
 
     def add_events(self, events: Sequence[AuditEvent]) -> None:
         """Append to the audit log."""
+        query = f"INSERT INTO {self._audit_table} (body) VALUES (?)"
         with self._db.atomically():
-            self._sql.executemany("INSERT INTO audit (body) VALUES (?)", zip(map(_encode, events)))
-        self._audited += len(events)
+            self._sql.executemany(query, zip(map(_encode, events)))
         self._wake_followers()
 
     def add_notices(
@@ -120,25 +124,25 @@ class EventLog:
     async def forget(self, ledger: LedgerView, aliases: Mapping[str, str]) -> None:
         """Take erased accounts' names and aliases out of notices, notes and audit reasons.
 
-        Redactions that bear them stay until `drop_forgotten`, and scraps until `scrub`.
+        Redactions that bear them stay until `drop_forgotten`, and scraps until `compact`.
         """
         await run_steps(self._db, self._forget(ledger, aliases), on_loop=True)
         self._has_scraps = True
 
-    def drop_forgotten(self, read_up_to: int) -> None:
+    async def drop_forgotten(self, read_up_to: int) -> None:
         """Delete the redactions of forgotten accounts that every follower has read."""
         query = "DELETE FROM notices WHERE transient AND position <= ?"
-        with self._db.atomically():
-            self._has_scraps |= bool(self._sql.execute(query, (read_up_to,)).rowcount)
+        async with self.writing:
+            with self._db.atomically():
+                self._has_scraps |= bool(self._sql.execute(query, (read_up_to,)).rowcount)
 
-    async def scrub(self) -> bool:
-        """Wipe what forgetting has left in the file, if anything, and say whether it is clean."""
-        async with self._scrubbing:
+    async def compact(self) -> bool:
+        """Rewrite the file if forgetting has left scraps in it, and say whether it is clean."""
+        async with self.writing:
             if self._has_scraps:
+                with self._auditing_aside():
+                    self._is_clean = await compact_online(self._db, on_loop=True)
                 self._has_scraps = False
-                # Appending to a table with no index moves no page, so the audit log may go on.
-                steps = scrub(self._sql, lambda: self._sql.total_changes - self._audited)
-                self._is_clean = await run_steps(self._db, steps, on_loop=True, alone=True)
             return self._is_clean
 
     def drop_notices_before(self, cutoff: float) -> None:
@@ -179,6 +183,24 @@ class EventLog:
                 was_caught_up = caught_up
                 yield Page(items, position, caught_up)
             await (grown.wait() if caught_up else asyncio.sleep(0))
+
+    @contextmanager
+    def _auditing_aside(self) -> Iterator[None]:
+        """Audit events wait in a second file, since no page is shown until its own is on disk."""
+        self._aside.touch(0o600)
+        self._sql.execute("ATTACH ? AS aside", (str(self._aside),))
+        self._sql.execute("CREATE TABLE IF NOT EXISTS aside.waiting (body BLOB NOT NULL)")
+        self._audit_table = "waiting"
+        try:
+            yield
+        finally:
+            self._audit_table = "audit"
+            with self._db.atomically() as sql:  # SQLite commits both files, or neither
+                sql.execute("INSERT INTO audit (body) SELECT body FROM waiting ORDER BY rowid")
+                sql.execute("DELETE FROM waiting")
+            self._sql.execute("DETACH aside")
+            self._aside.unlink()
+            self._wake_followers()
 
     def _has(self, query: str) -> bool:
         with self._db.atomically():

@@ -97,7 +97,7 @@ class LocalBackend(Backend):
     @override
     async def announce(self, notices: Sequence[Notice | ScoreNotice | CrewLead]) -> None:
         if notices:
-            async with self.event_log.writing:  # a scrub starts again if the log changes
+            async with self.event_log.writing:
                 self.event_log.add_notices(notices, self.ledger.is_erased)
 
     announce_scores = announce_crews = announce  # the three share one log
@@ -165,7 +165,9 @@ class LocalBackend(Backend):
 
     async def _keep_pruning(self) -> None:
         while True:
-            self.event_log.drop_notices_before(time.time() - self.settings.retention_days * DAY)
+            cutoff = time.time() - self.settings.retention_days * DAY
+            async with self.event_log.writing:
+                self.event_log.drop_notices_before(cutoff)
             await asyncio.sleep(_PRUNE_SECONDS)
 
 

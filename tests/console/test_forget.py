@@ -3,6 +3,7 @@ import json
 import os
 import re
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
 from samehand.models.records import Delete
@@ -11,7 +12,7 @@ from samehand.models.schema.ledger import Erasure, put
 from samehand.streams.service import respelling
 from tests import invented
 from tests.console.running import NOW, alert, running
-from tests.disk import on_disk
+from tests.disk import on_disk, paused_vacuum
 from tests.servers.service import as_history, until
 
 
@@ -276,7 +277,7 @@ def test_a_forget_that_a_crash_cut_short_is_finished_at_the_next_start(tmp_path)
         until(lambda: not files_holding(folder, "zebra-9"), seconds=30)
 
 
-def test_a_console_scrubs_its_file_even_if_the_redaction_came_before_the_erasure(console):
+def test_a_console_rewrites_its_file_even_if_the_redaction_came_before_the_erasure(console):
     console.publish(alert("zebra-9"), Redaction("zebra-9"))
     with closing(sqlite3.connect(console.folder / "console/alerts.db", timeout=60)) as db:
         query = "SELECT rootpage FROM sqlite_master WHERE name = 'verdicts'"
@@ -285,3 +286,25 @@ def test_a_console_scrubs_its_file_even_if_the_redaction_came_before_the_erasure
         os.pwrite(file.fileno(), b"a scrap of zebra-9", gap)
     console.service.write(put(Erasure(console.service.ledger.digest("zebra-9"), NOW)))
     until(lambda: b"zebra" not in console.on_disk(), seconds=30)
+
+
+def test_pages_are_served_while_the_file_is_rewritten_and_an_assignment_waits(console, monkeypatch):
+    def take(name):
+        path = f"/api/alerts/{other.id}/assignee"
+        return console.request("PUT", path, secrets[name], json={"assignee": name}).status_code
+
+    monkeypatch.setattr("samehand.console.races._WAIT_SECONDS", 0.01)
+    console.publish(alert("zebra-9"), other := alert("egret"))
+    secrets = {name: console.token(name, "analyst") for name in ("ana", "bo")}
+    with ThreadPoolExecutor(3) as threads:
+        with paused_vacuum() as paused:
+            about = {"account": "zebra-9", "reason": "a test"}
+            forgetting = threads.submit(console.api, "POST", "/forget", json=about)
+            assert paused.wait(60)
+            for path in ("/alerts?q=egret", f"/alerts/{other.id}", "/account?name=egret", "/audit"):
+                assert console.request("GET", path, timeout=20).is_success
+            taking = [threads.submit(take, name) for name in secrets]
+            assert not wait(taking, timeout=0.5).done
+        assert sorted(one.result() for one in taking) == [204, 409]
+        assert not any("scraps" in line for line in forgetting.result()["remains"])
+    assert len(console.audit(action="view", subject="egret")) == 2

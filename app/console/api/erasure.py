@@ -65,15 +65,15 @@ async def _erase(ctx: RequestContext, found: Found, aliases: set[str], reason: s
         erased = await app.store.erase(set(map(ledger.digest, gone)), names)
         reasons = await app.audit.hash_erased(names)
         app.fetcher.progress.pop(account, None)
-    async with app.scrubbing:
+    async with app.cleaning:
         if event_log := app.backend.event_log:
             await event_log.redact(gone)
         with outage():
             await app.backend.publish([Redaction(name) for name in gone])
         if event_log:
             await event_log.forget(ledger, dict.fromkeys(gone, account) | names)
-        is_clean = await app.store.scrub(len(ledger.erasures), again=True)
-    is_clean &= await clean_event_log(app, _WAIT_SECONDS)
+        is_clean = await app.store.compact(len(ledger.erasures), again=True)
+        is_clean &= await clean_event_log(app, _WAIT_SECONDS)
     sinks = await sinks_holding(app.settings, *map(ledger.digest, gone), *erasure.spellings)
     others = await app.audit.named_after(set(names)) - found.namesakes
     return Receipt(
