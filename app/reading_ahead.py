@@ -32,9 +32,15 @@ def read_ahead(parts: Iterator[Part], name: str) -> Generator[Part, None, None]:
     try:
         if not (reader := os.fork()):
             _serve(parts, theirs)
+    except OSError:  # there is no room for another process
+        reader = 0
     finally:
         theirs.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if not reader:
+        ours.close()
+        yield from parts
+        return
     try:
         while part := pickle.loads(_receive(ours, int.from_bytes(_receive(ours, 8)))):
             if isinstance(part, Exception):
@@ -44,8 +50,9 @@ def read_ahead(parts: Iterator[Part], name: str) -> Generator[Part, None, None]:
         raise UserError(f"The process that was reading {name} has died.") from error
     finally:
         ours.close()
-        os.kill(reader, signal.SIGKILL)
-        os.waitpid(reader, 0)
+        with suppress(ProcessLookupError, ChildProcessError):  # the caller may reap its children
+            os.kill(reader, signal.SIGKILL)
+            os.waitpid(reader, 0)
 
 
 def _serve(parts: Iterator[Part], pipe: socket.socket) -> NoReturn:
