@@ -3,14 +3,14 @@
 They depend on the input alone, so a backlog cannot outrun learning and a replay repeats it.
 """
 
-_FIRST_GAP = 512
-_GROWTH = 4  # of the count: on the development cases 1.5 and 2 caught as many, and took longer
-_LONGEST_GAP = 1 << 18
+import math
+
+# While the cohort fills. On the development cases, points twice as close caught no more.
+_EARLY_POINTS = (0, 512, 2048, 8192, 32_768)
+_GAP = 1 << 18  # later, an update takes about as long as 40,000 posts
 
 
 def next_update_point(position: int) -> int:
     """Returns the first update point at or after a position."""
-    point = 0
-    while point < position:
-        point += min(max(point * (_GROWTH - 1), _FIRST_GAP), _LONGEST_GAP)
-    return point
+    early = (point for point in _EARLY_POINTS if point >= position)
+    return next(early, math.ceil(position / _GAP) * _GAP)
