@@ -30,10 +30,10 @@ _KNOWN_ROWS = 150  # the most that they weigh in the moments; 10 to 150 ranked a
 _HALVING_LIVE = 400  # live accounts that halve their weight in the tail; with 100 it is too loose
 _FEW_LIVE = 100  # with fewer live accounts, known ones help to tell which are aliases
 _ALIAS_FDR = 0.25  # at which a live account is a likely alias
-# An author's likely aliases are a crew beyond this share of the cohort. At 0.01 a crew of 40 lost
-# a third of its catches, and at 0.003 more strangers alerted.
-_CREW_SHARE = 0.005
-_CREW_POWER = 4  # by which its weight then falls; at 2, lone aliases hid in a cohort of 40
+# An author's likely aliases are a crew beyond this share of the cohort, less `_FEW_LIVE`, or a lone
+# alias would hide in a small one. At 0.005, look-alike strangers passed for crews.
+_CREW_SHARE = 0.01
+_CREW_POWER = 4  # by which its weight then falls; at 2, a crew of 40 lost a third of its catches
 _PSEUDO_STRANGERS = 1.0  # for each author; a half ranked the splits worse, and 2 the cases
 _TAIL_SIZE = 160  # strangers; 60 caught as many, with more false alerts
 _LARGEST_TAIL = 0.25  # of a small sample; nearer the middle, scores do not fall exponentially
@@ -189,7 +189,8 @@ def _crew_weights(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> 
             rows = HeldOutScores.joined([rows, known[known.length_indices == length_index]])
         if len(rows) >= MIN_STRANGERS:
             rates, classes = false_discovery_rates(rows.scores[:, : layout.narrow], layout.watched)
-            excess = np.bincount(classes, rates < _ALIAS_FDR) / (_CREW_SHARE * rows.writer_count)
+            most = _CREW_SHARE * max(rows.writer_count - _FEW_LIVE, 1)
+            excess = np.bincount(classes, rates < _ALIAS_FDR) / most
             for author in np.flatnonzero(excess[: layout.watched] > 1):
                 crew = rows.writers[classes == author]
                 weights[np.isin(live.writers, crew)] = excess[author] ** -_CREW_POWER

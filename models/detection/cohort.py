@@ -21,7 +21,7 @@ from samehand.models.detection.shard import Shard
 from samehand.models.detection.views import VIEWS, calibrating
 from samehand.models.features import FeatureSpace
 from samehand.models.scorers.prefilter import PREFILTER_ORDERS
-from samehand.models.scorers.vectors import Vectors, Weights
+from samehand.models.scorers.vectors import Vectors
 from samehand.models.text.batch import TextBatch
 
 _STRETCHES_AT_ONCE = 64  # bounds memory
@@ -34,7 +34,7 @@ class _Stretch:
     labels: tuple[int, int, int, int]  # its writer, calibration length, size and language
     vector: Vectors
     keys: Codes  # the prefilter's n-grams
-    scored: tuple[Weights, Sequence[Floats]] | None = None  # by a background, and its scores
+    scored: tuple[np.ndarray, Sequence[Floats]] | None = None  # by a background, and its scores
 
 
 class CohortScorer:
@@ -120,7 +120,7 @@ def _read(
 def _scores(shard: Shard, stretches: Sequence[_Stretch]) -> HeldOutScores:
     vectors = Vectors.joined([one.vector for one in stretches])
     table = np.array([one.labels for one in stretches], np.intp)
-    background = next(iter(shard.weights.values())).background
+    background = next(iter(shard.weights.values())).background.rows  # shared even after loading
     known = [(last := one.scored) and last[0] is background and last[1] for one in stretches]
     if all(known):
         shared = [*map(np.array, zip(*filter(None, known), strict=True))]

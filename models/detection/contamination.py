@@ -18,7 +18,7 @@ _CERTAIN_FDR = 0.003  # to doubt that an account of the history is a stranger
 _FITTED_QUANTILES = np.array([0.5, 0.95])  # (0.5, 0.9) caught fewer, with as many false alerts
 # Aliases' scores are in units of the median stranger's.
 _BANDWIDTH = 0.18  # 0.3 caught 0.02 fewer
-_VAGUE_ALIASES = np.linspace(1.25, 2.8, 20)  # the range of the cases' aliases
+_VAGUE_ALIASES = np.linspace(1.25, 2.8, 20, dtype=np.float32)  # the range of the cases' aliases
 # Known aliases are scored on less history than true ones. Where history is short they score far
 # lower, so this share of the density is vague. A half caught 0.05 fewer on the cases.
 _VAGUE_SHARE = 0.15
