@@ -3,6 +3,7 @@
 python -m benchmarks.console [--alerts 100000] [--authors 1000]
 """
 
+import gc
 import os
 import random
 import statistics
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import cycle, takewhile
 from pathlib import Path
 
@@ -19,6 +21,7 @@ import click
 from samehand.models.schema.alerts import Habit, Quote, Span, Verdict
 from samehand.models.schema.audit import AuditEvent
 from samehand.models.schema.ledger import put
+from samehand.service import _SWITCH_SECONDS, _YOUNG_OBJECTS
 from tests import invented
 from tests.console.running import NOW, alert, running
 from tests.servers.service import entry, until
@@ -27,6 +30,17 @@ TARGET_MS = 200
 REPEATS = 9
 STRENGTHS = ("weak", "moderate", "strong", "very strong")
 HABITS = tuple(Habit(f"writes “habit {n}”", 1 - n / 8, 0.4, 0.5, 0.02) for n in range(12))
+
+
+@contextmanager
+def started():
+    """A console with the service's interpreter settings. The defaults stall it for collections."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as console:
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
+        console.http.timeout = None
+        yield console
 
 
 def invent(count, authors):
@@ -95,7 +109,7 @@ def while_forgetting(console, account, paths):
     """Forget's own times, and those of the pages that are asked for in turn until it has ended."""
     about = {"account": account, "reason": "a benchmark"}
     with ThreadPoolExecutor(1) as pool:
-        forget = pool.submit(timed, console, "POST", "/api/forget", json=about, timeout=None)
+        forget = pool.submit(timed, console, "POST", "/api/forget", json=about)
         pages = []
         for path in takewhile(lambda _: not forget.done(), cycle(paths)):
             pages.append((timed(console, "GET", path), path))
@@ -113,7 +127,7 @@ def report(name, times):
 @click.option("--alerts", default=100_000, show_default=True)
 @click.option("--authors", default=1000, show_default=True)
 def main(alerts, authors):
-    with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as console:
+    with started() as console:
         fill(console, alerts, authors)
         some = console.alerts(limit=REPEATS)
         size = (console.folder / "console" / "alerts.db").stat().st_size

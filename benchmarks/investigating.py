@@ -4,19 +4,14 @@ python -m benchmarks.investigating [--accounts 1000000] [--alerts 100000]
 """
 
 import statistics
-import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import click
 
-from benchmarks.console import TARGET_MS, fill, timed
+from benchmarks.console import TARGET_MS, fill, started, timed
 from samehand.models.records import Post
-from samehand.service import _SWITCH_SECONDS
 from tests import invented
-from tests.console.running import running
 from tests.crowd import CREW, crowd
 from tests.servers.service import as_history, until
 
@@ -63,9 +58,7 @@ def during(work, console, paths):
 @click.option("--accounts", default=1_000_000, show_default=True)
 @click.option("--alerts", default=100_000, show_default=True)
 def main(accounts, alerts):
-    sys.setswitchinterval(_SWITCH_SECONDS)  # as the service does
-    with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as console:
-        console.http.timeout = None
+    with started() as console:
         console.service.submit([post for own in crowd().values() for post in own])
         console.request("POST", "/parts/crews", data={"reason": "a benchmark"}).raise_for_status()
         crew = next(one["id"] for one in console.api("GET", "/crews") if CREW[0] in one["accounts"])
@@ -73,6 +66,7 @@ def main(accounts, alerts):
         fill(console, alerts, AUTHORS)
         first, second = console.alerts(limit=2)
         pages = [
+            *("/alerts", f"/alerts/{first['id']}"),
             *(f"/account?name={name}" for name in (first["account"], "author-0", CREW[0])),
             *("/accounts?q=heron", "/similar", "/crews", f"/crews/{crew}", "/status"),
             *(f"/alerts/{first['id']}/comparison", "/comparison?known=heron&questioned=vole"),

@@ -47,7 +47,8 @@ class Intake:
         self._ledger = backend.ledger
         self._settings = settings
         self._outbox = outbox
-        followers = (backend.notices, backend.scores, backend.crews, backend.audit)
+        notices = backend.event_log.notices_for_sinks if backend.event_log else backend.notices
+        followers = (notices, backend.scores, backend.crews, backend.audit)
         self._logs: dict[str, Callable[[int], AsyncIterator[Page[Any]]]] = dict(
             zip(log_names(settings), followers, strict=True)
         )

@@ -116,7 +116,7 @@ class BatchBackend:
     def _checkpoint(self) -> None:
         self._checkpointed = self.counts["posts"]
         if self._event_log:  # first, so that a crash may repeat an alert but never lose one
-            self._event_log.add_notices(self._unlogged, self.ledger.is_erased)
+            self._event_log.add_notices(self._unlogged, self.ledger.is_erased, scanned=True)
             self._unlogged.clear()
             self.runner.checkpoint({}, lambda changes, rows: self.state.record(changes))
 

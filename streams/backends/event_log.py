@@ -52,8 +52,9 @@ FROM (VALUES ('notices'), ('audit')) WHERE column1 NOT IN (SELECT name FROM sqli
 _IS_WORDED = """(instr(substr(body, 1, 24), '"type":"verdict"')
     OR instr(substr(body, 1, 24), '"type":"redaction"'))"""
 _WORDED = f"CREATE INDEX notices_worded ON notices (position) WHERE {_IS_WORDED}"
+_SCANNED = "ALTER TABLE notices ADD scanned INTEGER"
 _SCHEMA = sqlite.Schema(
-    [_TABLES, _TRANSIENT, _FIRST_POSITIONS, _WORDED],
+    [_TABLES, _TRANSIENT, _FIRST_POSITIONS, _WORDED, _SCANNED],
     if_lost="the audit log and undelivered alerts are then lost",
     siblings=["console/alerts.db"],
 )
@@ -102,6 +103,8 @@ class EventLog:
         self,
         notices: Sequence[Notice | PostScore | CrewLead],
         is_erased: Callable[[str], bool] = lambda name: False,
+        *,
+        scanned: bool = False,
     ) -> None:
         """Append notices and scores, less what is erased. A redaction applies to earlier ones."""
         with self._db.atomically():
@@ -113,7 +116,7 @@ class EventLog:
                     if lead := without_members(notice, is_erased):
                         self._insert(lead)
                 elif kept := without_accounts(notice, is_erased):
-                    self._insert(kept)
+                    self._insert(kept, scanned=scanned)
         self._wake_followers()
 
     async def redact(self, names: Iterable[str]) -> None:
@@ -153,6 +156,10 @@ class EventLog:
     def notices(self, position: int) -> AsyncIterator[Page[Notice]]:
         """Follow alerts, verdicts and redactions for ever."""
         return self._follow("notices", _is("score", "crew"), _decode, position)
+
+    def notices_for_sinks(self, position: int) -> AsyncIterator[Page[Notice]]:
+        """Like `notices`, less the alerts of scans, which may be of any age and number."""
+        return self._follow("notices", f"scanned OR {_is('score', 'crew')}", _decode, position)
 
     def scores(self, position: int) -> AsyncIterator[Page[ScoreNotice]]:
         """Follow posts' scores and redactions for ever."""
@@ -210,9 +217,12 @@ class EventLog:
         self._grown.set()
         self._grown = asyncio.Event()
 
-    def _insert(self, notice: Notice | PostScore | CrewLead, transient: bool = False) -> None:
-        query = "INSERT INTO notices (written, body, transient) VALUES (?, ?, ?)"
-        position = self._sql.execute(query, (time.time(), _encode(notice), transient)).lastrowid
+    def _insert(
+        self, notice: Notice | PostScore | CrewLead, transient: bool = False, scanned: bool = False
+    ) -> None:
+        query = "INSERT INTO notices (written, body, transient, scanned) VALUES (?, ?, ?, ?)"
+        row = (time.time(), _encode(notice), transient, scanned)
+        position = self._sql.execute(query, row).lastrowid
         if not isinstance(notice, Redaction):
             names = notice.accounts if isinstance(notice, CrewLead) else names_in(notice)
             rows = [(position, name) for name in names]

@@ -104,6 +104,13 @@ def test_a_verdict_from_a_shared_token_is_questioned_by_a_page_that_has_not_seen
     answer(ana, "ana judged this alert “different”", "Cancel")
 
 
+def test_a_confirmation_shows_a_name_with_braces_as_it_is(team, ana):
+    team.publish(one := alert("{note}", "braces"))
+    ana.goto(f"/alerts/{one.id}")
+    judge(ana, "u", "not a name")
+    expect(ana.locator("#toast")).to_contain_text("Verdict recorded on {note}.")
+
+
 def test_taking_a_colleagues_alert_is_questioned_and_the_note_is_kept(team, ana):
     team.publish(one := alert("rook-2", "rook"))
     ana.goto(f"/alerts/{one.id}")

@@ -126,7 +126,9 @@ function say(form, lines, className) {
 
 async function submit(form) {
   const [fields, isUpload] = [fieldsOf(form), form.enctype === "multipart/form-data"];
-  const naming = (text) => text?.replace(/\{(\w+)\}/g, (whole, name) => fields[name] ?? whole);
+  // Only where the account is typed: other messages hold names, which may have braces too.
+  const isTyped = one("[name=account]:not([type=hidden])", form);
+  const naming = (text) => (isTyped ? text.replace("{account}", () => fields.account) : text);
   const { api, done, then, undo, confirm: question } = form.dataset;
   if (question && !confirm(naming(question))) return;
   if ("askFirst" in form.dataset) {
