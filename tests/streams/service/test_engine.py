@@ -104,7 +104,8 @@ def test_live_posts_alert_while_the_model_is_learning(tmp_path, monkeypatch):
 
         # Nor does a service that never catches up with live posts stop learning.
         monkeypatch.setattr(Throughput, "in_backlog", True)
-        service.submit(just_now(Writer(2).posts("watched-2", 1_000, LATER)))
+        service.submit(just_now(Writer(2).posts("watched-2", 100, LATER)))
+        service.submit(just_now(Writer(80).posts("busy", 600, LATER)))  # past an update point
         until(lambda: engine.authors[engine.ledger.digest("watched-2")].posts > 150, "learning")
 
 
