@@ -1,7 +1,7 @@
 """Everything fitted, in the form that scores posts. It holds no post's text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -137,10 +137,6 @@ class Detector:
     def rank(self, evidence: Evidence, top: int) -> list[Match]:
         """Returns one account's best `top` matches in the whole watchlist, best first."""
         return [*self._verify([evidence], top, len(self.shards))[0]]
-
-    def for_features(self) -> "Detector":
-        """Returns a small copy that can only compute `features`, to send to another process."""
-        return replace(self, spaces={PLAIN: self.space}, views={PLAIN: ()})
 
     def explain(
         self, evidence: Evidence, match: Match, watched_posts: Sequence[Post]

@@ -7,7 +7,7 @@ spelling, spacing and emoji stay.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,19 +23,6 @@ _JOINER = 0x200D
 _LONGEST_HOST = 64
 _OPENS = ab.KINDS == DIGIT  # which codes may open a mark, or end the text
 _OPENS[[ab.END, *map(ord, "@#/.>")]] = True
-
-
-class Framed(NamedTuple):
-    """Posts as written, end to end, each with a spare code on either side."""
-
-    codes: Codes
-    sizes: Indices
-
-    @staticmethod
-    def of(texts: Sequence[str]) -> "Framed":
-        """Lays texts out as code points."""
-        codes = np.array(["\0\0".join(["", *texts, ""])]).view(np.uint32)[1:-1]
-        return Framed(codes, np.array([len(text) + 2 for text in texts], np.intp))
 
 
 @dataclass(frozen=True)
@@ -65,12 +52,9 @@ class Texts:
 
 def prepare(texts: Sequence[str], *, origins: bool = True) -> Texts:
     """Normalises a batch, in time linear in its length. It is quicker without `origins`."""
-    return normalise([Framed.of(texts)], origins=origins)
-
-
-def normalise(parts: Sequence[Framed], *, origins: bool) -> Texts:
-    """Does the part of `prepare` that needs no GIL. It may overwrite the parts."""
-    codes, sizes = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    # The posts lie end to end, each with a spare code on either side.
+    codes = np.array(["\0\0".join(["", *texts, ""])]).view(np.uint32)[1:-1]
+    sizes = np.fromiter(map(len, texts), np.intp, len(texts)) + 2
     ends = sizes.cumsum()
     starts, prints = ends - sizes, np.empty(len(sizes), np.uint64)
     places = np.empty(len(codes) if origins else sizes.max(initial=0), np.uint32)

@@ -1,10 +1,10 @@
 """Keeps the scorers in step with the writers' posts, and publishes them as shards."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,8 @@ from samehand.models.training.class_samples import ClassSamples
 from samehand.models.training.epoch import Vectorisers
 from samehand.models.training.vectorisers import Vectoriser
 
+Map = Callable[..., Iterable[Any]]
+_Result = TypeVar("_Result")
 Reader = Callable[[Sequence[ClassPosts]], list[ClassSamples]]
 _HeldOut = tuple[HeldOutScores, HeldOutScores, HeldOutScores]
 
@@ -220,10 +222,11 @@ class ShardLearner:
         authors: Sequence[ClassPosts],
         negatives: Sequence[ClassPosts],
         background: Background,
+        map_: Map = map,
     ) -> dict[str, Shard]:
         """Learns what changed, and returns each view's shard, uncalibrated.
 
-        There are none if no author has words of their own.
+        There are none if no author has words of their own. `map_` runs the scorers.
         """
         learner, known = self._learner, self._learner.classes
         for gone in known.keys() - {one.digest for one in (*authors, *negatives)}:
@@ -237,7 +240,8 @@ class ShardLearner:
         if not (authors := [one for one in authors if one.digest in known]):
             return {}
         negatives = [one for one in negatives if one.digest in known]
-        return _ShardFit(learner, background, authors, negatives, self._columns).shards(digest)
+        fit = _ShardFit(learner, background, authors, negatives, self._columns, map_)
+        return fit.shards(digest)
 
 
 class _ShardFit:
@@ -250,7 +254,9 @@ class _ShardFit:
         authors: list[ClassPosts],
         negatives: list[ClassPosts],
         columns: dict[int, _Columns],
+        map_: Map,
     ) -> None:
+        self._map = map_
         self._counts, self._shared = learner.vectorisers.counts, background.weights
         self._watched = watched = len(authors)
         self._writers = [*authors, *background.members, *negatives]
@@ -259,7 +265,9 @@ class _ShardFit:
         self._classes = {one: learned[one] for one in digests}
         ours, others = ([columns[one.digest] for one in part] for part in (authors, negatives))
         self._columns = [*ours, background.held_out, *others]
-        solved = {k: one.solve(digests[:watched], digests) for k, one in learner.scorers.items()}
+        solved = self._each(
+            learner.scorers, lambda k: learner.scorers[k].solve(digests[:watched], digests)
+        )
         means = solved[_fused(PLAIN)[0]].without(background.gone).sample_scores()
         means = np.hstack([means, np.vstack([one.windows for one in self._columns])])
         unlearned, self._doubtful = find_aliases(means, [one.role for one in self._writers])
@@ -276,11 +284,7 @@ class _ShardFit:
         watched, references = self._watched, self._references
         widths = {key.name: watched + len(references[key]) for key in _fused(PLAIN)}
         layout = Layout(watched, widths, {name: one.weight for name, one in FUSED.items()})
-        weights = {
-            key: ShardWeights(Weights.quantised(one.weights()), self._shared[key], references[key])
-            for key, one in self._solutions.items()
-            if key != _PREFILTER
-        }
+        weights = self._each([key for key in self._solutions if key != _PREFILTER], self._weights)
         prefilter, scales = self._prefilter()
         return {
             view: Shard(
@@ -297,6 +301,13 @@ class _ShardFit:
             for view, held_out in self._held_out(layout, scales)
         }
 
+    def _each(self, keys: Collection[_Key], work: Callable[[_Key], _Result]) -> dict[_Key, _Result]:
+        return dict(zip(keys, self._map(work, keys), strict=True))
+
+    def _weights(self, key: _Key) -> ShardWeights:
+        own = Weights.quantised(self._solutions[key].weights())
+        return ShardWeights(own, self._shared[key], self._references[key])
+
     def _held_out(self, layout: Layout, scales: Floats) -> Iterator[tuple[str, _HeldOut]]:
         """Each writer's stretches as a known or live stranger's, and authors' last as aliases'."""
         classes = self._classes.values()
@@ -309,7 +320,7 @@ class _ShardFit:
         doubtful = self._doubtful[owners]
         authors = islice(self._classes.items(), self._watched)
         seen: dict[Hashable, int] = {digest: one.seen for digest, one in authors if one.seen > 0}
-        unseen = {key: self._scores(key, {}) for key in self._solutions}
+        unseen = self._each(self._solutions, lambda key: self._scores(key, {}))
         partly = {key: self._scores(key, seen) for key in self._solutions if key != _PREFILTER}
 
         def chosen(scores: dict[_Key, Floats], view: str, rows: Flags) -> HeldOutScores:

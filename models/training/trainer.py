@@ -74,14 +74,17 @@ class Trainer:
             background, negatives = self._shared(epoch, strangers)
             spaces = background.spaces
 
+            # The threads take either shards or scorers, since a thread may not wait for its pool.
+            by_shard, by_scorer = (self._map, map) if len(due) > 1 else (map, self._map)
+
             def learn(at: int, learner: "ShardLearner") -> dict[str, Shard]:
-                return learner.update(digests[at], groups[at], negatives, background)
+                return learner.update(digests[at], groups[at], negatives, background, by_scorer)
 
             # In rounds, so that only so many learners are ever in memory.
             due.sort(key=lambda at: at not in self._learners)
             for first in range(0, len(due), epoch.kept_learners):
                 some = due[first : first + epoch.kept_learners]
-                learned = self._map(learn, some, self._learners_for(some, epoch, background))
+                learned = by_shard(learn, some, self._learners_for(some, epoch, background))
                 shards.update(zip([digests[at] for at in some], learned, strict=True))
         else:
             spaces = earlier.spaces

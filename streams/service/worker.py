@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,7 @@ from samehand.streams.settings import DAY
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.state.store import State
 
+_LEARNING_THREADS = 2  # one for each ridge model of a shard; more would take more memory
 _Result = TypeVar("_Result")
 
 
@@ -44,7 +45,8 @@ class Worker:
         self.partitions: dict[int, Partition] = {}
         self.thread = EngineThread()
         self._backend = backend
-        models = ModelManager(backend.settings.half_life_days * DAY, folder / "model.npz")
+        threads = ThreadPoolExecutor(_LEARNING_THREADS, thread_name_prefix="fit")
+        models = ModelManager(backend.settings.half_life_days * DAY, folder / "model.npz", threads)
         # The engine has a view of its own, since the backend's changes on the event loop.
         self.engine = Engine(LedgerView(backend.erasure_key), models)
         self._reporter = Reporter(name, backend, self.engine, self.partitions, lambda: self.ready)

@@ -133,7 +133,8 @@ class Accounts:
         """Returns the latest posts that were evidence when the account had written `count`."""
         later = account.count - count
         wanted = min(most, count) + later
-        posts = [post for post in account.latest.posts() if not post.history]
+        latest = PostPage(account.latest_size, packed=account.latest_packed)
+        posts = [post for post in latest.posts() if not post.history]
         for page in reversed(account.details.pages if len(posts) < wanted else ()):
             posts[:0] = [post for post in self._read(account, page).posts() if not post.history]
             if len(posts) >= wanted:
