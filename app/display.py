@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,7 +32,8 @@ def tell(message: str) -> None:
     if collect:
         collect(message)
     if echo:
-        click.echo(printable(message), err=True)
+        # A progress bar replaces the stream, and click's own would write past it.
+        click.echo(printable(message), file=sys.stderr)
 
 
 @contextmanager

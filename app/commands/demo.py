@@ -1,5 +1,6 @@
 """`samehand demo`."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def _scan(case: DemoFeed) -> set[tuple[str, str]]:
 
     def on_alert(alert: Alert) -> None:
         if alert.revision == 1:
-            click.echo(describe(alert))
+            click.echo(describe(alert), file=sys.stdout)  # the progress bar's stream
         if alert.kind == "style":
             pairs.add((alert.account, alert.watched))
 

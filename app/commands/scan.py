@@ -125,7 +125,8 @@ def scan(
 
 
 def _print_alert(alert: Alert) -> None:
-    click.echo(describe(alert) if sys.stdout.isatty() else msgspec.json.encode(alert))
+    line = describe(alert) if sys.stdout.isatty() else msgspec.json.encode(alert)
+    click.echo(line, file=sys.stdout)  # the stream that a progress bar has replaced
 
 
 def _check_scores(scores: Path | None, ranking: Path | None) -> None:

@@ -1,9 +1,14 @@
 import json
 import os
+import pty
 import subprocess
 import sys
+from contextlib import redirect_stderr
 
 import pytest
+
+from samehand.display import tell
+from samehand.progress import progress
 
 # A command that runs the two kernels that are quickest to compile.
 _PROGRAM = """
@@ -37,6 +42,18 @@ def notices(tmp_path):
 def test_only_a_commands_first_run_says_that_it_is_compiling(notices):
     assert notices("command") == ["Compiling kernels, which only a first run does."]
     assert notices("command") == []
+
+
+def test_a_notice_takes_a_line_of_its_own_above_the_bar(monkeypatch):
+    screen, terminal = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with os.fdopen(terminal, "w") as stream, os.fdopen(screen, "rb", 0) as shown:
+        with redirect_stderr(stream), progress("Working"):
+            tell("A notice")
+        text = b""
+        while b"A notice" not in text:
+            text += shown.read(65536)
+    assert b"\r\x1b[2KA notice" in text
 
 
 def test_the_service_logs_that_it_is_compiling(notices):

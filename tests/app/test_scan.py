@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -377,6 +378,8 @@ def test_a_terminal_gets_progress_and_readable_alerts_with_no_escapes_from_posts
     assert b"writes like" in shown
     assert b"Learning" in shown
     assert hostile.encode() not in shown
+    plain = re.sub(rb"\x1b\[[\d;?]*[a-zA-Z]", b"", shown)
+    assert not re.search(rb"[^\r\n]ALERT", plain), "an alert shares the progress bar's line"
 
 
 def test_a_file_whose_posts_are_all_undated_is_named(tmp_path):
