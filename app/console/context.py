@@ -32,6 +32,7 @@ from samehand.streams.service.connector import Receiver
 from samehand.streams.sqlite import Database
 
 SAME_LOOKUP_SECONDS = 300  # a live page repeats its lookup, which is audited once in this time
+MOST_AUDITED = 200  # accounts that one event names
 _MOST_LOOKUPS = 10_000
 _PAGE_WAIT_SECONDS = 0.15
 

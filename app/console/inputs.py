@@ -5,7 +5,15 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from fastapi import UploadFile
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 from typing_extensions import override
 
 from samehand.connectors.formats.dates import DateOrder
@@ -51,7 +59,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS), AfterValidator(_one_line)]
-Reason = Annotated[str, Field(min_length=1, max_length=1000)]
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 Moment = Annotated[datetime, BeforeValidator(_iso_date), AfterValidator(_in_utc)]
 Days = Annotated[float, Field(gt=0, le=MAX_DAYS)]
 Count = Annotated[int, Field(ge=0, le=2**53)]

@@ -26,7 +26,6 @@ from samehand.models.schema.likeness import Grounds
 from samehand.reports import graphs, leads
 
 _LANGUAGES = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
-_STYLE_SHEETS = "console.css", "investigate.css"
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
@@ -144,8 +143,7 @@ def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
 
 def render_report(lead: Lead, by: Token, entry: WatchEntry | None) -> str:
     """Render an alert as one file, with its own style sheet and content security policy."""
-    static = files("samehand.console") / "static"
-    style = "".join((static / sheet).read_text("utf-8") for sheet in _STYLE_SHEETS)
+    style = (files("samehand.console") / "static" / "console.css").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return _templates.get_template("report.html").render(
         lead=lead, by=by, entry=entry, now=datetime.now(UTC), style=style, digest=digest

@@ -1,6 +1,13 @@
 import pytest
 
+from tests.console.browser import chromium
 from tests.console.running import running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from samehand.console.comparing import METHOD_WORDS
 from samehand.models.comparing import second_opinions
 from samehand.models.records import Erase
 from samehand.models.schema.alerts import Quote
-from tests.console.browser import chromium, sign_in, tab
+from tests.console.browser import sign_in, tab
 from tests.console.running import NOW, alert, running
 from tests.crowd import CREW, crowd
 from tests.invented import Writer
@@ -24,12 +24,6 @@ expect.set_options(timeout=120_000)
 MARKUP = '<img src=x onerror="document.title=1">&?#/'
 CROWD = crowd()
 PHONE = {"viewport": {"width": 380, "height": 700}, "has_touch": True}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @contextmanager
@@ -109,6 +103,16 @@ def investigate(page, console):
     assert console.audit(action="crews")[0]["reason"] == "case 7"
 
 
+def watch_exempt_and_erase(page):
+    for button, sign in (("Watch", "Watched"), ("Exempt", "Exempt"), ("Erase", None)):
+        page.wait_for_load_state()
+        page.get_by_role("button", name=button, exact=True).click()
+        page.keyboard.type(f"why {button}")
+        page.keyboard.press("Enter")
+        if sign:
+            expect(page.locator(".toolbar .tag", has_text=sign)).to_be_visible()
+
+
 def test_from_a_name_to_its_lookalikes_and_crew(page, console):
     investigate(page, console)
     page.get_by_role("button", name="Watch", exact=True).click()
@@ -135,6 +139,10 @@ def test_the_same_on_kafka_where_a_deleted_account_leaves_its_crew(browser, kafk
             cluster.submit([Erase("vole")])
             until(lambda: "vole" not in console.request("GET", "/parts/crews").text, "the erasure")
             assert "stoat" in console.request("GET", "/parts/crews").text
+            page.goto("/account?name=stoat")
+            watch_exempt_and_erase(page)
+            expect(page.locator("#toast")).to_contain_text("Erased stoat")
+            assert "stoat" not in console.request("GET", "/parts/crews").text
 
 
 def test_search_is_exact_whatever_the_case_or_accents(page, console):
@@ -176,13 +184,7 @@ def test_an_account_shows_its_verdicts_and_can_be_exempted_watched_and_erased(pa
     expect(page.locator("#posts .post p")).to_have_text(MARKUP)
     expect(page.locator("#matches")).to_contain_text("distinct posts")
 
-    for button, sign in (("Watch", "Watched"), ("Exempt", "Exempt"), ("Erase", None)):
-        page.wait_for_load_state()
-        page.get_by_role("button", name=button, exact=True).click()
-        page.keyboard.type(f"why {button}")
-        page.keyboard.press("Enter")
-        if sign:
-            expect(page.locator(".toolbar .tag", has_text=sign)).to_be_visible()
+    watch_exempt_and_erase(page)
     expect(page.locator("#toast")).to_contain_text("Removed 2 alerts")
     erased = console.request("GET", "/account", params={"name": MARKUP}).text
     assert "This account was erased" in erased
@@ -198,6 +200,15 @@ def test_a_viewer_sees_an_accounts_alerts_but_looks_nothing_up(console):
     assert console.audit(action="view", subject="loner-3")[0]["actor"] == "viv"
     for part in ("posts?account=vole", "similar?to=vole", "accounts?q=vole", "comparison"):
         assert console.request("GET", f"/parts/{part}", viewer).status_code == 403
+
+
+def test_a_lookup_takes_no_blank_reason_and_a_fault_is_named_by_its_label(page, console):
+    asked = {"account": "vole", "reason": " "}
+    assert console.request("GET", "/parts/posts", params=asked).status_code == 422
+    page.goto("/account?name=vole")
+    page.locator("[data-reason]").evaluate("field => field.removeAttribute('maxlength')")
+    give_reason(page, "long " * 300)
+    expect(page.locator("#posts")).to_have_text("“Reason” should have at most 1000 characters.")
 
 
 def test_pasted_text_finds_its_author_and_outlasts_a_refusal_and_a_sign_in(page, console):

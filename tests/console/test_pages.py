@@ -5,17 +5,11 @@ from playwright.sync_api import expect
 
 from samehand.models.schema.alerts import Habit, Quote, RunnerUp, Span
 from tests import invented
-from tests.console.browser import chromium, sign_in, tab
+from tests.console.browser import sign_in, tab
 from tests.console.running import NOW, alert
 
 expect.set_options(timeout=120_000)
 MARKUP = '<img src=x onerror="document.title=1"></script>{{7*7}}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tests import invented
-from tests.console.browser import chromium, tab
+from tests.console.browser import tab
 from tests.console.running import alert, running
 
 expect.set_options(timeout=120_000)
@@ -25,12 +25,6 @@ def team(tmp_path_factory):
         console.secrets = {name: console.token(name, "analyst") for name in ("ana", "bo")}
         console.secrets["admin"] = console.secret
         yield console
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 def signed_in(name):

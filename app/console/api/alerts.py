@@ -8,7 +8,7 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from samehand.console import judging
-from samehand.console.context import Action, AppContext, RequestContext
+from samehand.console.context import MOST_AUDITED, Action, AppContext, RequestContext
 from samehand.console.errors import Conflict
 from samehand.console.exporting import as_csv, as_json_lines
 from samehand.console.inputs import AlertExport, AlertSearch, Assignment, Judgement, Reason, Undoing
@@ -23,7 +23,6 @@ from samehand.models.schema.alerts import Alert, Decision, Verdict, when
 routes = Routes()
 
 _Search = TypeVar("_Search", bound=AlertSearch)
-_MOST_AUDITED = 200
 # For the workers' counts of posts. A page refreshes itself, so a late answer is there for the next.
 _PAGE_WAIT_SECONDS = 0.05
 _LIST_WAIT_SECONDS = 0.5
@@ -54,7 +53,7 @@ async def get_queue(ctx: Context, search: Annotated[AlertSearch, Query()]) -> Qu
 async def export_alerts(ctx: Context, export: Annotated[AlertExport, Query()]) -> Response:
     """A CSV table of alerts, or JSON lines that hold their evidence too."""
     found = await ctx.app.reader.ids(await resolved(ctx.app, export))
-    accounts = [account for _, account in found[:_MOST_AUDITED]]
+    accounts = [account for _, account in found[:MOST_AUDITED]]
     detail = f"{len(found)} as {export.format}, state {export.state}"
     await ctx.record(ctx.action("export", *accounts, reason=export.reason, detail=detail))
     is_csv = export.format == "csv"

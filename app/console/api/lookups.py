@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from fastapi import Query
 from msgspec.structs import replace
 
+from samehand.console.alert_reader import SHORTEST_ID
 from samehand.console.api.watching import add_author
-from samehand.console.context import AppContext, RequestContext
+from samehand.console.context import MOST_AUDITED, AppContext, RequestContext
 from samehand.console.errors import Conflict, NotFound, Unavailable
 from samehand.console.inputs import (
     MAX_ACCOUNTS,
@@ -32,8 +33,6 @@ from samehand.streams import lookup
 routes = Routes()
 
 _MAX_PASTED_BYTES = 16 << 20
-_MOST_AUDITED = 200
-_SHORTEST_ID = 6
 _SILENT = "The worker that has the answer is not running, or does not answer. Try again."
 
 
@@ -90,7 +89,7 @@ async def get_crew_lead(
     lead = find_crew_lead(ctx.app, id)
     if not (links := lead.links if link is None else lead.links[link : link + 1]):
         raise NotFound(f"That crew lead has {counted(len(lead.links), 'link')}.")
-    members = lead.accounts[:_MOST_AUDITED]
+    members = lead.accounts[:MOST_AUDITED]
     await ctx.record_lookup(ctx.action("view", *members, reason=reason, detail=f"crew {lead.id}"))
     return await _coordinated(
         ctx.app, lookup.ExplainCrew(Crew(accounts=lead.accounts, links=links))
@@ -152,7 +151,7 @@ async def _audit_shown(
     _check_shown(ctx.app, names := [*dict.fromkeys(accounts)])
     if names:
         detail = f"showed {counted(len(names), 'account')}"
-        await ctx.record(ctx.action(action, *names[:_MOST_AUDITED], reason=reason, detail=detail))
+        await ctx.record(ctx.action(action, *names[:MOST_AUDITED], reason=reason, detail=detail))
 
 
 def _check_shown(app: AppContext, accounts: Iterable[str]) -> None:
@@ -163,6 +162,6 @@ def _check_shown(app: AppContext, accounts: Iterable[str]) -> None:
 def find_crew_lead(app: AppContext, id: str) -> CrewLead:
     """Returns the one lead whose id begins so, or raises `NotFound`."""
     found = [lead for lead in app.crews.leads() if lead.id.startswith(id)]
-    if len(id) < _SHORTEST_ID or len(found) != 1:
+    if len(id) < SHORTEST_ID or len(found) != 1:
         raise NotFound("No one crew lead has that id: see `samehand crews --leads`.")
     return found[0]

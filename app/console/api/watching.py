@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from samehand.connectors.files import read_watchlist
 from samehand.connectors.sources.platform import prefixed
 from samehand.console import entries, judging
-from samehand.console.context import AppContext, RequestContext, outage
+from samehand.console.context import MOST_AUDITED, AppContext, RequestContext, outage
 from samehand.console.errors import Conflict, NotFound
 from samehand.console.flags import without_flags
 from samehand.console.history import Uploaded, read_history, read_options
@@ -18,6 +18,7 @@ from samehand.console.inputs import AuthorEdit, HistoryUpload, Import, NewAuthor
 from samehand.console.names import Found, Names, find_author, match_author
 from samehand.console.responses import MAX_UPLOAD_BYTES, Outcome
 from samehand.console.routing import Context, Routes
+from samehand.display import counted
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
 from samehand.models.names import NameIndex
@@ -216,8 +217,9 @@ async def _fetch(
 
 async def _submit(ctx: RequestContext, history: Uploaded, reason: str | None) -> None:
     if accounts := history.accounts:
-        detail = f"{_outcome(ctx, history).posts} posts of {len(accounts)} accounts"
-        watched = _watched_in(history, ctx.app.ledger)[:200]
+        posts = counted(_outcome(ctx, history).posts, "post")
+        detail = f"{posts} of {counted(len(accounts), 'account')}"
+        watched = _watched_in(history, ctx.app.ledger)[:MOST_AUDITED]
         await ctx.record(ctx.action("upload", *watched, reason=reason, detail=detail))
         with outage():
             await ctx.app.backend.submit(history.records)

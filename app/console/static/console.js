@@ -2,11 +2,11 @@
 // gives them keys. It writes text only with textContent, and never cuts a post's text.
 
 const REFRESH_MS = 2000;
-const one = (selector, within = document) => within.querySelector(selector);
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+export const one = (selector, within = document) => within.querySelector(selector);
+export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+export const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-function fill(box, tag, lines) {
+export function fill(box, tag, lines) {
   const nodeOf = (line) => (line instanceof Node ? line : element(tag, { textContent: line }));
   box.replaceChildren(...lines.map(nodeOf));
   return box;
@@ -27,13 +27,17 @@ async function call(api, fields, isUpload) {
     request.body = JSON.stringify(fields);
     request.headers = { "Content-Type": "application/json" };
   }
-  const response = await fetch(path, request).catch(() => {
+  return (await answered(path, request)).json().catch(() => null);
+}
+
+export async function answered(address, request) {
+  const response = await fetch(address, request).catch(() => {
     throw new Error("The service is not answering, or the upload is too large.");
   });
-  const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
-  const message = answer?.detail ?? `The service answered ${response.status}.`;
-  throw Object.assign(new Error(message), answer, { status: response.status });
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => null);
+  const message = refusal?.detail ?? `The service answered ${response.status}.`;
+  throw Object.assign(new Error(message), refusal, { status: response.status });
 }
 
 class Cancelled extends Error {}
@@ -107,7 +111,7 @@ function labelOf(form, name) {
   return `“${label ?? name.replaceAll("_", " ")}”`;
 }
 
-function problemsOf(error, form) {
+export function problemsOf(error, form) {
   const faults = Object.entries(error.fields ?? {});
   if (faults.length) return faults.map(([name, fault]) => `${labelOf(form, name)} ${fault}.`);
   return error.status === 401 && form?.id !== "sign-in" ? [signInAgain()] : [error.message];

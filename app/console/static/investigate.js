@@ -1,8 +1,6 @@
 // Loads the slow parts of a page after it. Their HTML comes from the server's templates, escaped.
 
-const one = (selector, within = document) => within.querySelector(selector);
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+import { all, answered, element, fill, one, problemsOf } from "./console.js";
 
 const underWay = new WeakMap();
 
@@ -12,18 +10,9 @@ async function load(part, address, body) {
   const waiting = element("p", { className: "waiting", textContent: part.dataset.waiting });
   if (!part.childElementCount) part.append(waiting);
   part.ariaBusy = "true";
-  let response;
   try {
     const request = { method: body ? "POST" : "GET", headers: { "X-Part": "1" }, body, signal };
-    response = await fetch(address, request).catch(() => {
-      throw new Error("The service is not answering.");
-    });
-    if (response.status === 401) throw new Error("Your sign-in has ended.");
-    if (!response.ok) {
-      const answer = await response.json().catch(() => null);
-      throw new Error(answer?.detail ?? `The service answered ${response.status}.`);
-    }
-    part.innerHTML = await response.text();
+    part.innerHTML = await (await answered(address, request)).text();
     const onward = one("[data-go]", part);
     if (onward) location.replace(onward.href);
     const title = one("[data-title]", part); // a handle that only a worker knew
@@ -31,12 +20,11 @@ async function load(part, address, body) {
     markShown();
   } catch (error) {
     if (signal.aborted) return;
-    part.replaceChildren(element("p", { className: "note warn row", textContent: error.message }));
+    const note = element("p", { className: "note warn row" });
+    part.replaceChildren(fill(note, "span", problemsOf(error, reasonField?.form)));
     const onclick = () => load(part, address, body);
     const again = element("button", { type: "button", textContent: "Try again", onclick });
-    const signIn = element("a", { href: "/sign-in", target: "_blank", textContent: "Sign in" });
-    if (response?.status === 401) part.firstChild.append(signIn, again);
-    else if (!(response?.status < 500)) part.firstChild.append(again);
+    if (error.status === 401 || !(error.status < 500)) note.append(again);
   }
   part.ariaBusy = null;
 }
