@@ -20,7 +20,7 @@ _LEAST_SCALE = 0.05
 # The allowance grows to this factor between these distances above the fit, in units of its scale.
 _EXCESS, _EXCESS_BETWEEN = 5, (3.5, 7.5)
 
-# These were chosen on the crew cases and on corpora with no crews (docs/crews.md).
+# These were chosen on the crew cases and on corpora with no crews (docs/accuracy.md).
 NEAREST = 96  # of an account's best scores, so many are kept to standardise it by
 _RANKS = (4, 56)  # those that are used. The first few may be its own other accounts.
 _SURE = 0.02  # by chance in its search. However many score so high, they are passed over too.

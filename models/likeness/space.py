@@ -33,7 +33,7 @@ LEAST_POSTS = 5
 LEAST_ACCOUNTS = 30
 MOST_POSTS = 200  # of an account, the latest
 
-# Chosen on tweets-en, forum-zh and chat-ja (docs/crews.md), where values near these do as well.
+# Chosen on tweets-en, forum-zh and chat-ja (docs/accuracy.md), where values near these do as well.
 _COUNT_POWER = 0.6
 _COHORT = 512
 _PENALTY = 2.0

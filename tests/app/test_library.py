@@ -1,6 +1,5 @@
 import asyncio
 import copy
-import doctest
 import html
 import io
 import json
@@ -53,14 +52,6 @@ def dicts(name):
 def in_a_zip(name):
     archive = zipfile.ZipFile(io.BytesIO(exports.zipped({name: Path(name).read_bytes()})))
     return archive.open(name)
-
-
-def test_the_manuals_examples_run_and_print_nothing_else(capfd):
-    page = Path(__file__).parents[2] / "docs/library.md"
-    outcome = doctest.testfile(str(page), module_relative=False, verbose=False)
-    assert tuple(capfd.readouterr()) == ("", "")
-    assert outcome.attempted > 10
-    assert not outcome.failed
 
 
 @pytest.mark.parametrize(

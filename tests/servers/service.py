@@ -25,6 +25,7 @@ from samehand.streams.backends.kafka.rebalance import working
 from tests.invented import history, watchlist
 
 DEADLINE_SECONDS = 180
+_TOP = Path(__file__).parents[2]
 _numbers = count()
 
 
@@ -67,7 +68,9 @@ def settings_file(folder, kafka, more="", **settings):
 class Process:
     """`samehand ARGUMENTS`, with its log in a file."""
 
-    def __init__(self, folder, *arguments, environment=None, module="samehand", stdin=None):
+    def __init__(
+        self, folder, *arguments, environment=None, module="samehand", stdin=None, cwd=_TOP
+    ):
         self._log = folder / f"{arguments[0]}-{next(_numbers)}.log"
         ports = {"SAMEHAND_METRICS_PORT": "0", "SAMEHAND_CONSOLE_PORT": "0"}
         with self._log.open("w") as log:
@@ -76,7 +79,7 @@ class Process:
                 stdin=stdin or subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd=Path(__file__).parents[2],
+                cwd=cwd,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"} | ports | (environment or {}),
             )
         self.pid = self._process.pid
