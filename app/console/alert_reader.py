@@ -43,11 +43,7 @@ class AlertReader(Tables):
     def queue(self, search: AlertSearch) -> Queue:
         """Return a page of watched authors or, if the search names one, of that one's alerts."""
         where, values = _where(search)
-        authors = self.sql.execute(
-            f"SELECT watched, count(*) FROM alerts WHERE {where}"
-            " GROUP BY watched ORDER BY max(rarity) DESC, watched",
-            values,
-        ).fetchall()
+        authors = [(name, size) for _, name, size in self._authors("count(*)", where, values)]
         page, inner = authors[search.offset : search.offset + search.limit], (SHOWN_IN_GROUP, 0)
         if search.watched:
             page, inner = authors, (search.limit, search.offset)
@@ -76,11 +72,8 @@ class AlertReader(Tables):
         watched, rate, number = self.sql.execute(query, (id,)).fetchone() or ("", 0, 0)
         where, values = _where(search)
         free = "TRUE" if search.assignee else "assignee COLLATE NOCASE IN ('', :me)"
-        authors = self.sql.execute(
-            f"SELECT watched, min({_RANK}), max({free}) FROM alerts WHERE {where} GROUP BY watched",
-            values | {"me": me},
-        ).fetchall()
-        ranks = {name: rank for name, rank, has_free in authors if has_free}
+        authors = self._authors(f"max({free})", where, values | {"me": me})
+        ranks = {name: rank for rank, name, has_free in authors if has_free}
         place = (search.rank or min(rate, ranks.get(watched, rate)), watched)
         others = [(rank, name) for name, rank in ranks.items() if name != watched]
         after = min(others, key=lambda other: (other < place, other), default=None)
@@ -97,8 +90,10 @@ class AlertReader(Tables):
     @transaction
     def handles(self, accounts: Iterable[str]) -> dict[str, str]:
         """Return the handles that these accounts' alerts bear."""
-        query = "SELECT handle FROM alerts WHERE account = ? AND handle != ''"
-        return {one: handle for one in accounts if (handle := self.db.value(query, one))}
+        rest = """FROM alerts WHERE account IN (SELECT value FROM json_each(:accounts))
+            AND handle != '' GROUP BY account"""
+        wanted = {"accounts": msgspec.json.encode([*accounts]).decode()}
+        return dict(self._rows("account, handle", rest, wanted))
 
     @transaction
     def lead(self, id: str) -> Lead:
@@ -132,8 +127,8 @@ class AlertReader(Tables):
     def counts_by_state(self) -> dict[str, Counter[str]]:
         """Count each watched author's alerts by state."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
-        query = "SELECT state, watched, count(*) FROM alerts GROUP BY state, watched"
-        for state, watched, count in self.sql.execute(query):
+        rest = "FROM alerts GROUP BY state, watched"
+        for state, watched, count in self._rows("state, watched, count(*)", rest, {}):
             counts[watched][state] = count
         return counts
 
@@ -144,6 +139,18 @@ class AlertReader(Tables):
 
     def _change(self) -> int:
         return self.db.value("SELECT value FROM progress WHERE key = 'change'") or 0
+
+    def _authors(self, figure: str, where: str, values: dict[str, Any]) -> list[Any]:
+        """Each watched author's rank, name and an aggregate, in the queue's order."""
+        rank = "json(quote(coalesce(-max(rarity), 2)))"  # without `quote`, JSON would round it
+        rest = f"FROM alerts WHERE {where} GROUP BY watched"
+        return sorted(self._rows(f"{rank}, watched, {figure}", rest, values))
+
+    def _rows(self, columns: str, rest: str, values: dict[str, Any]) -> list[Any]:
+        """A query's rows, in one fetch. Each fetch has to win the GIL back from a busy engine."""
+        rows = f"SELECT json_array({columns}) AS one {rest}"
+        query = f"SELECT json_group_array(json(one)) FROM ({rows})"
+        return msgspec.json.decode(self.sql.execute(query, values).fetchone()[0], type=list)
 
     def _select(
         self, where: str, values: dict[str, Any], order: str, limit: int, offset: int
