@@ -3,6 +3,7 @@
 python -m benchmarks.likeness crews CORPUS/tweets-en.jsonl.gz --accounts 25000 --accounts 100000
 python -m benchmarks.likeness lookup CORPUS/chat-ja.jsonl.gz --accounts 1000000
 python -m benchmarks.likeness chance CORPUS/chat-ja.jsonl.gz
+python -m benchmarks.likeness planted CORPUS/tweets-en.jsonl.gz CORPUS/irc-threads.jsonl.gz
 python -m benchmarks.likeness coincidence CORPUS/chat-ja.jsonl.gz
 """
 
@@ -176,6 +177,40 @@ def chance(corpus, lengths):
             stated = [match.by_chance for result in merged for match in result.matches]
             cells.append(_reached(stated, (0.1, 1), len(queries)))
         print(f"| {length} | {' | '.join(cells)} |", flush=True)
+
+
+@main.command()
+@CORPUS
+@click.argument("other", type=click.Path(exists=True, dir_okay=False))
+@click.option("--posts", "lengths", type=int, multiple=True, default=[20, 40])
+@click.option("--draws", type=int, default=10)
+def planted(corpus, other, lengths, draws):
+    """Style links among ten accounts put among 130: by one writer, or by ten of another corpus."""
+    usual, others = (read_accounts([one], ReadOptions()).values() for one in (corpus, other))
+    print("| Posts each | Of one writer's, linked | Of a community's, linked | Other links |")
+    print("|---" * 4 + "|")
+    for length in lengths:
+        linked, stray = [0, 0], 0
+        for rng in map(random.Random, range(draws)):
+            writer = rng.choice([own for own in usual if len(own) >= 10 * length])
+            crowd = [own[-length:] for own in usual if len(own) >= length and own is not writer]
+            crew = [writer[at * len(writer) // 10 :][:length] for at in range(10)]
+            community = rng.sample([own[-length:] for own in others if len(own) >= length], 10)
+            for at, ten in enumerate((crew, community)):
+                pairs = _style_links([*ten, *rng.sample(crowd, 130)])
+                linked[at] += len({row for pair in pairs if max(pair) < 10 for row in pair})
+                stray += sum(max(pair) >= 10 for pair in pairs)
+        shares = " | ".join(f"{count / draws / 10:.0%}" for count in linked)
+        print(f"| {length} | {shares} | {stray / draws / 2:.1f} |", flush=True)
+
+
+def _style_links(groups):
+    accounts = {
+        str(row): [msgspec.structs.replace(post, account=str(row)) for post in posts]
+        for row, posts in enumerate(groups)
+    }
+    links = (link for crew in find_crews(accounts).crews for link in crew.links)
+    return [[*map(int, link.accounts)] for link in links if link.kind == "style"]
 
 
 @main.command()

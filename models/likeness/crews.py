@@ -25,9 +25,7 @@ from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Lin
 
 DEFAULT_FALSE_LINKS = 1.0
 _NEIGHBOURS = 10  # that each account may be linked to by style
-_HOPELESS = (
-    1000  # by chance, by its estimate. A sketch's error is far too small to make that a link.
-)
+_HOPELESS = 1000  # by chance, as estimated. A sketch's error is too small to make that a link.
 _STRONG = 1e-3  # by chance. Such a link joins two crews by itself.
 _EXPLAINED_OF_KIND, _EXPLAINED = 20, 2000  # links of one kind in a crew, and in all
 
@@ -185,7 +183,11 @@ def _by_style(
     count = len(judged(styles.sketches))
     rows, nearest, best = neighbours(styles.sketches, _counting(progress, "pairing", count))
     slopes, offsets = np.zeros((2, len(names)), np.float32)
-    slopes[rows], offsets[rows] = styles.space.tail.corrections(best, count)
+    # A large crew would otherwise be its own measure of what strangers score.
+    spare = np.array([*map(styles.space.is_spare, names)], np.bool_)
+    writers, strangers = count - int(spare[rows].sum()), np.where(spare[nearest], NO_SCORE, best)
+    strangers[:, ::-1].sort()
+    slopes[rows], offsets[rows] = styles.space.tail.corrections(strangers, writers)
 
     def corrected(pairs: Indices, scores: Floats) -> Floats:
         both = scores * slopes[pairs].mean(1) + offsets[pairs].mean(1)
@@ -198,19 +200,21 @@ def _by_style(
     order = order[np.argsort(-scores[order], kind="stable")]
     pairs, scores, all_pairs = pairs[order], scores[order], count * (count - 1) / 2
     progress("scoring the best pairs")
-    exact = len(pairs)
+    exact, counted = len(pairs), ~spare[pairs].any(1)
     if count > HELD:  # each pair that is scored exactly then costs the reading of two accounts
-        hopeless = Tail.fit(scores, count).score_at((_HOPELESS + 10 * false_links) / all_pairs)
+        share = (_HOPELESS + 10 * false_links) / all_pairs
+        hopeless = Tail.fit(scores[counted], writers).score_at(share)
         exact = max(int(np.sum(scores > hopeless)), _HOPELESS)
     errors = scores[:exact].copy()
     scores[:exact] = corrected(pairs[:exact], score_pairs(styles.space, read, pairs[:exact]).scores)
-    if not len(checked := np.flatnonzero(scores[:exact] > NO_SCORE)):
+    checked, counted = np.flatnonzero(scores[:exact] > NO_SCORE), counted & (scores > NO_SCORE)
+    if not (len(checked) and counted.any()):
         return None
     # Estimates chosen for being high are too high, by as much as the last that were checked.
     # Under an exponential tail, as many exact scores reach a level half of that lower.
     bias = np.median((errors - scores[:exact])[checked[-len(checked) // 4 :]])
     scores[exact:] -= bias / 2
-    tail = Tail.fit(scores[scores > NO_SCORE], count)
+    tail = Tail.fit(scores[counted], writers)
     by_chance = tail.share_above(scores[checked]) * tail.allowance(scores[checked]) * all_pairs
     found = Candidates("style", pairs[checked], scores[checked], by_chance)
     scores[exact:] -= bias / 2

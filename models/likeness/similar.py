@@ -144,7 +144,8 @@ def merge(
     """Ranks the partitions' hits for one query together. The matches are yet to be `explained`."""
     searched = sum(part.searched for part in partitions)
     hits = [hit for part in partitions for hit in part.best]
-    best = np.array([sorted((hit.score for hit in hits), reverse=True)], np.float32)
+    scores = (NO_SCORE if space.is_spare(hit.account) else hit.score for hit in hits)
+    best = np.array([sorted(scores, reverse=True)], np.float32)
     slope, offset = space.tail.corrections(best, searched if hits else 0)
     matches = tuple(
         Lookalike(

@@ -22,6 +22,7 @@ from samehand.models.errors import UserError
 from samehand.models.features import FeatureSpace, Present
 from samehand.models.likeness.chance import Tail
 from samehand.models.likeness.events import text_keys
+from samehand.models.likeness.thinning import spare_accounts
 from samehand.models.records import Post
 from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.text.batch import TextBatch
@@ -127,6 +128,7 @@ class StyleSpace:
     whitener: _Whitener
     languages: Indices  # those that enough of the cohort write
     tail: Tail
+    spares: frozenset[int]  # by `writer_id`: further accounts of a writer who is in the cohort
 
     @staticmethod
     def fit(accounts: Accounts) -> "StyleSpace":
@@ -143,14 +145,18 @@ class StyleSpace:
         features = FeatureSpace(lexicon, vocabulary, usual, view.usual_rates.astype(np.float32))
         vectors = _vectors(features, present, batch.bounds)
         gram = _gram(vectors, len(vocabulary))
-        cohort = np.arange(min(len(names), _COHORT))
-        whitener = _Whitener.fit(gram[np.ix_(cohort, cohort)])
-        known = np.flatnonzero(np.bincount(languages[cohort]) >= _LEAST_IN_LANGUAGE)
+        known = np.flatnonzero(np.bincount(languages[:_COHORT]) >= _LEAST_IN_LANGUAGE)
         if len(judged := np.flatnonzero(np.isin(languages, known))) < _LEAST_IN_LANGUAGE:
             raise UserError(
                 f"To say how unusual a likeness is, {_LEAST_IN_LANGUAGE} accounts must write one "
                 "language, and fewer do."
             )
+        spares = _spares(features, present, batch.bounds[: _COHORT + 1])
+        if len(judged) - len(spares) < _LEAST_IN_LANGUAGE:  # too few would be left to compare with
+            spares = spares[:0]
+        cohort = np.setdiff1d(np.arange(min(len(names), _COHORT)), spares)
+        judged = np.setdiff1d(judged, spares)
+        whitener = _Whitener.fit(gram[np.ix_(cohort, cohort)])
         projections = gram[np.ix_(judged, cohort)] @ whitener.basis
         norms = whitener.norms(projections)
         products = gram[np.ix_(judged, judged)] - projections @ projections.T
@@ -162,7 +168,12 @@ class StyleSpace:
             whitener,
             known,
             Tail.fit(scores, len(judged)),
+            frozenset(writer_id(names[row]) for row in spares),
         )
+
+    def is_spare(self, account: str) -> bool:
+        """Says whether another account stands for its writer, wherever chance is measured."""
+        return writer_id(account) in self.spares
 
     def profiles(self, groups: Groups) -> Profiles:
         """Returns the profile of each group of posts in time order. Give a hundred or so."""
@@ -223,6 +234,12 @@ def _vectors(features: FeatureSpace, present: Present, bounds: Indices) -> Vecto
         squares[start:end] /= squares[start:end].sum() + 1e-9
     np.sqrt(squares, out=squares)
     return vectors
+
+
+def _spares(features: FeatureSpace, present: Present, bounds: Indices) -> Indices:
+    """The rows to drop from the cohort, if each writer is to count once."""
+    halves = _vectors(features, present, np.sort([*bounds, *(bounds[:-1] + bounds[1:]) // 2]))
+    return spare_accounts(_gram(halves, len(features.vocabulary)), np.diff(bounds), _PENALTY)
 
 
 def _table(vectors: Vectors, rows: Indices, width: int) -> Weights:

@@ -13,7 +13,7 @@ from samehand.models.likeness.crews import find_crews, group
 from samehand.models.likeness.events import EVENT, KINDS, events_of
 from samehand.models.records import Post
 from samehand.models.schema.likeness import Link
-from tests.crowd import CREW, crowd
+from tests.crowd import CREW, crowd, ring
 from tests.invented import DAY, START, Writer
 
 TEXTS = [post.text for post in Writer(1).posts("source", 60) if len(post.text) > 70]
@@ -50,6 +50,24 @@ def test_a_crew_is_found_by_style_alone():
     assert links == {(*pair, "style") for pair in combinations(CREW, 2)}
     assert len(found.ranking) == found.judged == 83
     assert {one.account for one in found.ranking[:3]} == {*CREW}
+
+
+@pytest.mark.parametrize("size", [6, 25])
+def test_a_large_crew_is_found_by_style_among_few_accounts(size):
+    crews = [{*crew.accounts} for crew in find_crews(crowd() | ring(size)).crews]
+    assert {*ring(size)} in crews
+    assert {*CREW} in crews
+
+
+def test_a_minority_with_a_jargon_of_its_own_is_no_crew():
+    found = find_crews(crowd() | ring(15, writers=15), false_links=0.5)
+    assert found.crews[0].accounts == CREW
+    assert not any(name.startswith("ring") for crew in found.crews for name in crew.accounts)
+
+
+def test_a_file_of_little_but_crews_is_still_searched():
+    accounts = {f"{n}": Writer(n // 6).posts(f"{n}", 20, START + n * DAY) for n in range(36)}
+    assert all(int(one.account) // 6 == int(one.other) // 6 for one in find_crews(accounts).ranking)
 
 
 @pytest.mark.parametrize(

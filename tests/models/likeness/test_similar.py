@@ -11,7 +11,7 @@ from samehand.models.likeness.sketches import Sketcher
 from samehand.models.likeness.space import StyleSpace
 from samehand.models.records import Post
 from samehand.models.schema.likeness import NO_SCORE
-from tests.crowd import crowd
+from tests.crowd import crowd, ring
 from tests.invented import Writer
 
 ACCOUNTS = crowd()
@@ -67,3 +67,9 @@ def test_a_rare_language_is_not_taken_for_a_style():
     posts = [Post(str(n), "a", 1, " ".join(random.Random(n).sample(words, 6))) for n in range(8)]
     with pytest.raises(UserError, match="language of a"):
         find_similar(ACCOUNTS | {"a": posts}, {"a": posts})
+
+
+def test_every_mate_in_a_large_crew_stands_out():
+    accounts = ACCOUNTS | ring(12)
+    (found,) = find_similar(accounts, {"ring-0": accounts["ring-0"]}, top=15)
+    assert {one.account for one in found.matches if one.stands_out} == {*ring(12)} - {"ring-0"}
