@@ -9,7 +9,14 @@ from msgspec import Struct
 
 from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
-from samehand.connectors.formats.declaring import Fields, Platform, Skip, is_set, name_in
+from samehand.connectors.formats.declaring import (
+    Fields,
+    Platform,
+    Skip,
+    is_set,
+    name_in,
+    other_than,
+)
 from samehand.connectors.formats.markup import from_html, web_address
 from samehand.models.records import Delete, Edit, Post
 
@@ -17,6 +24,7 @@ _BARE_ID = re.compile(r"\w+")
 _STATUS_ID = re.compile(r"/statuses/(\w+)")
 _PROFILE = re.compile(r"https?://([^/]+)/(?:@|users/)([^/]+)")
 _DATES = Dates("ymd")
+_PUBLIC, _NOT_PUBLIC = ("public", "unlisted"), "not public"
 
 
 class Server(Struct, frozen=True):
@@ -68,7 +76,7 @@ class MastodonStatus(Struct):
     @property
     def public(self) -> bool:
         """Whether anyone may read it."""
-        return self.visibility in ("public", "unlisted")
+        return self.visibility in _PUBLIC
 
 
 def convert_event(value: dict[str, Any]) -> Outcome:
@@ -110,6 +118,8 @@ def read_deleted_id(payload: Any) -> str:
 
 def outcome_of(status: MastodonStatus, server: Server, seen: float | None = None) -> Outcome:
     """Convert a status. One that was ever edited is an Edit, however it arrived."""
+    if not status.public:
+        return unused(_NOT_PUBLIC)
     if status.reblog:
         return unused("repost")
     written = _DATES.seconds(status.created_at)
@@ -130,11 +140,7 @@ def _from_event(event: object, payload: Any) -> Outcome:
         return Delete(_UNNAMED.post_id(read_deleted_id(payload)))
     if event in ("update", "status.update"):
         return outcome_of(read_status(payload), _UNNAMED)
-    if event == "conversation":
-        conversation = msgspec.json.decode(payload) if isinstance(payload, str) else payload
-        if status := msgspec.convert(conversation, dict).get("last_status"):
-            return outcome_of(read_status(status), _UNNAMED)
-    return unused("not a post")
+    return unused(_NOT_PUBLIC if event == "conversation" else "not a post")
 
 
 def _status(post: Post, fields: Fields) -> Outcome:
@@ -149,7 +155,7 @@ def _status(post: Post, fields: Fields) -> Outcome:
 def _activity(post: Post, fields: Fields) -> Outcome:
     audience = str([fields.get("to"), fields.get("cc")])
     if fields.get("to") is not None and "#Public" not in audience and "as:Public" not in audience:
-        return unused("private message")
+        return unused(_NOT_PUBLIC)
     if profile := _PROFILE.match(post.url) or _PROFILE.match(post.account):
         post.account = f"{profile[2]}@{profile[1]}"
     post.id, post.thread = (
@@ -169,7 +175,10 @@ STATUSES = Platform(
         "profile": "account.url",
         "edited": "edited_at",
     },
-    skip=[Skip("repost", "reblog reblog.id")],
+    skip=[
+        Skip(_NOT_PUBLIC, "visibility", other_than(*_PUBLIC)),
+        Skip("repost", "reblog reblog.id"),
+    ],
     markup=from_html,
     finish=_status,
 )

@@ -156,8 +156,6 @@ class MastodonSource(StreamSource):
         if known is not None and version <= known:
             return []
         self._versions.remember(status_id, version)
-        if not status.public:
-            return [unused("not public")]
         return [outcome_of(status, self._api.server, seen=time.time())]
 
     @override

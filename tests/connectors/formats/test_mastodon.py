@@ -2,6 +2,7 @@ import io
 import json
 import tracemalloc
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,6 +72,21 @@ def test_a_boost_is_not_the_boosters_writing():
     assert (chunk.records, [skipped.reason for skipped in chunk.skipped]) == ([], ["repost"])
 
 
+@pytest.mark.parametrize("visibility", ["private", "direct", "limited"])
+@pytest.mark.parametrize("container", ["statuses", "events", "table"])
+def test_only_what_anyone_may_read_is_kept(visibility, container):
+    both = [status("wren", text, visibility=text) for text in (visibility, "unlisted")]
+    content = {
+        "statuses": json.dumps(both),
+        "events": as_frames(("update", one) for one in both),
+        "table": pd.json_normalize(both).to_csv(index=False),
+    }[container]
+    with read_feed(io.BytesIO(content.encode())) as feed:
+        chunks = list(feed)
+    assert [post.text for chunk in chunks for post in chunk.records] == ["unlisted"]
+    assert [one.reason for chunk in chunks for one in chunk.skipped] == ["not public"]
+
+
 def as_frames(events):
     return "".join(json.dumps(frame(*event)) + "\n" for event in events)
 
@@ -97,8 +113,8 @@ def test_a_capture_of_the_stream_gives_posts_edits_and_deletes(capture):
     with read_feed(io.BytesIO(capture(events).encode())) as feed:
         chunks = list(feed)
     records = [record for chunk in chunks for record in chunk.records]
-    assert [type(record) for record in records] == [Post, Edit, Post, Delete]
-    assert (records[1].post.text, records[2].text) == ("second", "third")
+    assert [type(record) for record in records] == [Post, Edit, Delete]
+    assert records[1].post.text == "second"
     assert records[0].indexed
-    assert records[3] == Delete(records[0].id)
+    assert records[2] == Delete(records[0].id)
     assert not any(skipped.faulty for chunk in chunks for skipped in chunk.skipped)
