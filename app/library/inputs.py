@@ -4,10 +4,10 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any, BinaryIO, Protocol, TypeAlias, cast
+from typing import Any, BinaryIO, Protocol, TypeAlias, TypeGuard, cast
 
 from samehand.connectors.files import Feed, ReadOptions, read_feed, read_objects, read_watchlist
-from samehand.connectors.files.typed import is_frame
+from samehand.connectors.files.typed import as_cell, is_frame, is_row
 from samehand.models.errors import UserError
 from samehand.models.records import Record
 
@@ -29,11 +29,13 @@ Watchlist: TypeAlias = File | Iterable[str | int]
 def sources_of(posts: Posts) -> list[Any]:
     """Split an argument into what is read as one file: paths as text, streams, frames or posts."""
     if isinstance(posts, str | os.PathLike):
-        return [os.fspath(posts)]
+        return [path_of(posts)]
     if isinstance(posts, io.TextIOBase):
         raise UserError("A file of posts must be opened with 'rb', or given as its path.")
     if isinstance(posts, io.IOBase) or is_frame(posts):
         return [posts]
+    if _is_columns(posts):
+        return [[dict(zip(posts, row, strict=True)) for row in zip(*posts.values(), strict=True)]]
     if _is_post(posts):
         return [[posts]]
     if isinstance(posts, bytes) or not isinstance(posts, Iterable):
@@ -47,8 +49,21 @@ def sources_of(posts: Posts) -> list[Any]:
     return []
 
 
+def path_of(file: File) -> str:
+    """Return a path as text, with `~` expanded, since no shell has done that."""
+    return os.path.expanduser(file)  # noqa: PTH111  `Path` would turn "./-" into standard input
+
+
 def _is_post(value: object) -> bool:
-    return isinstance(value, Mapping | Record) or hasattr(value, "_asdict")
+    return isinstance(value, Mapping | Record) or hasattr(value, "_asdict") or is_row(value)
+
+
+def _is_columns(value: object) -> TypeGuard[Mapping[str, list[Any]]]:
+    """Whether it is a table as a list for each column, and not a platform's page of records."""
+    columns = [*value.values()] if isinstance(value, Mapping) else []
+    if len(columns) < 2 or not all(isinstance(column, list) for column in columns):
+        return False
+    return len({*map(len, columns)}) == 1 and not any(map(_is_post, chain(*columns)))
 
 
 def open_source(source: Any, options: ReadOptions, name: str) -> Feed:
@@ -71,10 +86,21 @@ def names_of(names: Iterable[str | int] | str | int) -> list[str]:
     return [*dict.fromkeys(str(name).strip() for name in listed)]
 
 
+def lines_of(text: str | Iterable[str]) -> list[str]:
+    """Return pasted posts, a string each. A frame's missing cells count as blank."""
+    if is_frame(text):
+        raise UserError('Give a frame\'s column of texts, such as frame["text"].')
+    lines = text.splitlines() if isinstance(text, str) else [*map(as_cell, text)]
+    for line in lines:
+        if not isinstance(line, str):
+            raise UserError(f"Each post of `text` must be a string, not {type(line).__name__}.")
+    return lines
+
+
 def watched_in(watchlist: Watchlist, encoding: str | None) -> list[str]:
     """Return the accounts in a watchlist, which is a file or a list of names."""
     if isinstance(watchlist, str | os.PathLike):
-        return read_watchlist(os.fspath(watchlist), encoding)
+        return read_watchlist(path_of(watchlist), encoding)
     return names_of(watchlist)
 
 

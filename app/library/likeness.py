@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from datetime import date
+from numbers import Integral
 from pathlib import Path
 from typing import Unpack
 
@@ -18,7 +19,9 @@ from samehand.library.inputs import (
     Posts,
     Watchlist,
     check_stdin,
+    lines_of,
     names_of,
+    path_of,
     sources_of,
     watched_in,
 )
@@ -63,10 +66,9 @@ def similar(
         check_stdin(*sources, watchlist, isinstance(text, os.PathLike) and os.fspath(text))
         start = seconds_of(since, call.reading.date_order)
         if isinstance(text, os.PathLike):
-            pasted = read_pasted(os.fspath(text), encoding)
+            pasted = read_pasted(path_of(text), encoding)
         else:
-            lines = text.splitlines() if isinstance(text, str) else text
-            pasted = [] if lines is None else pasted_posts(lines, "`text`")
+            pasted = [] if text is None else pasted_posts(lines_of(text), "`text`")
         authors = None if watchlist is None else watched_in(watchlist, encoding)
         accounts = call.accounts(sources)
         index = name_index(accounts)
@@ -168,7 +170,7 @@ def _present(index: NameIndex, authors: Sequence[str]) -> list[str]:
 
 
 def _side(side: Posts | int, role: str, background: Accounts, call: Call) -> Sequence[Post]:
-    if isinstance(side, int) or (isinstance(side, str) and not is_file(side)):
+    if isinstance(side, int | Integral) or (isinstance(side, str) and not is_file(path_of(side))):
         found = name_index(background).resolve(str(side)).unambiguous()
         if not found.is_held:
             problem = f"{side!r} is neither a file nor an account in the background."

@@ -17,6 +17,7 @@ from samehand.library.inputs import (
     Watchlist,
     check_stdin,
     open_source,
+    path_of,
     sources_of,
     watched_in,
 )
@@ -66,7 +67,7 @@ class Monitor:
                 Scan(
                     self._note_alert,
                     rate=false_alert_rate,
-                    folder=None if state is None else Path(state),
+                    folder=None if state is None else Path(path_of(state)),
                     tell=tell,
                     on_scores=on_scores or self._scores.extend,
                     score_threshold=score_threshold,

@@ -88,6 +88,11 @@ def is_frame(data: Any) -> bool:
     return any(hasattr(type(data), name) for name in ("itertuples", "collect_schema", "to_batches"))
 
 
+def is_row(data: Any) -> bool:
+    """Say whether an object is a row of a pandas frame: a series whose labels are names."""
+    return getattr(getattr(data, "index", None), "inferred_type", "") == "string" and data.ndim == 1
+
+
 def frame_batches(frame: Any) -> Iterator[Batch]:
     """Yield the rows of a pandas, Polars or Arrow table. Only the columns used are converted."""
     if hasattr(type(frame), "collect_schema"):
@@ -128,6 +133,11 @@ def _cells(columns: Mapping[str, Any], rows: slice, name: str) -> list[Any]:
     return [_cell(cell) for cell in map_cells(as_json, cells)]
 
 
+def as_cell(value: Any) -> Any:
+    """Return a Python object as JSON would hold it, except that no value is ""."""
+    return _cell(as_json(value))
+
+
 def _cell(value: Any) -> Any:
     if type(value) is bytes:
         return value.decode(errors="surrogateescape")
@@ -145,8 +155,8 @@ def as_json(value: Any) -> Any:
 
 
 def _builtin(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
+    if isinstance(value, Mapping) or is_row(value):
+        return dict(value.items())
     if hasattr(value, "tolist"):  # NumPy
         return str(value) if value.dtype.kind == "M" else value.tolist()
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas, which may not be installed
