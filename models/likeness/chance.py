@@ -19,6 +19,9 @@ _LEAST_SCALE = 0.05
 # A few strangers share a manner, so the very best pairs are commoner than the fitted fall predicts.
 # The allowance grows to this factor between these distances above the fit, in units of its scale.
 _EXCESS, _EXCESS_BETWEEN = 5, (3.5, 7.5)
+# On more posts, less of the tail is noise and more is manner. Between these numbers of posts the
+# best pairs grow twice as common, on tweets-en, chat-ja and irc-threads.
+_LONG_BETWEEN = (30, 100)
 
 # These were chosen on the crew cases and on corpora with no crews (docs/accuracy.md).
 NEAREST = 96  # of an account's best scores, so many are kept to standardise it by
@@ -28,7 +31,7 @@ _PRIOR = 4  # the weight, in scores, of there being nothing to correct
 _SPREAD = 0.92  # noise in a fitted spread is already in the tail, and would count twice
 
 
-class Candidates(NamedTuple):
+class LinkCandidates(NamedTuple):
     """Pairs of rows that may be linked in one way, the lower row first."""
 
     kind: LinkKind
@@ -103,6 +106,11 @@ class Tail:
 
     def _beyond(self, scores: ArrayLike) -> Values:
         return np.asarray(np.maximum(np.subtract(scores, self.scores[-1]), 0) / self.scale)
+
+
+def length_allowance(posts: ArrayLike) -> Values:
+    """Returns a further factor on the chance of pairs whose shorter side has so many posts."""
+    return np.asarray(np.interp(np.asarray(posts), _LONG_BETWEEN, (1, 2)))
 
 
 def _moments(values: NDArray[Any], known: NDArray[np.bool_]) -> tuple[Values, Values]:

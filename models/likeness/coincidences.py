@@ -16,7 +16,7 @@ from scipy.special import gammainc
 
 from samehand.models.compiled import Indices
 from samehand.models.detection import explain
-from samehand.models.likeness.chance import Candidates, Values
+from samehand.models.likeness.chance import LinkCandidates, Values
 from samehand.models.likeness.events import EVENT, KINDS, Events, events_of
 from samehand.models.records import Post
 from samehand.models.schema.alerts import Quote, when
@@ -47,7 +47,7 @@ class _Repeats(NamedTuple):
     p_values: Values
 
 
-def coincidences(accounts: Sequence[Events]) -> Iterator[Candidates]:
+def coincidences(accounts: Sequence[Events]) -> Iterator[LinkCandidates]:
     """Yields, for each kind that has any, the pairs that coincide more than once, and how often."""
     events = np.concatenate([np.empty(0, EVENT), *accounts])
     owners = np.arange(len(accounts)).repeat([len(own) for own in accounts])
@@ -82,7 +82,7 @@ def _quotes(kind: LinkKind, *posts: Post) -> tuple[Quote, Quote]:
     return left, right
 
 
-def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> Candidates | None:
+def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> LinkCandidates | None:
     keys = np.unique(hashes, return_inverse=True)[1]
     if not (len(keys) and (found := _repeats(kind, keys, times, owners))):
         return None
@@ -96,7 +96,7 @@ def _of_kind(kind: int, hashes: Indices, times: Values, owners: Indices) -> Cand
     by_chance /= rounds
     if KINDS[kind] == "copy":
         by_chance *= np.clip(np.sqrt(_EXCESS_BELOW / (by_chance + 1e-9)), 1, _EXCESS)
-    return Candidates(KINDS[kind], found.pairs, found.counts, by_chance)
+    return LinkCandidates(KINDS[kind], found.pairs, found.counts, by_chance)
 
 
 def _permuted(keys: Indices, times: Values, owners: Indices, rounds: int) -> Iterator[Indices]:

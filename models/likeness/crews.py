@@ -13,13 +13,13 @@ from scipy.cluster.hierarchy import DisjointSet
 from samehand.models.compiled import Floats, Indices
 from samehand.models.corpus import Accounts
 from samehand.models.errors import UserError
-from samehand.models.likeness.chance import Candidates, Tail
+from samehand.models.likeness.chance import LinkCandidates, Tail, length_allowance
 from samehand.models.likeness.coincidences import coincidence_grounds, coincidences
 from samehand.models.likeness.events import Events, events_of
 from samehand.models.likeness.neighbours import neighbours
 from samehand.models.likeness.scoring import HELD, Read, score_pairs, style_grounds
 from samehand.models.likeness.similar import Progress
-from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged
+from samehand.models.likeness.sketches import Sketcher, Sketches, in_parts, judged, post_counts
 from samehand.models.likeness.space import Groups, StyleSpace
 from samehand.models.schema.likeness import NO_SCORE, BestLink, Crew, Crews, Link
 
@@ -179,7 +179,7 @@ def _cut_edges(pairs: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
 
 def _by_style(
     names: Sequence[str], styles: Styles, read: Read, false_links: float, progress: Progress
-) -> tuple[Candidates, list[BestLink]] | None:
+) -> tuple[LinkCandidates, list[BestLink]] | None:
     count = len(judged(styles.sketches))
     rows, nearest, best = neighbours(styles.sketches, _counting(progress, "pairing", count))
     slopes, offsets = np.zeros((2, len(names)), np.float32)
@@ -216,7 +216,8 @@ def _by_style(
     scores[exact:] -= bias / 2
     tail = Tail.fit(scores[counted], writers)
     by_chance = tail.share_above(scores[checked]) * tail.allowance(scores[checked]) * all_pairs
-    found = Candidates("style", pairs[checked], scores[checked], by_chance)
+    by_chance *= length_allowance(post_counts(styles.sketches)[pairs[checked]].min(1))
+    found = LinkCandidates("style", pairs[checked], scores[checked], by_chance)
     scores[exact:] -= bias / 2
     return found, _ranking(names, pairs[scores > NO_SCORE], scores[scores > NO_SCORE])
 

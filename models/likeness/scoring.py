@@ -30,16 +30,16 @@ HELD = 4000  # profiles at once
 _QUOTES = 6
 
 
-class Scored(NamedTuple):
+class PairScores(NamedTuple):
     """Pairs' scores, and how many posts of each pair's second account copy its first's."""
 
     scores: Floats
     copied: Indices
 
 
-def score_pairs(space: StyleSpace, read: Read, pairs: Indices) -> Scored:
+def score_pairs(space: StyleSpace, read: Read, pairs: Indices) -> PairScores:
     """Scores each row of `pairs`. Text that both of a pair posted is not style, and is left out."""
-    scored = Scored(np.empty(len(pairs), np.float32), np.zeros(len(pairs), np.intp))
+    scored = PairScores(np.empty(len(pairs), np.float32), np.zeros(len(pairs), np.intp))
     size = HELD // 2 if len(np.unique(pairs)) > HELD else len(pairs) + 1
     order = np.argsort(pairs[:, 0], kind="stable")
     for part in (order[at : at + size] for at in range(0, len(pairs), size)):

@@ -103,7 +103,12 @@ def stacked(stored: Sequence[bytes]) -> Sketches:
 
 def judged(sketches: Sketches) -> Indices:
     """Returns the rows that have enough posts to compare. A row of zeros has none."""
-    return np.flatnonzero(_norms(sketches)[:, 3] >= LEAST_POSTS)
+    return np.flatnonzero(post_counts(sketches) >= LEAST_POSTS)
+
+
+def post_counts(sketches: Sketches) -> Floats:
+    """Returns how many posts show each account's style."""
+    return _norms(sketches)[:, 3]
 
 
 def estimates(query: Sketches, sketches: Sketches) -> Floats:

@@ -65,6 +65,14 @@ def test_a_minority_with_a_jargon_of_its_own_is_no_crew():
     assert not any(name.startswith("ring") for crew in found.crews for name in crew.accounts)
 
 
+def test_a_score_is_likelier_by_chance_between_long_accounts(monkeypatch):
+    def stated(posts):
+        monkeypatch.setattr(crews_module, "post_counts", lambda table: np.full(len(table), posts))
+        return find_crews(crowd(40)).crews[0].links[0].by_chance
+
+    assert stated(200) == pytest.approx(2 * stated(20), rel=0.02)
+
+
 def test_a_file_of_little_but_crews_is_still_searched():
     accounts = {f"{n}": Writer(n // 6).posts(f"{n}", 20, START + n * DAY) for n in range(36)}
     assert all(int(one.account) // 6 == int(one.other) // 6 for one in find_crews(accounts).ranking)
