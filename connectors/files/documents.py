@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from samehand.connectors.files.decoding import CONTROL_ESCAPE, Numbered, mend_escapes
-from samehand.connectors.files.opening import BLOCK_BYTES, Damaged, batched
+from samehand.connectors.files.opening import BLOCK_BYTES, DamagedFile, batched
 from samehand.connectors.formats.columns import ENVELOPE
 from samehand.connectors.formats.common import (
     MAX_CONTAINERS,
@@ -135,7 +135,7 @@ class _Scanner:
         while not (found := mark.search(self.text, self.at)):
             self.at = max(self.at, len(self.text) - len(indent) - 2)
             if not self.fill():
-                raise Damaged(f"nothing after line {bad_line} could be read")
+                raise DamagedFile(f"nothing after line {bad_line} could be read")
         self.at = found.start() + 1
 
 

@@ -16,7 +16,7 @@ from samehand.connectors.files.mailboxes import read_messages
 from samehand.connectors.files.opening import (
     BLOCK_BYTES,
     ZIP_MAGIC,
-    Damaged,
+    DamagedFile,
     InputFile,
     Readable,
     as_utf8,
@@ -122,7 +122,7 @@ class Feed:
                 yield from self._read_rows(typed.parquet_batches(source))
             else:
                 yield from self._read(read_blocks(source), self.name, source.path)
-        except Damaged as error:
+        except DamagedFile as error:
             yield Chunk(skipped=[Skipped("damaged file", self.name, str(error))])
         except OSError as error:
             raise UserError(f"Cannot read {self.name}: {error.strerror or error}.") from error

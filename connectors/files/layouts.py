@@ -6,7 +6,7 @@ from typing import Literal
 
 from samehand.connectors.files.opening import (
     BLOCK_BYTES,
-    Damaged,
+    DamagedFile,
     InputFile,
     as_utf8,
     is_compressed,
@@ -45,7 +45,7 @@ def is_plain_lines(path: Path, options: ReadOptions) -> bool:
         raw = source.read()
     try:
         head = b"".join(as_utf8(iter([raw]), options.encoding))
-    except Damaged:
+    except DamagedFile:
         return False
     if is_compressed(raw) or raw.startswith(PARQUET_MAGIC) or not raw.endswith(head):
         return False

@@ -39,7 +39,7 @@ _COMPRESSION = re.compile(
 )
 
 
-class Damaged(Exception):
+class DamagedFile(Exception):
     """The rest of the input cannot be read. What came before it stands."""
 
 
@@ -167,7 +167,7 @@ def expanded(stream: Any, source: InputFile, *errors: type[Exception]) -> Iterat
     except faults as error:
         yield from _release(held)
         fault = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
-        raise Damaged(f"the compressed data {fault}; what came before was read") from error
+        raise DamagedFile(f"the compressed data {fault}; what came before was read") from error
     yield from _release(held)
 
 
@@ -203,7 +203,9 @@ def as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
         for text in codecs.iterdecode(chain([first], blocks), encoding):
             yield text.removeprefix("\ufeff").encode()
     except UnicodeError as error:
-        raise Damaged(f"the rest is not {encoding}: pass --encoding with the right one") from error
+        raise DamagedFile(
+            f"the rest is not {encoding}: pass --encoding with the right one"
+        ) from error
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -239,7 +241,7 @@ def batched(
             if blocks_read() != blocks or is_drained():
                 yield batch
                 batch, blocks = [], blocks_read()
-    except Damaged:
+    except DamagedFile:
         yield batch
         raise
     yield batch

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from samehand.connectors.files.opening import Damaged, InputFile, Readable, as_utf8, read_blocks
+from samehand.connectors.files.opening import DamagedFile, InputFile, Readable, as_utf8, read_blocks
 from samehand.models.errors import UserError
 from samehand.models.records import MAX_TEXT_CHARS, Post
 
@@ -21,7 +21,7 @@ def read_pasted(source: Readable, encoding: str | None = None) -> list[Post]:
             lines = [line.decode() for line in content.splitlines()]
         except UnicodeDecodeError as error:
             raise UserError(f"{opened.name} is not UTF-8: pass --encoding.") from error
-        except Damaged as error:
+        except DamagedFile as error:
             raise UserError(f"{opened.name}: {error}.") from error
     return pasted_posts(lines, opened.name)
 

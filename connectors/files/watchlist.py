@@ -9,7 +9,7 @@ from samehand.connectors.files import typed
 from samehand.connectors.files.archives import open_zip
 from samehand.connectors.files.opening import (
     ZIP_MAGIC,
-    Damaged,
+    DamagedFile,
     InputFile,
     Readable,
     as_utf8,
@@ -81,7 +81,7 @@ def _lines(source: InputFile, encoding: str | None) -> list[_Line]:
         raise UserError(
             f"{where} is not UTF-8: save it as UTF-8 text, or pass --encoding."
         ) from error
-    except Damaged as error:
+    except DamagedFile as error:
         raise UserError(f"{source.name}: {error}.") from error
     return [(n, line) for n, line in enumerate(re.split("\r\n?|\n", text), 1) if line]
 
