@@ -13,7 +13,7 @@ from samehand.models.likeness.chance import Values
 _SIZES = range(5, 101)  # fewer are passed over as an account's nearest anyway
 # Chosen on crews and minority communities planted in tweets-en, chat-ja and irc-threads, as
 # `benchmarks/likeness.py planted` does. "Usual" is how well the median account's halves agree.
-_ALIKE = 0.95  # members agree by this share of the usual
+_ALIKE = 0.75  # members agree by this share of the usual
 _WEAKEST = 0.75  # and each of them by this share of their mean
 # The most that an account's halves agree beyond that, by its posts. In communities it is 0.2 at 20.
 _POSTS, _DISTINCT = (5, 10, 20), (-0.1, 0, 0.1)
@@ -35,7 +35,7 @@ def spare_accounts(halves: Floats, posts: Indices, penalty: float) -> Indices:
         left_out = np.linalg.inv(precision[np.ix_(rows, rows)])
         return _by_account(left_out - penalty * np.eye(len(rows)))
 
-    usual = np.median([agreement(account) for account in np.arange(size)[:, None]])
+    usual = max(np.median([agreement(one) for one in np.arange(size)[:, None]]), 1e-3)
 
     def is_one_writer(members: Indices) -> bool:
         count, order = len(members), np.argsort(distances[members].mean(0))
@@ -43,10 +43,12 @@ def spare_accounts(halves: Floats, posts: Indices, penalty: float) -> Indices:
         inside, outside = cosines[:count, :count], cosines[:count, count:].mean()
         each = (inside.sum(1) - inside.diagonal()) / (count - 1)
         within, between = inside.diagonal().mean(), each.mean()
+        if between <= _ALIKE * usual:
+            return False
         distinct = np.interp(np.median(posts[members]), _POSTS, _DISTINCT)
+        distinct *= min(between / usual, 1) ** 2  # loose clusters also arise by chance
         return bool(
-            between > _ALIKE * usual
-            and each.min() > _WEAKEST * between
+            each.min() > _WEAKEST * between
             and within - between < distinct * (1 - between)
             and outside < np.multiply(_APART, (usual, between)).max()
         )
