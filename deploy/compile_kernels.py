@@ -17,10 +17,14 @@ def main() -> None:
     watched = invented.watchlist()[0]
     posts = [post for post in history if post.account == watched]
     copied = [replace(post, account="copier") for post in posts]
+    history += [  # an author with one subject, which is cut out
+        replace(post, text=f"{post.text} lighthouse")
+        for post in invented.Writer(77).posts("narrow", 40, invented.START)
+    ]
     alerts: list[Alert] = []
     with Scan(alerts.append) as scan:
         scan.teach(history)
-        scan.watch(invented.watchlist())
+        scan.watch([*invented.watchlist(), "narrow"])
         scan.feed(invented.feed() + copied)
         scan.finish()
         if scan.detector is None or {alert.kind for alert in alerts} != {"style", "copy"}:

@@ -28,7 +28,7 @@ class ModelFile:
             arrays = _read(self._path)
             for key in [key for key in arrays if key.startswith(_ELSEWHERE)]:
                 name = arrays.pop(key).item()
-                array = aligned(_read(self._folder / name)["array"])
+                array = _read(self._folder / name)["array"]
                 arrays[key.removeprefix(_ELSEWHERE)] = array
                 self._files[id(array)] = array, name
         except Exception:  # zipfile and NumPy report damage by many kinds of error
@@ -57,8 +57,9 @@ class ModelFile:
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
+    """Tables are aligned here, or each shard that shares one would align a copy of its own."""
     with np.load(path, allow_pickle=False) as file:
-        return dict(file)
+        return {name: aligned(one) if one.ndim == 2 else one for name, one in file.items()}
 
 
 def _write(path: Path, arrays: Arrays) -> None:

@@ -88,8 +88,11 @@ def assert_same(found, expected):
         for part in ("strangers", "borrowed", "aliases", "cohort"):
             a, b = getattr(ours, part), getattr(theirs, part)
             np.testing.assert_array_equal(a.writers, b.writers)
-            for x, y in ((a.scores, b.scores), (a.prefiltered, b.prefiltered)):
-                assert (np.abs(x - y) <= 0.01 * np.abs(y).max(0, initial=0)).all()
+            for name in ("scores", "prefiltered"):
+                x, y, usual = (getattr(one, name) for one in (a, b, theirs.strangers))
+                # Weights are rounded to bytes, and a part of a few rows may have only small scores.
+                scale = np.abs(np.vstack([y, usual])).max(0, initial=0)
+                assert (np.abs(x - y) <= 0.01 * scale).all()
         for a, b in zip(ours.weights.values(), theirs.weights.values(), strict=True):
             np.testing.assert_array_equal(a.references, b.references)
             for x, y in ((a.authors, b.authors), (a.background, b.background)):

@@ -27,6 +27,8 @@ from tests.servers.receiver import Receiver
 class Logs:
     """A backend that, like Kafka, leaves earlier alerts in its log after a redaction."""
 
+    event_log = None
+
     def __init__(self):
         self.ledger = LedgerView(b"an invented key")
         self.published, self.audited, self.scored, self.found = [], [], [], []
