@@ -13,7 +13,7 @@ from samehand.console.inputs import AlertSearch, NextSearch
 from samehand.console.responses import AlertList, AlertSummary, Group, Lead, Queue, State
 from samehand.models.errors import UserError
 from samehand.models.schema.alerts import Alert, Strength, Verdict
-from samehand.streams.sqlite import Tables, transaction
+from samehand.streams.sqlite import Database, Tables, transaction
 
 SHOWN_IN_GROUP = 5
 SHORTEST_ID = 6
@@ -28,6 +28,11 @@ _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
 class AlertReader(Tables):
     """Searches and reads the stored alerts."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        # Twice the queue's index at 100,000 alerts, which is slow to read during a rewrite.
+        self.sql.execute("PRAGMA cache_size = -32768")
 
     @transaction
     def search(self, search: AlertSearch) -> AlertList:
