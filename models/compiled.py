@@ -34,7 +34,9 @@ class _Notice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self._given and event.data["dispatcher"].__module__.startswith("samehand."):
             self._given = True
-            logging.getLogger(__name__).info("Compiling kernels, which only a first run does.")
+            logging.getLogger(__name__).info(
+                "Compiling kernels, which only a command's first run does."
+            )
 
     @override
     def on_end(self, event: Any) -> None:

@@ -72,7 +72,7 @@ def alerts() -> None:
 @json_option
 @with_client
 def list_(client: Client, status: str, limit: int, as_json: bool, **search: Any) -> None:
-    """List alerts, strongest first."""
+    """List alerts, rarest match first."""
     found: list[AlertSummary] = []
     while True:
         page = {"state": status, "offset": len(found), "limit": min(limit - len(found), _PAGE)}

@@ -91,8 +91,12 @@ class Partition:
         """Runs a maintenance job in steps, between which batches take their turns."""
         while True:
             async with self.lock:
-                output = await self.thread.call(self.runner.step, steps)
-                await self.publish(output or Output())
+                try:
+                    output = await self.thread.call(self.runner.step, steps)
+                    await self.publish(output or Output())
+                except BaseException:
+                    self.closed = True  # now, or a waiting batch would follow the unfinished step
+                    raise
             if output is None:
                 return
 

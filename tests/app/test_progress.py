@@ -40,7 +40,7 @@ def notices(tmp_path):
 
 
 def test_only_a_commands_first_run_says_that_it_is_compiling(notices):
-    assert notices("command") == ["Compiling kernels, which only a first run does."]
+    assert notices("command") == ["Compiling kernels, which only a command's first run does."]
     assert notices("command") == []
 
 

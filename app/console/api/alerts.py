@@ -30,7 +30,7 @@ _LIST_WAIT_SECONDS = 0.5
 
 @routes.route("GET", "/api/alerts", "viewer")
 async def list_alerts(ctx: Context, search: Annotated[AlertSearch, Query()]) -> AlertList:
-    """Alerts without their evidence, strongest first. With `after`, what has changed since."""
+    """Alerts without their evidence, rarest match first. With `after`, what has changed since."""
     await _audit_search(ctx, search := await resolved(ctx.app, search))
     listed = await ctx.app.reader.search(search)
     await _update(ctx.app, listed.alerts, _LIST_WAIT_SECONDS)

@@ -1,5 +1,6 @@
 """The embedded service learns and tests at the points that a scan does, and promptly when idle."""
 
+import asyncio
 import multiprocessing
 import threading
 import time
@@ -14,9 +15,12 @@ from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
 from samehand.scanning import Scan
 from samehand.settings import load
+from samehand.streams.faust_app import AbandonedError
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import learning
+from samehand.streams.service.job import Job
 from samehand.streams.service.throughput import Throughput
+from samehand.streams.stages.batching import MicroBatch
 from tests.invented import DAY, START, Writer, feed, history, in_time_order, watchlist
 from tests.servers.service import as_history, client, taught, until
 
@@ -107,6 +111,30 @@ def test_live_posts_alert_while_the_model_is_learning(tmp_path, monkeypatch):
         service.submit(just_now(Writer(2).posts("watched-2", 100, LATER)))
         service.submit(just_now(Writer(80).posts("busy", 600, LATER)))  # past an update point
         until(lambda: engine.authors[engine.ledger.digest("watched-2")].posts > 150, "learning")
+
+
+def test_a_batch_that_waits_behind_an_interrupted_step_is_dropped_with_its_partition(tmp_path):
+    async def lose(partition):
+        began, may_end = threading.Event(), threading.Event()
+
+        def steps():
+            began.set()
+            may_end.wait(60)
+            yield []
+
+        stepping = asyncio.create_task(partition.run(steps()))
+        await asyncio.to_thread(began.wait, 60)
+        waiting = asyncio.create_task(Job(partition, MicroBatch(), 0).locked())
+        stepping.cancel()
+        may_end.set()
+        job = await waiting
+        with pytest.raises(AbandonedError):
+            await job.run("ingest", job.runner.ingest, job.value, job.arrived)
+        partition.runner.published()  # so that the service can stop
+        partition.closed = False
+
+    with embedded(tmp_path) as service:
+        service.call(lose, service.backend.worker.partitions[0])
 
 
 def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):
