@@ -25,7 +25,7 @@ from samehand.models.detection.alpha_spending import DEFAULT_RATE, MAX_EVIDENCE,
 from samehand.models.evaluation.trial import by_account
 
 _RATES = (0.01, 0.001, 0.0001)
-_LONG_STRANGERS = 400
+_LONG_STRANGERS, _STRANGERS_TO_AN_ALIAS = 400, 20
 
 
 @click.command()
@@ -35,7 +35,8 @@ _LONG_STRANGERS = 400
 def tails(corpora: tuple[Path, ...], authors: tuple[int, ...], draws: int) -> None:
     """False alerts at the test at 20 posts, among writers who had no part in the thresholds."""
     loaded = [*map(read_corpus, corpora)]
-    header("Authors", "Asked for", *map(name_of, corpora), "Strangers that alerted", "Watchlists")
+    names = map(name_of, corpora)
+    header("Authors", "Asked for", *names, "Strangers that alerted", "Their writers", "Watchlists")
     for size in authors:
         found = [[_unseen(one, size, seed) for seed in range(draws)] for one in loaded]
         for rate in _RATES:
@@ -43,16 +44,22 @@ def tails(corpora: tuple[Path, ...], authors: tuple[int, ...], draws: int) -> No
             every = [draw for some in each for draw in some]
             quiet = f"{sum(not hits(draw) for draw in every)} of {len(every)} had none"
             cells = (counted(pooled(some)) for some in each)
-            row(size, f"{rate:.2%}", *cells, with_interval(pooled(every)), quiet)
+            writers = len({writer for writer, hit in pooled(every) if hit})
+            row(size, f"{rate:.2%}", *cells, with_interval(pooled(every)), writers, quiet)
 
 
 def _unseen(accounts: Accounts, authors: int, seed: int) -> dict[float, Outcomes]:
-    """Half of the strangers' writers are the cohort, and the others are tested."""
+    """Half of the strangers' writers are the cohort, and the others are tested.
+
+    Each has one account in the cohort, as in a real feed: ten would pass for ten times the sample.
+    """
     if not (trial := split(accounts, authors, seed, most=1000)):
         return {}
     feed, writers = by_account(trial.feed), {*sorted({*trial.strangers.values()})[::2]}
     late = {name: writer for name, writer in trial.strangers.items() if writer in writers}
-    detector = fitted(replace(trial, feed=[p for p in trial.feed if p.account not in late]))
+    cohort = [*{w: name for name, w in trial.strangers.items() if w not in writers}.values()]
+    cohort += [*trial.aliases][: len(cohort) // _STRANGERS_TO_AN_ALIAS]
+    detector = fitted(replace(trial, feed=in_time_order({name: feed[name] for name in cohort})))
     found = [
         *zip(late.values(), best_matches(detector, [feed[name] for name in late]), strict=True)
     ]

@@ -9,8 +9,9 @@ MAX_EVIDENCE = 80
 # Most goes to the whole window, where most aliases are caught. `benchmarks.quality sequential`
 # shows that these hold the rate even for an account that is tested at every count.
 _FIRST_SHARES = {1: 0.01, 2: 0.01, 4: 0.02, 8: 0.04, 12: 0.08, 16: 0.15, 20: 0.88}
-# Later shares are a judgement: any power over a half has a finite sum, and these sum to about one.
-_LATER_SHARE, _LATER_POWER = 0.5, 0.75
+# Later tests catch few more aliases, while a look-alike gains on every post. With a share of 0.5
+# they added half as many false alerts again on chat-ja. Any power over a half has a finite sum.
+_LATER_SHARE, _LATER_POWER = 0.3, 0.75
 _BETWEEN = 0.5  # an extra test past the first window spends this much of a scheduled one's share
 _SHARES = np.exp(np.interp(range(WINDOW + 1), [*_FIRST_SHARES], np.log([*_FIRST_SHARES.values()])))
 

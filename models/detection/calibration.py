@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samehand.models.compiled import Flags, Floats, Indices
-from samehand.models.detection.alpha_spending import WINDOW
+from samehand.models.detection.alpha_spending import DEFAULT_RATE, WINDOW
 from samehand.models.detection.contamination import (
     LEAST_SCALE,
     false_discovery_rates,
@@ -48,9 +48,14 @@ _PRIOR_MATCHES = 5  # for each author; 2 did no better
 _MOST_ATTRACTION = 10  # so that a correction never costs over one point of score
 _NOTABLE_ATTRACTION = 4  # about 1 in 100 of the cases' authors, where 2 would name 1 in 12
 
-# Decades of p over which trust in the fitted tail fades, at one post and at a whole window. With
-# 2.5, twice as many strangers alerted at a rate of 0.01%.
-_REACH = (0.5, 1.25)
+# Decades of p over which trust in the fitted tail fades, by length of evidence. Set on drawn
+# watchlists of chat-ja. At a window, 1.25 let three times as many strangers alert at a rate of
+# 0.01%, and 0.5 left almost no catches there. Longer stretches are sampled so thinly that with 0.75
+# no test at 80 posts could alert.
+_REACH = {1: 0.5, WINDOW: 0.75, 2 * WINDOW: 1.25}
+# The -log10 p up to which other reference classes may add to a small sample. Without them, the
+# least background could raise no alert at the default rate.
+_POOLED = -np.log10(DEFAULT_RATE)
 
 # The likelihood ratio's constants are judgements. `benchmarks.quality recall` gives its cost, Cllr.
 _CHANCE_NEG_LOG_P = 1 / np.log(10)  # the mean for strangers
@@ -163,12 +168,14 @@ class Calibration:
         # Look-alikes stand out more on evidence that is longer than any in the sample.
         neg_log_p *= np.minimum(self.sizes[-1] / sizes, 1)[:, None] ** _OVERRUN
         tail = _Tail._make(tails.T[:, :, None])
-        extrapolated = (neg_log_p > tail.sampled) | (sizes > 2 * self.sizes[-1])[:, None]
-        neg_log_p = _tempered(neg_log_p, tail.sampled, sizes[:, None])
+        # Other reference classes stand in for a short watchlist, but lack its own look-alikes.
+        tries = authors / layout.references
+        sampled = np.minimum(tail.sampled, np.maximum(tail.sampled, _POOLED) + np.log10(tries))
+        extrapolated = (neg_log_p > sampled) | (sizes > 2 * self.sizes[-1])[:, None]
+        neg_log_p = _tempered(neg_log_p, sampled, sizes[:, None])
         # The factor was measured in the tail, and fades toward common scores.
         corrections = interpolate(self.corrections, self.sizes, sizes)
         neg_log_p -= np.log10(corrections) * np.minimum(neg_log_p, 1)
-        tries = authors / layout.references
         neg_log_p = _best_of(tries, neg_log_p)
         ratios = _likelihood_ratios(neg_log_p, tail.alias_neg_log_p - np.log10(tries))
         neg_log_p = neg_log_p.astype(np.float32)
@@ -257,7 +264,7 @@ def _tempered(neg_log_p: Floats, sampled: float, sizes: Indices) -> Floats:
     A quirk that no stranger in the sample has may still be one that one in a thousand has, and
     the fewer the posts, the more a single quirk decides.
     """
-    reach = np.interp(sizes, (1, WINDOW), _REACH)
+    reach = np.interp(sizes, [*_REACH], [*_REACH.values()])
     beyond = reach * np.log1p(np.maximum(neg_log_p - sampled, 0) / reach)
     return np.asarray(np.minimum(neg_log_p, sampled) + beyond)
 

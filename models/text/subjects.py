@@ -14,11 +14,12 @@ from samehand.models.compiled import Bytes, Codes, Flags, Floats, Indices, kerne
 from samehand.models.text.alphabet import KINDS, LAST, LOWERED, UNCASED
 from samehand.models.text.normalising import Texts
 
-_STEM = 5  # letters; shorter words are mostly grammar and interjections, which are style
+_SHORTEST, _STEM = 3, 5  # letters; shorter words are grammar, which is style
 # Set on four topics of the tweets, by `benchmarks.quality traps`. A share of 0.4 missed one.
 _SHARE, _LEAST_POSTS = 0.3, 8  # of the writer's posts, for a word to be their subject
 _TIMES_USUAL = 8  # spares a favourite everyday word, and those that all long posts have
-_RELATED_TIMES, _RELATED_POSTS = 3, 3  # the same for its other words; 2 and 2 cost more catches
+# The same for its other words, set on twelve topics. With 3 posts, 60% more strangers alerted.
+_RELATED_TIMES, _RELATED_POSTS = 3, 2
 _SLOT_BITS = 14
 _MIX = np.uint32(0x9E3779B1)
 
@@ -64,12 +65,15 @@ def _uses(texts: Texts, posts: slice) -> Indices:
 
 @kernel
 def _count(posts: _Posts, tables: _Tables, last_post: Indices, uses: Indices) -> None:
+    """A short word counts only between spaces, where "tax" stands and "lol" seldom does."""
     codes, starts, ends = posts
     for post in range(len(starts)):
         at = starts[post]
         while at < ends[post]:
-            at, slot = _word(codes, at, ends[post], tables)
-            if slot and last_post[slot] != post:
+            start, (at, slot) = at, _word(codes, at, ends[post], tables)
+            if not slot or last_post[slot] == post:
+                continue
+            if at - start >= _STEM or codes[start - 1] == codes[at] == ord(" "):
                 uses[slot] += 1
                 last_post[slot] = post
 
@@ -103,4 +107,4 @@ def _word(codes: Codes, start: int, end: int, tables: _Tables) -> tuple[int, int
             stem = np.uint32(np.uint32(stem + lowered[codes[at]]) * _MIX)
         at += 1
     slot = max(int(np.intp(stem >> np.uint32(32 - _SLOT_BITS))), 1)
-    return max(at, start + 1), slot if at - start >= _STEM else 0
+    return max(at, start + 1), slot if at - start >= _SHORTEST else 0

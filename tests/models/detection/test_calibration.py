@@ -81,7 +81,7 @@ def test_the_likelihood_ratio_rises_with_the_score():
     ratios = [match.likelihood_ratio for match in found if match.flattened == "case"]
     assert ratios == sorted(ratios)
     assert np.median(ratios) < 1
-    assert (found[0].strength, found[-1].strength) == ("weak", "very strong")
+    assert (found[0].strength, found[-1].strength) == ("weak", "strong")
 
 
 def test_a_rate_beyond_the_sample_is_marked():
@@ -89,8 +89,15 @@ def test_a_rate_beyond_the_sample_is_marked():
     assert not matches(usual(), strangers(1)[0])[0].extrapolated
 
 
+def test_one_author_does_not_make_the_sample_of_strangers_seem_fifty_times_larger():
+    shard, sizes = usual().shards[0], np.array([WINDOW])
+    calibration = shard.calibrations[shard.languages[0]]
+    one, fifty = (calibration.rarest(sizes, authors)[0] for authors in (1, 50))
+    assert 0 < one - fifty < np.log10(50) - 0.3
+
+
 def test_an_account_that_never_stops_spends_a_bounded_share_of_the_rate():
-    assert sum(share_of_rate(n) for n in range(WINDOW + 1, 100_000) if is_test(n)) < 1.1
+    assert sum(share_of_rate(n) for n in range(WINDOW + 1, 100_000) if is_test(n)) < 0.7
 
 
 def cohort_of(accounts):

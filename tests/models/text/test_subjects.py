@@ -38,3 +38,9 @@ def test_the_rarer_words_of_a_subject_go_with_it():
 def test_a_word_that_everyone_uses_stays():
     texts = ["it would do"] * 10
     assert cut(read(texts), ["would you", "no"]) == texts
+
+
+def test_a_short_word_is_a_subject_only_in_mid_sentence():
+    assert cut(read(["a tax on it"] * 8 + ["Tax!"]), ["no"]) == ["a on it"] * 8 + ["!"]
+    texts = ["lol no", "as if lol", "so, lol, no"] * 8
+    assert cut(read(texts), ["no"]) == texts
