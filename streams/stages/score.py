@@ -6,6 +6,7 @@ full models verify the few accounts that pass.
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -76,15 +77,21 @@ class Cascade:
         return self.verify(detector, accounts.select(chosen), counts[chosen])
 
     def search(self, detector: Detector, accounts: AccountBatch, rate: float) -> Candidates:
-        """Tests accounts on their latest window of posts, and searches that for copies."""
+        """Tests accounts on their latest window of posts, and searches that for copies.
+
+        It counts as a first window: a late test has too small a share of the rate to find much.
+        """
         windows = accounts.evidence(accounts.counts(), np.full(len(accounts), WINDOW))
         texts, bounds = _texts_of(windows)
         features, sizes = detector.features(texts), np.diff(bounds).clip(1)
-        chosen = accounts.select(detector.prefilter(features.windows.pooled(bounds), sizes, rate))
+        passed = detector.prefilter(features.windows.pooled(bounds), sizes, rate)
+        chosen = accounts.select(passed)
         chosen.note_candidates(detector.revision)
         posts = [post for window in windows for post in window]
         copies = [(-1, posts[copy.index], copy) for copy in features.copies]
-        return self.verify(detector, chosen, chosen.counts())._replace(copies=copies)
+        evidence = [*map(Evidence, compress(windows, passed), sizes[passed].tolist())]
+        matches = self._executor.submit(detector.verify, evidence)
+        return Candidates(detector, copies, [*range(len(chosen))], chosen.names, evidence, matches)
 
     def verify(self, detector: Detector, accounts: AccountBatch, counts: Indices) -> Candidates:
         """Starts scoring the accounts with the full models, as they were at these counts."""

@@ -386,3 +386,14 @@ def test_a_file_whose_posts_are_all_undated_is_named(tmp_path):
     lines = [{"id": one.id, "account": one.account, "text": one.text} for one in invented.feed()]
     (tmp_path / "undated.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     assert "No post in undated.jsonl has a time" in scan("undated.jsonl", *TAUGHT).stderr
+
+
+def test_a_new_author_is_found_in_a_long_past_account(tmp_path):
+    write_posts(tmp_path / "long.jsonl", Writer(2).posts("alias-2", 200, START + 30 * DAY))
+    (tmp_path / "two.txt").write_text("watched-0\nwatched-1")
+    write_posts(tmp_path / "early.jsonl", invented.history(2))
+    state = "--state", "state"
+    assert not pairs(
+        scan("long.jsonl", "--history", "early.jsonl", "--watchlist", "two.txt", *state)
+    )
+    assert pairs(scan("empty.jsonl", *TAUGHT, *state)) == {("alias-2", "watched-2")}
