@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import faust
 import mode
@@ -76,9 +76,13 @@ class FaustApp(faust.App):
                         await handle(item)
                 except AbandonedError:
                     continue
+                except asyncio.CancelledError:
+                    # Unasked, it would end the consumer and leave the worker holding partitions.
+                    if not cast(asyncio.Task[None], asyncio.current_task()).cancelling():
+                        self._fail(RuntimeError(f"the agent {handle.__name__} was cancelled"))
+                    raise
                 except Exception as error:
-                    if not self._failure.done():
-                        self._failure.set_exception(error)
+                    self._fail(error)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -89,6 +93,10 @@ class FaustApp(faust.App):
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.stop(), _STOP_SECONDS)
+
+    def _fail(self, error: Exception) -> None:
+        if not self._failure.done():
+            self._failure.set_exception(error)
 
     async def _run(self) -> None:
         await self.start()

@@ -150,7 +150,8 @@ def _batches(
 async def dismiss(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
     """Stops a client, which left to itself would wait for an absent broker for ever."""
     with suppress(TimeoutError, KafkaError):
-        await asyncio.wait_for(client.stop(), 2)
+        # aiokafka raises CancelledError if a fetch was backing off, which `gather` only returns.
+        await asyncio.wait_for(asyncio.gather(client.stop(), return_exceptions=True), 2)
         return
     if isinstance(client, AIOKafkaProducer):
         if sender := client._sender.sender_task:
