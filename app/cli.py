@@ -50,6 +50,7 @@ class _LazyGroup(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        tune()  # before the command is imported, since NumPy reads its settings as it loads
         try:
             return super().invoke(ctx)
         except UserError as error:
@@ -72,5 +73,4 @@ def main() -> None:
     """Find accounts that write like the authors on a watchlist."""
     from samehand.progress import telling_of_compilation  # `--help` need not wait for it
 
-    tune()
     click.get_current_context().with_resource(telling_of_compilation())

@@ -9,6 +9,9 @@ def tune() -> None:
     """Sets this process's threads, allocator and garbage collector."""
     # The matrices are small, and BLAS's own threads would take a core from the agents.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Kernels use only the start of arrays that have room for the worst case, and a huge page is
+    # cleared whole. That took a ninth of a scan.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     # Once it has freed a block this large, glibc reuses memory and stops mapping it for each batch.
     bytes(31 << 20)
     gc.set_threshold(50_000)

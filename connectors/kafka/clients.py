@@ -149,10 +149,11 @@ def _batches(
 
 async def dismiss(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
     """Stops a client, which left to itself would wait for an absent broker for ever."""
-    with suppress(TimeoutError, KafkaError):
+    with suppress(TimeoutError):
         # aiokafka raises CancelledError if a fetch was backing off, which `gather` only returns.
-        await asyncio.wait_for(asyncio.gather(client.stop(), return_exceptions=True), 2)
-        return
+        (error,) = await asyncio.wait_for(asyncio.gather(client.stop(), return_exceptions=True), 2)
+        if error is None:
+            return
     if isinstance(client, AIOKafkaProducer):
         if sender := client._sender.sender_task:
             sender.cancel()
