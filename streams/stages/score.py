@@ -90,14 +90,18 @@ class Cascade:
         posts = [post for window in windows for post in window]
         copies = [(-1, posts[copy.index], copy) for copy in features.copies]
         evidence = [*map(Evidence, compress(windows, passed), sizes[passed].tolist())]
-        matches = self._executor.submit(detector.verify, evidence)
-        return Candidates(detector, copies, [*range(len(chosen))], chosen.names, evidence, matches)
+        return self._start_verifying(detector, chosen.names, evidence)._replace(copies=copies)
 
     def verify(self, detector: Detector, accounts: AccountBatch, counts: Indices) -> Candidates:
         """Starts scoring the accounts with the full models, as they were at these counts."""
         evidence = [*map(Evidence, accounts.evidence(counts), counts.tolist())]
+        return self._start_verifying(detector, accounts.names, evidence)
+
+    def _start_verifying(
+        self, detector: Detector, names: list[str], evidence: list[Evidence]
+    ) -> Candidates:
         matches = self._executor.submit(detector.verify, evidence)
-        return Candidates(detector, [], [*range(len(accounts))], accounts.names, evidence, matches)
+        return Candidates(detector, [], [*range(len(names))], names, evidence, matches)
 
     def _cache_for(self, detector: Detector) -> WindowCache:
         if (common := detector.space.lexicon.common.tobytes()) != self._common:
