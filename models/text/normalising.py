@@ -52,37 +52,42 @@ class Texts:
 
 def prepare(texts: Sequence[str], *, origins: bool = True) -> Texts:
     """Normalises a batch, in time linear in its length. It is quicker without `origins`."""
-    # The posts lie end to end, each with a spare code on either side.
-    codes = np.array(["\0\0".join(["", *texts, ""])]).view(np.uint32)[1:-1]
-    sizes = np.fromiter(map(len, texts), np.intp, len(texts)) + 2
-    ends = sizes.cumsum()
-    starts, prints = ends - sizes, np.empty(len(sizes), np.uint64)
+    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
+    sizes = np.fromiter(map(len, encoded), np.intp, len(encoded))
+    data, ends = np.frombuffer(bytearray().join(encoded), np.uint8), sizes.cumsum()
+    return prepare_utf8(data, ends - sizes, ends, origins=origins)
+
+
+def prepare_utf8(data: Bytes, starts: Indices, ends: Indices, *, origins: bool = False) -> Texts:
+    """Normalises the posts `data[starts[i] : ends[i]]`, each of which must be valid UTF-8."""
+    sizes = ends - starts + 2
+    codes = np.empty(sizes.sum(), np.uint32)
     places = np.empty(len(codes) if origins else sizes.max(initial=0), np.uint32)
-    _normalise(
-        codes, places, starts, ends, prints, (ab.KINDS, _OPENS, ab.PLAIN, ab.SIDES, ab.TWINS)
-    )
-    return Texts(codes, places if origins else places[:0], starts, ends, prints)
+    bounds, prints = np.zeros(len(sizes) + 1, np.intp), np.empty(len(sizes), np.uint64)
+    tables = ab.KINDS, _OPENS, ab.PLAIN, ab.SIDES, ab.TWINS
+    _normalise((data, starts, ends), tables, (codes, places, bounds, prints))
+    codes.resize(bounds[-1], refcheck=False)
+    places.resize(len(codes) if origins else 0, refcheck=False)
+    return Texts(codes, places, bounds[:-1], bounds[1:], prints)
 
 
 @kernel
 def _normalise(
-    codes: Codes,
-    origins: Codes,
-    starts: Indices,
-    ends: Indices,
-    prints: NDArray[np.uint64],
+    posts: tuple[Bytes, Indices, Indices],
     tables: tuple[Bytes, Flags, Codes, Bytes, Codes],
+    out: tuple[Codes, Codes, Indices, NDArray[np.uint64]],
 ) -> None:
-    """Rewrites each post in place: no step makes a text longer."""
+    """Decodes each post, and then rewrites it in place: no step makes a text longer."""
+    (data, starts, ends), (codes, origins, bounds, prints) = posts, out
     kinds, opens, plain, sides, twins = tables
     for post in range(len(starts)):
-        text = codes[starts[post] : ends[post]]
-        origin = origins[starts[post] if len(origins) == len(codes) else 0 :]
-        size, seen = _reveal(text, origin, kinds, plain, sides)
+        text = codes[bounds[post] :]
+        origin = origins[bounds[post] if len(origins) == len(codes) else 0 :]
+        size, seen = _reveal(data[starts[post] : ends[post]], text, origin, kinds, plain, sides)
         if seen & (1 << ab.FOREIGN_TWIN | 1 << ab.CYRILLIC):
             _fold_twins(text[:size], sides, twins)
         size = _mark(text[:size], origin, kinds, opens)
-        ends[post] = starts[post] + size
+        bounds[post + 1] = bounds[post] + size
         prints[post] = _fingerprint(text[:size], kinds)
 
 
@@ -93,26 +98,42 @@ def _at(table: Bytes | Codes | Flags, code: int) -> int:
 
 @step
 def _reveal(
-    text: Codes, origin: Codes, kinds: Bytes, plain: Codes, sides: Bytes
+    data: Bytes, text: Codes, origin: Codes, kinds: Bytes, plain: Codes, sides: Bytes
 ) -> tuple[int, int]:
-    """Frames a text and drops what cannot be seen. Returns its size and the sides it uses."""
-    size, seen = 1, 0
+    """Decodes and frames a post, less what cannot be seen. Returns its size and the sides used."""
+    size, seen, read, at = 1, 0, 0, 0
     text[0], origin[0] = ab.START, 0
-    for at in range(1, len(text) - 1):
-        code = text[np.uintp(at)]
-        if np.uint32(code - 32) < 95:  # printable ASCII
-            pass
-        elif code < LAST:
-            if code != _JOINER or _at(kinds, text[size - 1]) != EMOJI:
-                code = plain[code]
-            seen |= 1 << sides[code]
-        elif code >> 16 == 0xE:  # tags and variation selectors
-            continue
-        if code:
-            text[np.uintp(size)], origin[np.uintp(size)] = code, at - 1
-            size += 1
-    text[size], origin[size] = ab.END, len(text) - 2
+    while at < len(data):
+        code, at = _signed(data[np.uintp(at)]), at + 1
+        if not ord(" ") <= code <= ord("~"):
+            code, at = _decode(data, code, at)
+            if code < LAST:
+                if code != _JOINER or _at(kinds, text[size - 1]) != EMOJI:
+                    code = _signed(plain[np.uintp(code)])
+                seen |= 1 << sides[np.uintp(code)]
+            elif code >> 16 == 0xE:  # tags and variation selectors
+                code = 0
+            if not code:
+                read += 1
+                continue
+        text[np.uintp(size)], origin[np.uintp(size)] = code, read
+        size, read = size + 1, read + 1
+    text[size], origin[size] = ab.END, read
     return size + 1, seen
+
+
+@step
+def _decode(data: Bytes, lead: int, at: int) -> tuple[int, int]:
+    """The character whose first byte, `lead`, stood before `at`, and where the next begins."""
+    if lead < 0x80:
+        return lead, at
+    code = lead << 6 | _signed(data[np.uintp(at)]) & 0x3F
+    if lead < 0xE0:
+        return code & 0x7FF, at + 1
+    code = code << 6 | _signed(data[np.uintp(at + 1)]) & 0x3F
+    if lead < 0xF0:
+        return code & 0xFFFF, at + 2
+    return (code << 6 | _signed(data[np.uintp(at + 2)]) & 0x3F) & 0x1FFFFF, at + 3
 
 
 @step
