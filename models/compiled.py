@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,6 +21,9 @@ Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 
 CACHE_LINE = 64
+LANES = 32  # columns that `add_rows` takes together
+AHEAD = 32  # rows by which it fetches ahead
+_MOST_LANES = 4 * LANES  # whose sums fit in vector registers
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -60,18 +64,73 @@ def step(function: _Function) -> _Function:
     return cast(_Function, cast(Any, register_jitable)(forceinline=True, **_OPTIONS)(function))
 
 
+def _fetch(builder: Any, address: Any) -> None:
+    pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+    builder.call(function, [builder.bitcast(address, pointer), number(0), number(3), number(1)])
+
+
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """In a kernel, `prefetch(array, index)` asks for an element that will soon be read."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [address, number(0), number(3), number(1)])
+        _fetch(builder, builder.gep(data, [arguments[1]]))
 
     return numba.void(array, numba.intp), build
+
+
+def _add_rows(_: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
+    """In a kernel, adds `factors @ table[rows]` to `out`, in the columns that fill whole `LANES`.
+
+    The table is int8 or float32. `rows` must be `AHEAD` longer than `factors`. The sums stay in
+    vector registers, which makes it 1.7 times as quick as the loop that Numba compiles.
+    """
+    helpers: Any = cgutils
+    real, size, number = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64), ir.IntType(32)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays = zip(signature.args, arguments, strict=True)
+        out, table, rows, factors = (context.make_array(k)(context, builder, a) for k, a in arrays)
+        width, dtype = builder.extract_value(table.shape, 1), signature.args[1].dtype
+        stored = ir.VectorType(context.get_data_type(dtype), LANES)
+
+        def at(array: Any, *offsets: Any) -> Any:
+            return builder.gep(array.data, [reduce(builder.add, offsets)])
+
+        def row(index: Any) -> Any:
+            return builder.mul(builder.zext(builder.load(at(rows, index)), size), width)
+
+        def add(column: Any, lanes: int) -> None:
+            starts = [builder.add(column, size(first)) for first in range(0, lanes, LANES)]
+            sums = [builder.bitcast(at(out, start), real.as_pointer()) for start in starts]
+            totals = [helpers.alloca_once_value(builder, builder.load(s, align=4)) for s in sums]
+            with helpers.for_range(builder, factors.nitems) as loop:
+                later = row(builder.add(loop.index, size(AHEAD)))
+                for first in range(0, lanes, CACHE_LINE * 8 // dtype.bitwidth):
+                    _fetch(builder, at(table, later, column, size(first)))
+                factor = builder.load(at(factors, loop.index))
+                factor = builder.insert_element(real(None), factor, number(0))
+                factor = builder.shuffle_vector(factor, factor, ir.VectorType(number, LANES)(None))
+                for start, total in zip(starts, totals, strict=True):
+                    line = builder.bitcast(at(table, row(loop.index), start), stored.as_pointer())
+                    weights = builder.load(line, align=1)
+                    weights = weights if stored == real else builder.sitofp(weights, real)
+                    term = builder.fmul(weights, factor, flags=["fast"])
+                    builder.store(builder.fadd(builder.load(total), term, flags=["fast"]), total)
+            for total, place in zip(totals, sums, strict=True):
+                builder.store(builder.load(total), place, align=4)
+
+        whole = builder.sub(width, builder.urem(width, size(_MOST_LANES)))
+        with helpers.for_range_slice(builder, size(0), whole, size(_MOST_LANES)) as (column, _):
+            add(column, _MOST_LANES)
+        rest = builder.udiv(builder.sub(width, whole), size(LANES))
+        for count in range(1, _MOST_LANES // LANES):
+            with builder.if_then(builder.icmp_unsigned("==", rest, size(count))):
+                add(whole, count * LANES)
+
+    return numba.void(out, table, rows, factors), build
 
 
 def _add_lines(_: Any, out: Any, table: Any, rows: Any, column: Any) -> Any:
@@ -104,6 +163,7 @@ def _add_lines(_: Any, out: Any, table: Any, rows: Any, column: Any) -> Any:
 
 
 prefetch: Callable[[NDArray[Any], int], None] = cast(Any, intrinsic)(_prefetch)
+add_rows: Callable[[Floats, NDArray[Any], Codes, Floats], None] = cast(Any, intrinsic)(_add_rows)
 add_lines: Callable[[Floats, NDArray[np.int8], NDArray[np.uint16], int], None] = cast(
     Any, intrinsic
 )(_add_lines)

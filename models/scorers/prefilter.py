@@ -72,9 +72,13 @@ class Windows:
 
     def pooled(self, bounds: Indices) -> "Windows":
         """Makes one window of each run of the posts that `of` gave."""
-        places = np.append(0, self.ends)[bounds]
-        sums = np.diff(np.cumulative_sum(self.traits, include_initial=True)[bounds])
-        return Windows(self.slots, places[:-1], places[1:], sums.astype(np.uint32))
+        return self.of_runs(bounds[:-1], bounds[1:])
+
+    def of_runs(self, starts: Indices, ends: Indices) -> "Windows":
+        """Does the same for runs that may overlap."""
+        places = np.append(0, self.ends)
+        sums = np.cumulative_sum(self.traits, dtype=np.uint32, include_initial=True)
+        return Windows(self.slots, places[starts], places[ends], sums[ends] - sums[starts])
 
     @cached_property
     def damped(self) -> tuple[Slots, Indices]:
@@ -133,10 +137,9 @@ class Prefilter:
         last_window = len(_SHARES) - WINDOW
         return table[np.minimum(counts - 1, last_window + (counts - 1) % WINDOW)]
 
-    def scores(self, windows: Sequence[Codes]) -> Floats:
-        """Returns the raw scores of windows, given each one's n-grams."""
-        slots, bounds = _slots(np.concatenate(windows)), np.cumsum([0, *map(len, windows)])
-        return self._means(*damped(slots, bounds[:-1], bounds[1:]))[:, : self.standards.shape[2]]
+    def scores(self, slots: Slots, bounds: Indices) -> Floats:
+        """Returns the raw scores of windows, given what `damped` gave for them."""
+        return self._means(slots, bounds)[:, : self.standards.shape[2]]
 
     def normalised(self, windows: Windows, sizes: Indices) -> Floats:
         """Returns how far the best watched author stands out, in windows of so many posts."""

@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samehand.models.compiled import (
-    CACHE_LINE,
+    AHEAD,
+    LANES,
     Codes,
     Floats,
     Indices,
+    add_rows,
     aligned,
     aligned_zeros,
     kernel,
-    prefetch,
 )
 
 WIDEST = 1 << 17  # columns
 COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
-_AHEAD = 64  # rows are fetched from memory this long before they are used
 
 Arrays = tuple[Floats, Codes, Indices]
 _Terms = tuple[Codes, Floats]
@@ -49,7 +49,7 @@ class Weights:
     def quantised(table: Floats) -> "Weights":
         """Rounds a table to bytes, with a scale for each row."""
         classes = table.shape[1]
-        rows = aligned_zeros((len(table), classes + -classes % (CACHE_LINE // 2)), np.int8)
+        rows = aligned_zeros((len(table), classes + -classes % LANES), np.int8)
         _quantise(table, rows, scales := np.empty(len(table), np.float32))
         return Weights(rows, scales, classes)
 
@@ -128,7 +128,7 @@ class Vectors:
 
     def add_product(self, weights: Weights, out: Floats) -> None:
         """Adds the product with `weights` to `out`, which is as wide as their padded rows."""
-        most = min(len(self.values), len(weights.rows)) + _AHEAD + 5  # a row's columns are distinct
+        most = min(len(self.values), len(weights.rows)) + AHEAD + 1  # a row's columns are distinct
         terms = np.empty(most, np.uint32), np.empty(most, np.float32)
         _multiply(self.arrays, weights.rows, weights.scales, terms, out)
 
@@ -178,15 +178,8 @@ def _multiply(
             row = rows[size] = min(column, last)
             factors[size] = values[at] * scales[row]
             size += np.uintp(column <= last)
-        for extra in range(np.intp(size), np.intp(size) + _AHEAD + 4):
-            rows[extra] = factors[extra] = 0
-        for first in range(0, np.intp(size), 4):  # four at once spare loads and stores of the total
-            four, by = rows[first:], factors[first:]
-            for ahead in range(_AHEAD, _AHEAD + 4):
-                for offset in range(0, width, CACHE_LINE):
-                    prefetch(table, four[ahead] * width + offset)
-            a, b, c, d = table[four[0]], table[four[1]], table[four[2]], table[four[3]]
-            p, q, r, s = by[0], by[1], by[2], by[3]
-            for k in range(width):
-                half = p * np.float32(a[k]) + q * np.float32(b[k])
-                total[k] += half + r * np.float32(c[k]) + s * np.float32(d[k])
+        add_rows(total, table, rows, factors[:size])
+        for term in range(size if width % LANES else 0):
+            rest, sums = table[rows[term], width - width % LANES :], total[width - width % LANES :]
+            for k in range(len(rest)):
+                sums[k] += factors[term] * rest[k]

@@ -12,12 +12,11 @@ def test_a_score_is_the_mean_weight_however_long_the_window(classes):
     rng = np.random.default_rng(0)
     rows = rng.integers(-127, 128, (SLOTS, classes), np.int8)
     rows[:, 0] = 127  # the sum outgrows an int16
-    windows = [
-        rng.permutation(SLOTS)[:size].astype(np.uint32) + SLOTS for size in (1, 256, 257, 9000)
-    ]
+    windows = [rng.permutation(SLOTS)[:size].astype(np.uint16) for size in (1, 256, 257, 9000)]
+    bounds = np.cumsum([0, *map(len, windows)])
     blank = np.zeros((20, 2, classes), np.float32)
-    scores = Prefilter(1, rows, blank, blank[:, 0]).scores(windows)
-    assert np.allclose(scores, [rows[keys % SLOTS].mean(0) for keys in windows], atol=1e-4)
+    scores = Prefilter(1, rows, blank, blank[:, 0]).scores(np.concatenate(windows), bounds)
+    assert np.allclose(scores, [rows[slots].mean(0) for slots in windows], atol=1e-4)
 
 
 def test_an_ngram_counts_at_each_power_of_three_in_its_own_window():

@@ -21,3 +21,15 @@ def test_quantised_weights_are_right_to_within_half_a_step():
     identity = Vectors(np.ones(50, np.float32), np.arange(50, dtype=np.uint32), np.arange(51))
     errors = identity @ weights - table
     assert errors / weights.scales[:, None] == pytest.approx(0, abs=0.51)
+
+
+@pytest.mark.parametrize("classes", [1, 31, 32, 64, 100, 128, 161, 300])
+def test_a_product_is_right_for_any_number_of_classes(classes):
+    table = rng.normal(size=(200, classes)).astype(np.float32)
+    dense = (rng.random((3, 260)) * (rng.random((3, 260)) < [[0.9], [0], [0.1]])).astype(np.float32)
+    rows, columns = dense.nonzero()
+    vectors = Vectors(dense[rows, columns], columns.astype(np.uint32), rows.searchsorted(range(4)))
+    assert vectors @ Weights.exact(table) == pytest.approx(dense[:, :200] @ table, abs=1e-4)
+    rounded = Weights.quantised(table)
+    table = rounded.rows[:, :classes] * rounded.scales[:, None]
+    assert vectors @ rounded == pytest.approx(dense[:, :200] @ table, abs=1e-4)
