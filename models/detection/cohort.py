@@ -1,16 +1,16 @@
 """Scores the first posts of live accounts, to show how today's strangers differ from history's."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from samehand.models import params
 from samehand.models.class_posts import ClassPosts, digest
-from samehand.models.compiled import Codes, Floats
+from samehand.models.compiled import Floats, Indices
 from samehand.models.detection.held_out import (
     CALIBRATION_LENGTHS,
     HeldOutScores,
@@ -18,115 +18,175 @@ from samehand.models.detection.held_out import (
     writer_id,
 )
 from samehand.models.detection.shard import Shard
-from samehand.models.detection.views import VIEWS, calibrating
+from samehand.models.detection.views import PLAIN, VIEWS, calibrating
 from samehand.models.features import FeatureSpace
-from samehand.models.scorers.prefilter import PREFILTER_ORDERS
+from samehand.models.scorers.prefilter import Slots, Windows
 from samehand.models.scorers.vectors import Vectors
+from samehand.models.text import language
 from samehand.models.text.batch import TextBatch
+from samehand.models.text.normalising import Texts
 
-_STRETCHES_AT_ONCE = 64  # bounds memory
+_ACCOUNTS_AT_ONCE = 32  # their n-grams fit the processor's cache
+
+
+class _Wanted(NamedTuple):
+    """An account's first posts, up to a calibration length, in one view."""
+
+    view: str
+    key: int  # a digest of the posts
+    length_index: int
 
 
 @dataclass
 class _Stretch:
-    """The features of an account's first posts."""
+    """The features of such posts."""
 
-    labels: tuple[int, int, int, int]  # its writer, calibration length, size and language
+    labels: Indices  # its writer, calibration length, size and language
     vector: Vectors
-    keys: Codes  # the prefilter's n-grams
+    slots: Slots  # the n-grams that the prefilter counts
     scored: tuple[np.ndarray, Sequence[Floats]] | None = None  # by a background, and its scores
 
 
-class CohortScorer:
-    """Calibrates one view's shards on the cohort, whose features it keeps for an epoch."""
+class _Stretches(NamedTuple):
+    """Some stretches end to end, with all that is the same for every shard."""
 
-    def __init__(self, map_: Callable[..., Iterable[Any]], view: str) -> None:
-        self._map, self._view = map_, view
+    keys: list[int]
+    labels: Indices
+    vectors: Vectors
+    slots: tuple[Slots, Indices]
+    background_scores: list[Floats]
+
+
+class CohortScorer:
+    """Calibrates every view's shards on the cohort, whose features it keeps for an epoch."""
+
+    def __init__(self, map_: Callable[..., Iterable[Any]]) -> None:
+        self._map = map_
         self._keys: dict[tuple[int, int], int] = {}
-        self._stretches: dict[int, _Stretch | None] = {}  # None if it is of another view
+        self._stretches: dict[_Wanted, _Stretch | None] = {}  # None if it is of another view
 
     def calibrated(
-        self, shards: Sequence[Shard], space: FeatureSpace, cohort: Sequence[ClassPosts]
-    ) -> tuple[Shard, ...]:
-        """Returns the shards calibrated on `cohort`. Each scores only the stretches it lacks."""
-        chosen = [
-            (one, length_index)
-            for length_index, most in enumerate(params.COHORT_STRETCHES)
-            for one in islice(
-                (one for one in cohort if reaches(len(one.posts), length_index)), most
-            )
+        self,
+        shards: Mapping[str, Sequence[Shard]],
+        spaces: Mapping[str, FeatureSpace],
+        cohort: Sequence[ClassPosts],
+    ) -> dict[str, tuple[Shard, ...]]:
+        """Returns each view's shards, calibrated. Each scores only the stretches that it lacks."""
+        wanted = self._wanted(cohort)
+        self._stretches = {key: one for key, one in self._stretches.items() if key in wanted}
+        own = {view: [one for one in wanted if one.view == view] for view in shards}
+        cases = [(view, shard) for view in shards for shard in shards[view]]
+        lacking = [_lacking(own[view], shard) for view, shard in cases]
+        unread = set().union(*set(lacking)) - self._stretches.keys()
+        self._read({one: account for one, account in wanted.items() if one in unread}, spaces)
+
+        unsuited = {key for key, one in self._stretches.items() if one is None}
+        keys = {view: tuple(one.key for one in own[view] if one not in unsuited) for view in own}
+        distinct = {some: shard for some, (_, shard) in zip(lacking, cases, strict=True)}
+        joining = self._map(self._joined, distinct, distinct.values())
+        joined = dict(zip(distinct, joining, strict=True))
+        jobs = [
+            (shard, keys[v], joined[some]) for (v, shard), some in zip(cases, lacking, strict=True)
         ]
-        # A stretch keeps its key while its account goes on writing.
-        self._keys = {
-            (one.digest, index): self._keys.get((one.digest, index))
-            or digest(one.name, index, one.posts[: CALIBRATION_LENGTHS[index]])
-            for one, index in chosen
-        }
-        wanted = dict(zip(self._keys.values(), chosen, strict=True))
-        known = self._stretches = {
-            key: one for key, one in self._stretches.items() if key in wanted
-        }
-        lacking = set().union(*(wanted.keys() - (shard.cohort_keys or ()) for shard in shards))
-        unread = _in_parts([key for key in wanted if key in lacking and key not in known])
-        parts = ([wanted[key] for key in part] for part in unread)
-        read = self._map(partial(_read, self._view, space), parts)
-        for part, stretches in zip(unread, read, strict=True):
-            known.update({key: stretches.get(at) for at, key in enumerate(part)})
-        keys = tuple(key for key in wanted if known.get(key, True))
-        return tuple(self._map(partial(self._calibrated, keys), shards))
+        done = iter(self._map(lambda job: _calibrated(*job), jobs))
+        return {view: tuple(islice(done, len(shards[view]))) for view in shards}
 
-    def _calibrated(self, keys: tuple[int, ...], shard: Shard) -> Shard:
-        if shard.cohort_keys == keys:
-            return shard
-        rows = {key: row for row, key in enumerate(shard.cohort_keys or ())}
-        new = [key for key in keys if key not in rows]
-        parts = [
-            _scores(shard, [*filter(None, map(self._stretches.get, p))]) for p in _in_parts(new)
-        ]
-        rows |= {key: row for row, key in enumerate(new, len(rows))}
-        order = np.array([rows[key] for key in keys], np.intp)
-        return shard.calibrated(HeldOutScores.joined([shard.cohort, *parts])[order], keys)
+    def _wanted(self, cohort: Sequence[ClassPosts]) -> dict[_Wanted, ClassPosts]:
+        known, self._keys, wanted = self._keys, {}, {}
+        for index, length in enumerate(CALIBRATION_LENGTHS):
+            accounts = (one for one in cohort if reaches(len(one.posts), index))
+            for one in islice(accounts, params.COHORT_STRETCHES[index]):
+                # A stretch keeps its key while its account goes on writing.
+                key = known.get((one.digest, index)) or digest(one.name, index, one.posts[:length])
+                self._keys[one.digest, index] = key
+                for view in VIEWS if length >= params.FLAT_POSTS else [PLAIN]:
+                    wanted[_Wanted(view, key, index)] = one
+        return wanted
+
+    def _read(self, wanted: dict[_Wanted, ClassPosts], spaces: Mapping[str, FeatureSpace]) -> None:
+        by_name: dict[str, tuple[ClassPosts, list[_Wanted]]] = {}
+        for one, account in wanted.items():
+            by_name.setdefault(account.name, (account, []))[1].append(one)
+        accounts, step = [*by_name.values()], _ACCOUNTS_AT_ONCE
+        parts = (accounts[first : first + step] for first in range(0, len(accounts), step))
+        for stretches in self._map(partial(_read, spaces), parts):
+            self._stretches.update(stretches)
+
+    def _joined(self, wanted: Sequence[_Wanted], shard: Shard) -> _Stretches | None:
+        if not (found := {one.key: read for one in wanted if (read := self._stretches[one])}):
+            return None
+        stretches = found.values()
+        vectors = Vectors.joined([one.vector for one in stretches])
+        background = next(iter(shard.weights.values())).background.rows  # shared even after loading
+        known = [(last := one.scored) and last[0] is background and last[1] for one in stretches]
+        if all(known):
+            shared = [*map(np.array, zip(*filter(None, known), strict=True))]
+        else:
+            shared = shard.background_scores(vectors)
+            for one, rows in zip(stretches, zip(*shared, strict=True), strict=True):
+                one.scored = background, rows
+        slots = [one.slots for one in stretches]
+        labels = np.array([one.labels for one in stretches], np.intp)
+        bounds = np.cumsum([0, *map(len, slots)])
+        return _Stretches([*found], labels, vectors, (np.concatenate(slots), bounds), shared)
 
 
-def _in_parts(keys: list[int]) -> list[list[int]]:
-    return [keys[at : at + _STRETCHES_AT_ONCE] for at in range(0, len(keys), _STRETCHES_AT_ONCE)]
+def _lacking(wanted: Sequence[_Wanted], shard: Shard) -> tuple[_Wanted, ...]:
+    scored = set(shard.cohort_keys or ())
+    return tuple(one for one in wanted if one.key not in scored)
+
+
+def _calibrated(shard: Shard, keys: tuple[int, ...], new: _Stretches | None) -> Shard:
+    if shard.cohort_keys == keys:
+        return shard
+    cohort, held = shard.cohort, [*(shard.cohort_keys or ())]
+    if new:
+        scores = shard.scores(new.vectors, new.labels[:, 0], new.background_scores)
+        added = HeldOutScores.of(new.labels, scores, shard.prefilter.scores(*new.slots))
+        cohort, held = HeldOutScores.joined([cohort, added]), held + new.keys
+    rows = {key: row for row, key in enumerate(held)}
+    return shard.calibrated(cohort[np.array([rows[key] for key in keys], np.intp)], keys)
 
 
 def _read(
-    view: str, space: FeatureSpace, wanted: Sequence[tuple[ClassPosts, int]]
-) -> dict[int, _Stretch]:
-    """Returns those of the wanted stretches that calibrate the view, by their places."""
-    batch = TextBatch.of([one.posts[: CALIBRATION_LENGTHS[index]] for one, index in wanted])
-    batch = replace(batch, texts=VIEWS[view].flatten(batch.texts))
-    kept = calibrating(view, batch.texts, batch.bounds[:-1], batch.bounds[1:])
-    batch = batch.only(kept[batch.owners])
-    grams, bounds = space.lexicon.grams(batch.texts, VIEWS[view].orders), batch.bounds
+    spaces: Mapping[str, FeatureSpace], accounts: Sequence[tuple[ClassPosts, list[_Wanted]]]
+) -> dict[_Wanted, _Stretch | None]:
+    """Reads the wanted stretches. A post is normalised once, and hashed once for each view."""
+    cases = [(at, one) for at, (_, own) in enumerate(accounts) for one in own]
+    owners, indices = np.array([(at, one.length_index) for at, one in cases]).T
+    longest = (CALIBRATION_LENGTHS[max(one.length_index for one in own)] for _, own in accounts)
+    batch = TextBatch.of([one.posts[:n] for (one, _), n in zip(accounts, longest, strict=True)])
+    starts = batch.bounds[owners]
+    ends = np.minimum(starts + np.take(CALIBRATION_LENGTHS, indices), batch.bounds[owners + 1])
+    scripts = language.scripts_of(batch.texts)
+    writers = np.array([writer_id(one.name) for one, _ in accounts])[owners]
+    labels = np.column_stack([writers, indices, ends - starts])
+
+    found: dict[_Wanted, _Stretch | None] = dict.fromkeys(one for _, one in cases)
+    for view, space in spaces.items():
+        texts = VIEWS[view].flatten(batch.texts)
+        wanted = np.array([one.view == view for _, one in cases])
+        if len(rows := np.flatnonzero(wanted & calibrating(view, texts, starts, ends))):
+            read = _stretches(view, space, (texts, scripts), starts[rows], labels[rows])
+            found.update(zip([cases[row][1] for row in rows], read, strict=True))
+    return found
+
+
+def _stretches(
+    view: str, space: FeatureSpace, posts: tuple[Texts, Indices], starts: Indices, labels: Indices
+) -> Iterator[_Stretch]:
+    """Yields runs of flattened posts, given with their scripts. The labels end with the sizes."""
+    (texts, scripts), sizes = posts, labels[:, -1]
+    members = np.concatenate([*map(np.arange, starts, starts + sizes)])
+    main = language.main_scripts(scripts[members], np.arange(len(sizes)).repeat(sizes), len(sizes))
+    used, members = np.unique(members, return_inverse=True)
+    texts, starts = texts.take(used), used.searchsorted(starts)
+
+    grams = space.lexicon.grams(texts, VIEWS[view].orders)
+    words = np.add.reduceat(grams.words[members], sizes.cumsum() - sizes)
+    labels = np.column_stack([labels, language.languages(main, words, space.lexicon.usual_share)])
     present = space.vocabulary.present(grams)
-    vectors = space.vocabulary.pool(present, bounds[:-1], bounds[1:]).compact()
-    languages = space.lexicon.languages(batch, grams).tolist()
-    grams = space.lexicon.grams(batch.texts, PREFILTER_ORDERS)
-    keys = np.split(grams.keys, grams.bounds[bounds[1:-1]])
-    return {
-        at: _Stretch(
-            (writer_id(one.name), index, bounds[at + 1] - bounds[at], languages[at]),
-            vectors.rows(at, at + 1),
-            keys[at],
-        )
-        for at, (one, index) in enumerate(wanted)
-        if kept[at]
-    }
-
-
-def _scores(shard: Shard, stretches: Sequence[_Stretch]) -> HeldOutScores:
-    vectors = Vectors.joined([one.vector for one in stretches])
-    table = np.array([one.labels for one in stretches], np.intp)
-    background = next(iter(shard.weights.values())).background.rows  # shared even after loading
-    known = [(last := one.scored) and last[0] is background and last[1] for one in stretches]
-    if all(known):
-        shared = [*map(np.array, zip(*filter(None, known), strict=True))]
-    else:
-        shared = shard.background_scores(vectors)
-        for one, rows in zip(stretches, zip(*shared, strict=True), strict=True):
-            one.scored = background, rows
-    scores = shard.scores(vectors, table[:, 0], shared)
-    return HeldOutScores.of(table, scores, shard.prefilter.scores([one.keys for one in stretches]))
+    vectors = space.vocabulary.pool(present, starts, starts + sizes).compact()
+    slots, bounds = Windows.of(texts, space.lexicon).of_runs(starts, starts + sizes).damped
+    for at, (first, last) in enumerate(pairwise(bounds.tolist())):
+        yield _Stretch(labels[at], vectors.rows(at, at + 1), slots[first:last])

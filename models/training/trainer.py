@@ -94,16 +94,14 @@ class Trainer:
         known = earlier.originals if earlier else self._originals
         self._originals = known.updated(snapshot.authors, snapshot.strangers)
         version = f"{digest(digests, [one.digest for one in snapshot.strangers]) % 2**64:016x}"
-        views = {
-            view: cohort.calibrated([one[view] for one in current], spaces[view], snapshot.cohort)
-            for view, cohort in self._cohorts.items()
-        }
+        by_view = {view: [one[view] for one in current] for view in VIEWS}
+        views = self._cohort.calibrated(by_view, spaces, snapshot.cohort)
         detector = Detector(version, spaces, self._originals, views)
         return earlier if earlier and earlier.revision == detector.revision else detector
 
     def _reset(self, epoch: int | None) -> None:
         self._epoch = epoch
-        self._cohorts = {view: CohortScorer(self._map, view) for view in VIEWS}
+        self._cohort = CohortScorer(self._map)
         self._offered: set[int] = set()  # the strangers that the background's learner was given
         self._background_learner: BackgroundLearner | None = None
         self._background: Background | None = None
