@@ -11,16 +11,19 @@ import signal
 import socket
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from queue import Queue
 from threading import Thread
 from typing import NoReturn
 
+import numpy as np
+
 from samehand.models.errors import UserError
 from samehand.reading import Part
 
-_AHEAD = 6  # parts, so that the reader goes on while the model learns
+_AHEAD = 3  # parts, so that the reader goes on while the model learns
+_LARGE_BYTES = 1 << 19  # a smaller array is quicker copied than sent in calls of its own
 _KEPT_OPEN = (0, 2)  # standard input and error
 
 
@@ -42,7 +45,8 @@ def read_ahead(parts: Iterator[Part], name: str) -> Generator[Part, None, None]:
         yield from parts
         return
     try:
-        while part := pickle.loads(_receive(ours, int.from_bytes(_receive(ours, 8)))):
+        frames = map(_receive_frame, repeat(ours))
+        while part := pickle.loads(next(frames), buffers=frames):
             if isinstance(part, Exception):
                 raise part
             yield part
@@ -56,14 +60,14 @@ def read_ahead(parts: Iterator[Part], name: str) -> Generator[Part, None, None]:
 
 
 def _serve(parts: Iterator[Part], pipe: socket.socket) -> NoReturn:
-    queue: Queue[bytes] = Queue(_AHEAD)
+    queue: Queue[list[memoryview]] = Queue(_AHEAD)
 
     def send() -> None:
         with suppress(ConnectionError):
             while True:
-                data = queue.get()
-                pipe.sendall(len(data).to_bytes(8))
-                pipe.sendall(data)
+                for frame in queue.get():
+                    pipe.sendall(len(frame).to_bytes(8))
+                    pipe.sendall(frame)
 
     def end_with_scan() -> None:
         with suppress(ConnectionError):
@@ -77,12 +81,24 @@ def _serve(parts: Iterator[Part], pipe: socket.socket) -> NoReturn:
         (sender := Thread(target=send)).start()
         try:
             for part in chain(parts, [None]):
-                queue.put(pickle.dumps(part, pickle.HIGHEST_PROTOCOL))
+                queue.put(_frames(part))
         except Exception as error:
-            queue.put(pickle.dumps(error))
+            queue.put(_frames(error))
         sender.join()
     finally:
         os._exit(0)
+
+
+def _frames(message: object) -> list[memoryview]:
+    """Pickles a message. Its large arrays follow the pickle, which spares each side a copy."""
+    large: list[memoryview] = []
+
+    def is_inside(buffer: pickle.PickleBuffer) -> bool:
+        if not (is_small := len(buffer.raw()) < _LARGE_BYTES):
+            large.append(buffer.raw())
+        return is_small
+
+    return [memoryview(pickle.dumps(message, 5, buffer_callback=is_inside)), *large]
 
 
 def _close_outputs(kept: int) -> None:
@@ -93,11 +109,15 @@ def _close_outputs(kept: int) -> None:
                 os.close(number)
 
 
-def _receive(pipe: socket.socket, size: int) -> bytes:
+def _receive_frame(pipe: socket.socket) -> memoryview:
+    return _receive(pipe, int.from_bytes(_receive(pipe, 8)))
+
+
+def _receive(pipe: socket.socket, size: int) -> memoryview:
     """Receives so many bytes, in one call if it can, since each must wait for the GIL."""
-    data = b""
-    while len(data) < size:
-        if not (more := pipe.recv(size - len(data), socket.MSG_WAITALL)):
+    rest = data = np.empty(size, np.uint8).data
+    while rest:
+        if not (received := pipe.recv_into(rest, 0, socket.MSG_WAITALL)):
             raise EOFError
-        data += more
+        rest = rest[received:]
     return data

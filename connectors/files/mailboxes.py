@@ -22,6 +22,6 @@ def read_messages(blocks: Iterable[bytes]) -> Iterator[list[tuple[int, bytes]]]:
                 ended.append((start, bytes(content)))
                 start, content = number, bytearray()
             elif len(content) < MAX_RECORD_BYTES and number - start < _MAX_MESSAGE_LINES:
-                content += (line[1:] if _ESCAPED.match(line) else line) + b"\n"
+                content += line[1:] if _ESCAPED.match(line) else line
         yield ended
     yield [(start, bytes(content))]

@@ -209,7 +209,10 @@ def as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """Yield each block's whole lines. Of a line past the limit, only enough is kept to show it."""
+    """Yield each block's whole lines, each ending in a line feed.
+
+    Of a line past the limit, only enough is kept to show it.
+    """
     partial = bytearray()
     after_return = False
     for block in filter(None, blocks):
@@ -217,16 +220,16 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
             block = block.removeprefix(b"\n")
         after_return = block.endswith(b"\r")
         if b"\r" in block:
-            lines = block.splitlines() + [b""] * block.endswith((b"\r", b"\n"))
-        else:
-            lines = block.split(b"\n")
-        if len(partial) <= MAX_RECORD_BYTES:
-            partial += lines[0]
-        if len(lines) > 1:
-            lines[0], partial = bytes(partial), bytearray(lines.pop())
+            block = b"\n".join(block.splitlines()) + b"\n" * block.endswith((b"\r", b"\n"))
+        lines = io.BytesIO(block).readlines()  # several times as quick as `split`
+        rest = lines.pop() if lines and not block.endswith(b"\n") else b""
+        if lines:
+            lines[0], partial = bytes(partial) + lines[0], bytearray()
             yield lines
+        if len(partial) <= MAX_RECORD_BYTES:
+            partial += rest
     if partial:
-        yield [bytes(partial)]
+        yield [bytes(partial) + b"\n"]
 
 
 def batched(

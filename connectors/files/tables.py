@@ -52,7 +52,7 @@ class _Lines:
             self.blocks += 1
         line = self.waiting.popleft()
         self.number += 1
-        self.row.append(line.lstrip(b"\0").decode(errors="surrogateescape") + "\n")
+        self.row.append(line.lstrip(b"\0").decode(errors="surrogateescape"))
         self._row_bytes += len(line) + 50  # short lines cost more than their length
         if self._row_bytes > MAX_RECORD_BYTES:
             raise too_long()
@@ -68,9 +68,7 @@ class _Lines:
         return self.number + 1
 
     def put_back_all_but_first(self) -> None:
-        self.waiting.extendleft(
-            line[:-1].encode(errors="surrogateescape") for line in self.row[:0:-1]
-        )
+        self.waiting.extendleft(line.encode(errors="surrogateescape") for line in self.row[:0:-1])
         self.number -= len(self.row) - 1
 
 
@@ -153,7 +151,7 @@ class Table:
     def _regular_rows(self) -> list[Numbered]:
         """The rows that have arrived, up to the first that needs care. The fast path."""
         lines, width, last = self._lines, len(self._header), self._header[-1]
-        reader = self._reader(line.lstrip(b"\0").decode() + "\n" for line in lines.waiting)
+        reader = self._reader(line.lstrip(b"\0").decode() for line in lines.waiting)
         rows, taken, first = [], 0, lines.number + 1
         with suppress(csv.Error, UnicodeDecodeError):
             for row in reader:

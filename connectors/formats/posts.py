@@ -89,7 +89,7 @@ class _Clean(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     id: _Name
     account: _Name
     time: Annotated[datetime, msgspec.Meta(tz=True)] | float
-    text: Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARS)]
+    text: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT_CHARS)]
     thread: _Name = ""
 
 
@@ -109,7 +109,7 @@ def clean_posts(lines: Sequence[bytes]) -> list[Post]:
     is_odd = "+" in names or _NOBODY in names or not (all(ids) and all(accounts))
     if is_odd or "\0" in names or not (NO_ID.isdisjoint(ids) and NO_ID.isdisjoint(threads)):
         return []
-    if [text for text in texts if "\0" in text or not text.strip() or text in _NO_TEXT]:
+    if [text for text in texts if "\0" in text or text in _NO_TEXT] or any(map(str.isspace, texts)):
         return []
     is_dated = times and min(times) >= EARLIEST and max(times) <= latest_time()
     return [*map(Post, ids, accounts, times, texts, threads)] if is_dated else []

@@ -34,7 +34,7 @@ class Batcher:
 
     def add(self, records: Sequence[Record]) -> Iterator[MicroBatch]:
         """Takes records, and yields the batches that they fill."""
-        live = not any(type(record) is Post and record.history for record in records)
+        live = not [record for record in records if type(record) is Post and record.history]
         start = 0
         while start < len(records):
             if live and next_update_point(self.position) == self.position:

@@ -10,14 +10,15 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from samehand.models.compiled import Bytes, Indices
 from samehand.models.detection.detector import Detector, PostFeatures
 from samehand.models.names import plain_key
 from samehand.models.records import Post
 from samehand.models.text.copies import Hashes
-from samehand.models.text.normalising import prepare
+from samehand.models.text.normalising import prepare_utf8
 from samehand.streams.executor import INLINE
-from samehand.streams.state.columns import PostColumns, hash_ids, pack_post
-from samehand.streams.state.ragged import bounds_of
+from samehand.streams.state.columns import PostColumns, hash_ids
+from samehand.streams.state.packed_posts import TEXT_END, TEXT_START, encode_posts, shorten
 
 KEPT_CHARS = 4000  # of each post: past this, more text says little more about its writer
 _POSTS_AT_ONCE = 1024  # their objects fit the processor's cache
@@ -27,19 +28,24 @@ _BYTES_AT_ONCE = 600_000  # a job in another thread must be long, or it only wai
 class PostBatch:
     """Some posts. Until it is featurised, it can be sent to another process."""
 
-    def __init__(self, columns: PostColumns, texts: list[str]) -> None:
+    def __init__(self, columns: PostColumns) -> None:
         self.packed_bytes = len(columns.packed)
-        self._columns, self._texts = columns, texts
+        self._columns = columns  # as yet without fingerprints or spans
         self._jobs: list[Future[tuple[Hashes, PostFeatures | None]]] = []
         self._executor, self._version = INLINE, ""
 
     def featurise(self, detector: Detector | None, executor: Executor = INLINE) -> None:
         """Starts normalising the posts, and hashing them for the model if there is one."""
         self._executor, self._version = executor, detector.version if detector else ""
-        sizes = range(0, self.packed_bytes, _BYTES_AT_ONCE)
-        firsts = np.unique(self._columns.bounds[:-1].searchsorted(sizes, "right") - 1).tolist()
-        parts = (self._texts[a:b] for a, b in zip(firsts, [*firsts[1:], None], strict=True))
-        self._jobs = [executor.submit(_hash, part, detector) for part in parts]
+        packed, spans = self._columns.packed, self._spans
+        sizes = range(_BYTES_AT_ONCE, self.packed_bytes, _BYTES_AT_ONCE)
+        parts = np.split(spans, spans[:, TEXT_END].searchsorted(sizes)) if sizes else [spans]
+        self._jobs = [executor.submit(_hash, packed, part, detector) for part in parts if len(part)]
+
+    @cached_property
+    def _spans(self) -> Indices:
+        """Found late, so that a reader's process need load no kernel."""
+        return shorten(self._columns.packed, len(self._columns.owners))
 
     @cached_property
     def columns(self) -> PostColumns:
@@ -47,7 +53,7 @@ class PostBatch:
         if not self._jobs:
             self.featurise(None)
         fingerprints = np.concatenate([job.result()[0] for job in self._jobs])
-        return self._columns._replace(fingerprints=fingerprints)
+        return self._columns._replace(fingerprints=fingerprints, spans=self._spans)
 
     def features_for(self, detector: Detector) -> PostFeatures:
         """Returns the features, working them out again if the model has changed since."""
@@ -60,18 +66,13 @@ class PostsBuilder:
     """Turns posts into columns as they come."""
 
     def __init__(self, posts: Sequence[Post] = ()) -> None:
+        self.size = 0  # posts
         self._places: dict[str, int] = {}
         self._columns: list[tuple[np.ndarray, ...]] = []
         self._packed: list[bytes] = []
-        self._texts: list[str] = []
         self._indexed: dict[int, str] = {}
         self._handles: dict[str, str] = {}
         self.add(posts)
-
-    @property
-    def size(self) -> int:
-        """How many posts it has."""
-        return len(self._texts)
 
     def add(self, posts: Sequence[Post]) -> None:
         """Takes more posts."""
@@ -80,34 +81,34 @@ class PostsBuilder:
 
     def build(self) -> PostBatch:
         """Returns the batch, which must have one post at least."""
-        owners, ids, times, history, sizes = map(np.concatenate, zip(*self._columns, strict=True))
+        owners, ids, times, history = map(np.concatenate, zip(*self._columns, strict=True))
         packed = np.frombuffer(bytearray().join(self._packed), np.uint8)
         handles = {self._places[name]: plain_key(one) for name, one in self._handles.items()}
-        stored = packed, bounds_of(sizes), self._indexed, handles
-        columns = PostColumns([*self._places], owners, ids, times, history, ids[:0], *stored)
-        return PostBatch(columns, self._texts)
+        stored = packed, owners[:0], self._indexed, handles
+        return PostBatch(
+            PostColumns([*self._places], owners, ids, times, history, ids[:0], *stored)
+        )
 
     def _add(self, posts: Sequence[Post]) -> None:
-        texts = [post.text for post in posts]
-        if max(map(len, texts)) > KEPT_CHARS:
+        if [post for post in posts if len(post.text) > KEPT_CHARS]:
             posts = [replace(post, text=post.text[:KEPT_CHARS]) for post in posts]
-            texts = [post.text for post in posts]
-        places, packed = self._places, [*map(pack_post, posts)]
+        places, size = self._places, len(posts)
         columns = (
-            np.array([places.setdefault(post.account, len(places)) for post in posts], np.intp),
+            np.fromiter([places.setdefault(p.account, len(places)) for p in posts], np.intp, size),
             hash_ids([post.id for post in posts]),
-            np.array([post.time for post in posts], np.float64),
+            np.fromiter([post.time for post in posts], np.float64, size),
             np.frombuffer(bytes([post.history for post in posts]), np.bool_),
-            np.fromiter(map(len, packed), np.intp, len(packed)),
         )
         self._columns.append(columns)
-        self._packed.append(b"".join(packed))
+        self._packed.append(encode_posts(posts))
         if [post for post in posts if post.indexed or post.handle]:
             self._indexed |= {at: one.id for at, one in enumerate(posts, self.size) if one.indexed}
             self._handles |= {one.account: one.handle for one in posts if one.handle}
-        self._texts += texts
+        self.size += size
 
 
-def _hash(texts: Sequence[str], detector: Detector | None) -> tuple[Hashes, PostFeatures | None]:
-    normalised = prepare(texts, origins=False)
+def _hash(
+    packed: Bytes, spans: Indices, detector: Detector | None
+) -> tuple[Hashes, PostFeatures | None]:
+    normalised = prepare_utf8(packed, spans[:, TEXT_START].copy(), spans[:, TEXT_END].copy())
     return normalised.fingerprints, detector.features(normalised) if detector else None

@@ -80,34 +80,36 @@ class Ingester:
         counts = np.zeros(len(columns.owners), np.intp)
         counts[rows] = accounts.append(columns, rows, now)
 
-        imported = accounts.select(np.unique(columns.owners[rows[columns.history[rows]]])).names
-        result.imported.update(imported)
-        for account in self._accounts.get_all(imported):
-            self._sampler.note_history(account)
-        counts[columns.history] = 0
+        if columns.history.any():
+            imported = accounts.select(np.unique(columns.owners[rows[columns.history[rows]]])).names
+            result.imported.update(imported)
+            for account in self._accounts.get_all(imported):
+                self._sampler.note_history(account)
+            counts[columns.history] = 0
         # Watched and exempt accounts never alert, so their posts count as tested.
         listed = self._ledger.author_of, self._ledger.exemptions
-        if spared := {name for names in listed for name in names.keys() & columns.names}:
+        if spared := {name for names in listed if names for name in names.keys() & columns.names}:
             is_spared = np.array([name in spared for name in columns.names])[columns.owners]
             posted = accounts.select(np.unique(columns.owners[is_spared & (counts > 0)]))
             posted.note_tests(posted.counts(), np.zeros(len(posted), np.bool_), "")
             result.changed.update(posted.names)
             counts[is_spared] = 0
 
-        if len(rows := np.flatnonzero(counts)):
+        if len(rows := counts.nonzero()[0]):
             result.arrivals = Arrivals(posts, accounts, rows, columns.owners[rows], counts[rows])
             self._note_arrivals(result.arrivals, now, result)
 
     def _new_rows(self, posts: PostBatch, accounts: AccountBatch, result: Ingested) -> Indices:
         columns = posts.columns
-        reasons = np.where(columns.fingerprints == 0, dedup.NO_WORDS, dedup.NEW).astype(np.uint8)
+        reasons = np.where(columns.fingerprints, np.uint8(dedup.NEW), np.uint8(dedup.NO_WORDS))
         if self._ledger.erasures:
             erased = accounts.kept() == 0
             erased[erased] = [*map(self._ledger.is_erased, accounts.select(erased).names)]
             reasons[erased[columns.owners]] = dedup.FORGOTTEN
         rows = accounts.find_new(columns, reasons)
-        counts = zip(dedup.REASONS, np.bincount(reasons).tolist(), strict=False)
-        result.skipped.update({reason: count for reason, count in counts if reason and count})
+        if len(rows) < len(reasons):
+            counts = zip(dedup.REASONS, np.bincount(reasons).tolist(), strict=False)
+            result.skipped.update({reason: count for reason, count in counts if reason and count})
         return rows
 
     def _note_arrivals(self, arrivals: Arrivals, now: int, result: Ingested) -> None:
@@ -115,11 +117,11 @@ class Ingester:
         columns = posts.columns
         result.counts["new accounts"] = int(np.count_nonzero(counts == 1))
         result.risk = float(_RISK.take(counts, mode="clip").sum())
-        due = counts % COHORT_STEP == 0
-        cases = owners[due].tolist(), counts[due].tolist(), columns.times[rows[due]].tolist()
-        for owner, count, time in zip(*cases, strict=True):
+        for at in (counts % COHORT_STEP == 0).nonzero()[0].tolist():
+            count = counts.item(at)
             if count == last_milestone(count):
-                self._sampler.note_milestone(columns.names[owner], count, time, now)
+                name, time = columns.names[owners.item(at)], columns.times.item(rows.item(at))
+                self._sampler.note_milestone(name, count, time, now)
 
     def _amend(self, amendments: Sequence[Amendment], now: int, result: Ingested) -> list[Post]:
         """Returns the new texts of edited posts, which are then admitted like any post."""

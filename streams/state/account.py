@@ -5,8 +5,10 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
+from samehand.models.records import Post
 from samehand.streams.state.columns import hash_ids
 from samehand.streams.state.details import Details, PostPage
+from samehand.streams.state.packed_posts import unpack
 from samehand.streams.state.table import (
     DEDUP_KEYS,
     KEY_BYTES,
@@ -86,6 +88,10 @@ class Account:
     def newest(self) -> float:
         """The time of its newest kept post, or 0."""
         return max([self.latest_newest, *(page.newest for page in self.details.pages)])
+
+    def latest_posts(self) -> list[Post]:
+        """Unpacks the page that is still filling."""
+        return unpack(self.latest_packed, self.latest_size, self.name)
 
     def position_of(self, post_id: str) -> int | None:
         """Finds a post among those kept."""

@@ -5,16 +5,21 @@ from functools import cached_property
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
-from samehand.models.compiled import Bytes, Flags, Indices
+from samehand.models.compiled import Bytes, Flags, Indices, kernel
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE
 from samehand.models.records import Post
+from samehand.models.text.copies import Hashes
 from samehand.streams.state import dedup
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import PAGE_POSTS, Accounts, model_tag
 from samehand.streams.state.columns import PostColumns
-from samehand.streams.state.ragged import bounds_of, gather
+from samehand.streams.state.details import PostPage
+from samehand.streams.state.packed_posts import joined
 from samehand.streams.state.table import DEDUP_KEYS, KEY_BYTES, LATEST_POSTS, STRINGS
+
+_FILLING = -1.0  # in place of the newest time on a page that is not yet full
 
 
 class AccountBatch:
@@ -84,56 +89,82 @@ class AccountBatch:
 
     def append(self, posts: PostColumns, rows: Indices, now: int) -> Indices:
         """Keeps the posts that `find_new` gave. Returns the owner's count as of each."""
-        owners, table = posts.owners[rows], self._table
-        bounds = bounds_of(np.bincount(owners, minlength=len(self)))
-        totals, before = bounds_of(~posts.history[rows]), self.counts()
-        counts = (before - totals[bounds[:-1]])[owners] + totals[1:]
+        table, size = self._table, len(rows)
+        keys, counts = np.empty((size, 3), np.uint64), np.empty(size, np.intp)
+        runs, newest = np.empty((3, size), np.intp), np.empty(size)
+        given = rows, posts.owners, posts.ids, posts.fingerprints, posts.times, posts.history
+        kept = self._rows, table.columns, table.exists, table.changed
+        found = _count(given, kept, now, (keys, counts, runs, newest))
+        accounts, starts, ends = runs[:, :found]
+        key_runs = starts * KEY_BYTES, (ends - starts) * KEY_BYTES
+        table.strings.extend(
+            accounts * STRINGS + DEDUP_KEYS, keys.ravel().view(np.uint8), *key_runs
+        )
+        if posts.handles:
+            for owner in posts.handles.keys() & posts.owners[rows[starts]].tolist():
+                table.details(self._rows.item(owner)).handle = posts.handles[owner]
+        self._fill_pages(posts, rows, runs[:, :found], newest[:found])
+        return counts
 
-        posted = np.flatnonzero(np.diff(bounds))
-        accounts, bounds = self.select(posted), np.append(bounds[posted], len(rows))
-        accounts._set("count", before[posted] + np.diff(totals[bounds]))
-        table.columns["opened"][accounts._rows[~table.exists[accounts._rows]]] = now
-        table.exists[accounts._rows] = True
-
-        times = posts.times[rows]
-        earliest = np.minimum.reduceat(np.where(times > 0, times, np.inf), bounds[:-1])
-        known = table.columns["first_seen"][accounts._rows]
-        earlier = earliest < np.where(known > 0, known, np.inf)
-        accounts._set("first_seen", np.where(earlier, earliest, known))
-
-        for owner in posts.handles.keys() & posted.tolist() if posts.handles else ():
-            table.details(self._rows.item(owner)).handle = posts.handles[owner]
-        accounts._fill_pages(posts, rows, bounds, now)
-        return np.asarray(counts)
-
-    def _fill_pages(self, posts: PostColumns, rows: Indices, bounds: Indices, now: int) -> None:
-        """Adds each account's run of `rows` to its latest page, a page at a time."""
-        table, times = self._table, np.append(posts.times[rows], 0)
-        sizes, newest = table.columns["latest_size"], table.columns["latest_newest"]
-        packed, places = gather(posts.packed, posts.bounds[rows], np.diff(posts.bounds)[rows])
-        keys = np.empty((len(rows), 3), np.uint64)
-        keys[:, 0], keys[:, 1], keys[:, 2] = posts.ids[rows], posts.fingerprints[rows], now
+    def _fill_pages(
+        self, posts: PostColumns, rows: Indices, runs: Indices, newest: NDArray[np.float64]
+    ) -> None:
+        """Adds each run of `rows` that `_count` found to its account's latest page."""
+        table, is_full = self._table, newest > _FILLING
+        packed, places = joined(posts.packed, posts.spans.take(rows, 0))
         indexed = [*map(posts.indexed.get, rows.tolist())] if posts.indexed else []
-        accounts, starts, stops = self._rows, bounds[:-1], bounds[1:]
-        while len(accounts):
-            ends = np.minimum(stops, starts + PAGE_POSTS - sizes[accounts])
-            runs = keys.ravel().view(np.uint8), starts * KEY_BYTES, (ends - starts) * KEY_BYTES
-            table.strings.extend(accounts * STRINGS + DEDUP_KEYS, *runs)
-            runs = packed, places[starts], places[ends] - places[starts]
-            table.strings.extend(accounts * STRINGS + LATEST_POSTS, *runs)
-            sizes[accounts] = sizes[accounts] + ends - starts
-            latest = np.maximum.reduceat(times, np.column_stack((starts, ends)).ravel())[::2]
-            newest[accounts] = np.maximum(newest[accounts], latest)
-            if indexed:
-                for account, start, end in np.column_stack((accounts, starts, ends)).tolist():
-                    ids = tuple(filter(None, indexed[start:end]))
-                    table.details(account).latest_indexed += ids
-            if len(full := accounts[sizes[accounts] == PAGE_POSTS]):
-                self._store.start_pages(full)
-            more = ends < stops
-            accounts, starts, stops = accounts[more], ends[more], stops[more]
-        self._store.write_pages()
+        if is_full.any():
+            full = zip(*runs[:, is_full].tolist(), newest[is_full].tolist(), strict=True)
+            for row, start, end, time in full:
+                data = packed[places.item(start) : places.item(end)].tobytes()
+                ids = tuple(filter(None, indexed[start:end]))
+                self._store.close_page(row, PostPage(end - start, time, data, ids))
+            self._store.write_pages()
+            runs = runs.compress(~is_full, 1)
+        starts, ends = places[runs[1:]]
+        table.strings.extend(runs[0] * STRINGS + LATEST_POSTS, packed, starts, ends - starts)
+        for row, start, end in zip(*runs.tolist(), strict=True) if indexed else ():
+            table.details(row).latest_indexed += tuple(filter(None, indexed[start:end]))
 
     def _set(self, column: str, values: object) -> None:
         self._table.columns[column][self._rows] = values
         self._table.changed[self._rows] = True
+
+
+@kernel
+def _count(
+    posts: tuple[Indices, Indices, Hashes, Hashes, NDArray[np.float64], Flags],
+    table: tuple[Indices, np.ndarray, Flags, Flags],
+    now: int,
+    results: tuple[Hashes, Indices, Indices, NDArray[np.float64]],
+) -> int:
+    """Counts posts in their accounts' columns, and gives each post's dedup key and count.
+
+    It also cuts them into runs that share a page, and returns how many. A run has its account's
+    row, its start and end, and the newest time on its page if it fills that.
+    """
+    rows, owners, ids, prints, times, history = posts
+    table_rows, columns, exists, changed = table
+    keys, counts, runs, newest = results
+    run = start = 0
+    for at, post in enumerate(rows):
+        row = table_rows[owners[post]]
+        account, time = columns[row], times[post]
+        if not exists[row]:
+            account["opened"] = now
+        exists[row] = changed[row] = True
+        if time > 0 and not 0 < account["first_seen"] <= time:
+            account["first_seen"] = time
+        account["count"] += not history[post]
+        account["latest_size"] += 1
+        account["latest_newest"] = max(account["latest_newest"], time)
+        keys[at, 0], keys[at, 1], keys[at, 2] = ids[post], prints[post], now
+        counts[at], newest[run] = account["count"], _FILLING
+        if account["latest_size"] == PAGE_POSTS:
+            newest[run] = account["latest_newest"]
+            account["latest_size"] = account["latest_newest"] = 0
+        elif at + 1 < len(rows) and owners[rows[at + 1]] == owners[post]:
+            continue
+        runs[0, run], runs[1, run], runs[2, run] = row, start, at + 1
+        run, start = run + 1, at + 1
+    return run

@@ -15,7 +15,6 @@ from samehand.streams.executor import INLINE
 from samehand.streams.state import format_1
 from samehand.streams.state.account import Account
 from samehand.streams.state.details import HANDLE, PageRef, PostPage
-from samehand.streams.state.ragged import split
 from samehand.streams.state.store import HEAD, Row, State
 from samehand.streams.state.table import LATEST_POSTS, STRINGS, AccountTable
 from samehand.streams.state.tombstones import Tombstones
@@ -80,7 +79,7 @@ class Accounts:
     def load(self, names: Sequence[str]) -> Indices:
         """Brings accounts into the cache, and returns each name's row there."""
         rows = self.table.rows(names)
-        if len(missing := np.flatnonzero(rows < 0)):
+        if len(missing := (rows < 0).nonzero()[0]):
             new = [names[at] for at in missing.tolist()]
             distinct = [*dict.fromkeys(new)]
             added = self._read_heads(self.table, distinct)
@@ -95,20 +94,17 @@ class Accounts:
         """Marks an account as changed."""
         self.table.changed[account.row] = True
 
-    def start_pages(self, rows: Indices) -> None:
-        """Closes these accounts' latest pages. `write_pages` must follow."""
-        table, cells = self.table, rows * STRINGS + LATEST_POSTS
-        packed, newest = split(*table.strings.joined(cells)), table.columns["latest_newest"][rows]
-        for row, time, posts in zip(rows.tolist(), newest.tolist(), packed, strict=True):
-            details = table.details(row)
-            number = details.pages[-1].number + 1 if details.pages else 0
-            details.pages.append(PageRef(number, PAGE_POSTS, time))
-            page = PostPage(PAGE_POSTS, time, posts, details.latest_indexed)
-            self._unwritten[table.names[row], number], details.latest_indexed = page, ()
-            if len(details.pages) > _MAX_PAGES:
-                self._drop_oldest_page(Account(table, row))
-        table.strings.sizes[cells] = table.columns["latest_size"][rows] = 0
-        table.columns["latest_newest"][rows] = 0
+    def close_page(self, row: int, last: PostPage) -> None:
+        """Ends an account's latest page with the posts that fill it. `write_pages` must follow."""
+        table, cell = self.table, row * STRINGS + LATEST_POSTS
+        details, packed = table.details(row), table.strings[cell] + last.packed
+        number = details.pages[-1].number + 1 if details.pages else 0
+        details.pages.append(PageRef(number, PAGE_POSTS, last.newest))
+        page = PostPage(PAGE_POSTS, last.newest, packed, details.latest_indexed + last.indexed)
+        self._unwritten[table.names[row], number] = page
+        table.strings.sizes[cell], details.latest_indexed = 0, ()
+        if len(details.pages) > _MAX_PAGES:
+            self._drop_oldest_page(Account(table, row))
 
     def write_pages(self) -> None:
         """Writes the pages that have filled, and removes those that were dropped."""
@@ -118,8 +114,8 @@ class Accounts:
     def kept_posts(self, account: Account) -> list[Post]:
         """Returns all of an account's kept posts, in order of arrival."""
         pages = account.details.pages if account.kept > account.latest_size else ()
-        paged = [post for page in pages for post in self._read(account, page).posts()]
-        return paged + account.latest.posts()
+        paged = [post for page in pages for post in self._read(account, page).posts(account.name)]
+        return paged + account.latest_posts()
 
     def peek_posts(self, names: Sequence[str]) -> dict[str, list[Post]]:
         """Returns the kept posts of those of the accounts that exist, and caches nothing."""
@@ -133,10 +129,10 @@ class Accounts:
         """Returns the latest posts that were evidence when the account had written `count`."""
         later = account.count - count
         wanted = min(most, count) + later
-        latest = PostPage(account.latest_size, packed=account.latest_packed)
-        posts = [post for post in latest.posts() if not post.history]
+        posts = [post for post in account.latest_posts() if not post.history]
         for page in reversed(account.details.pages if len(posts) < wanted else ()):
-            posts[:0] = [post for post in self._read(account, page).posts() if not post.history]
+            older = self._read(account, page).posts(account.name)
+            posts[:0] = [post for post in older if not post.history]
             if len(posts) >= wanted:
                 break
         return posts[max(len(posts) - wanted, 0) : max(len(posts) - later, 0)]
@@ -148,14 +144,14 @@ class Accounts:
         for page in details.pages:
             size = page.size
             if start < at + size and stop > at:
-                posts = self._read(account, page).posts()
+                posts = self._read(account, page).posts(account.name)
                 removed += _cut(posts, start - at, stop - at)
                 rest = PostPage.of(posts)
                 page.size, page.newest = rest.size, rest.newest
                 self._write([_page_row(account.name, page.number, rest)])
             at += size
         if stop > at:
-            posts = account.latest.posts()
+            posts = account.latest_posts()
             removed += _cut(posts, start - at, stop - at)
             account.latest = PostPage.of(posts)
         details.pages = [page for page in details.pages if page.size]
@@ -252,7 +248,7 @@ class Accounts:
         return np.asarray(self.table.columns["tested"][rows] != self.table.columns["count"][rows])
 
     def _head_rows(self, rows: Indices) -> list[Row]:
-        table, columns = self.table, self.table.columns[rows]
+        table, columns = self.table, self.table.columns.take(rows)
         indexed: list[Sequence[str]] = [()] * len(rows)
         for at in np.flatnonzero(table.has_details[rows]).tolist():
             indexed[at] = table.details(rows.item(at)).indexed
@@ -263,10 +259,8 @@ class Accounts:
         judged_by, candidates = np.full(len(rows), None), columns["candidate_of"] != 0
         judged_by[candidates] = columns["candidate_of"][candidates].astype(str)
         judged_by[self._untested(rows)] = ""
-        names, found_by = (
-            map(table.names.__getitem__, rows.tolist()),
-            (arrived, repeat(False), judged_by),
-        )
+        names = map(table.names.__getitem__, rows.tolist())
+        found_by = arrived.tolist(), repeat(False), judged_by.tolist()
         return [*map(Row, names, repeat(HEAD), table.encode(rows), indexed, *found_by)]
 
     def _drop_oldest_page(self, account: Account) -> None:
@@ -275,7 +269,7 @@ class Accounts:
         index = min(range(len(older)), key=lambda at: older[at].newest)
         page = self._read(account, pages.pop(index))
         ids = account.drop_keys(sum(one.size for one in older[:index]), page.size, page.indexed)
-        self.tombstones.add(account, ids, [post.time for post in page.posts()])
+        self.tombstones.add(account, ids, [post.time for post in page.posts(account.name)])
         self._unwritten[account.name, older[index].number] = PostPage()
 
     def _read(self, account: Account, ref: PageRef) -> PostPage:

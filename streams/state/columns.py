@@ -4,16 +4,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import mmh3
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from samehand.models.compiled import Bytes, Flags, Indices
 from samehand.models.records import Post
 from samehand.models.text.copies import Hashes
-
-pack_post = msgspec.msgpack.Encoder().encode
-_unpack_post = msgspec.msgpack.Decoder(Post).decode
+from samehand.streams.state.packed_posts import END, START, unpack
 
 
 class PostColumns(NamedTuple):
@@ -26,15 +23,14 @@ class PostColumns(NamedTuple):
     history: Flags
     fingerprints: Hashes  # of the normalised text; 0 if it has no words of its own
     packed: Bytes
-    bounds: Indices  # of each post in `packed`
+    spans: Indices  # of each post in `packed`
     indexed: dict[int, str]  # the ids of those that may be deleted without naming the account
-    handles: dict[
-        int, str
-    ]  # by place in `names`: the `plain_key` of the latest, where there is one
+    handles: dict[int, str]  # by place in `names`: the `plain_key` of the latest, if any
 
     def post(self, row: int) -> Post:
         """Unpacks one post."""
-        return _unpack_post(self.packed.data[self.bounds[row] : self.bounds[row + 1]])
+        packed = self.packed[self.spans[row, START] : self.spans[row, END]].tobytes()
+        return unpack(packed, 1, self.names[self.owners[row]])[0]
 
 
 def hash_ids(ids: Iterable[str]) -> Hashes:

@@ -24,10 +24,10 @@ def mark_duplicates(
     """
     for gone in _with_paged_tombstones(posts, order, rows, store):
         reasons[gone] = np.where(reasons[gone] == NEW, SEEN, reasons[gone])
-    keys = _hashes(store, rows, DEDUP_KEYS)
-    tombstones = _hashes(store, rows, TOMBSTONES)
-    scratch = np.empty((2, len(order) + np.diff(keys[1]).max()), np.uint64)
-    _mark((order, posts.owners, posts.ids, posts.fingerprints), keys, tombstones, scratch, reasons)
+    strings, cells = store.table.strings, np.add.outer((DEDUP_KEYS, TOMBSTONES), rows * STRINGS)
+    known = strings.words, strings.starts[cells] // 8, (sizes := strings.sizes[cells] // 8)
+    scratch = np.empty((2, len(order) + sizes[0].max()), np.uint64)
+    _mark((order, posts.owners, posts.ids, posts.fingerprints), known, scratch, reasons)
 
 
 def _with_paged_tombstones(
@@ -35,7 +35,7 @@ def _with_paged_tombstones(
 ) -> Iterator[Indices]:
     """Yields the rows of posts whose tombstones are not in their accounts' heads."""
     table = store.table
-    detailed = np.flatnonzero(table.has_details[rows]).tolist()
+    detailed = table.has_details[rows].nonzero()[0].tolist()
     if busy := [at for at in detailed if table.details(rows.item(at)).tombstone_pages]:
         runs = posts.owners[order].searchsorted(np.add.outer(busy, (0, 1))).tolist()
         for at, (start, stop) in zip(busy, runs, strict=True):
@@ -47,36 +47,30 @@ def _with_paged_tombstones(
         yield np.array([at for at in posts.indexed if posts.ids.item(at) in unclaimed], np.intp)
 
 
-def _hashes(store: Accounts, rows: Indices, which: int) -> tuple[Hashes, Indices]:
-    joined, bounds = store.table.strings.joined(rows * STRINGS + which)
-    return joined.view(np.uint64), bounds // 8
-
-
 @kernel
 def _mark(
     posts: tuple[Indices, Indices, Hashes, Hashes],
-    keys: tuple[Hashes, Indices],
-    tombstones: tuple[Hashes, Indices],
+    known: tuple[Hashes, Indices, Indices],
     scratch: Hashes,
     reasons: Bytes,
 ) -> None:
     (order, owners, ids, prints), known_ids, known_prints = posts, scratch[0], scratch[1]
-    owner, size = -1, 0
+    (words, starts, sizes), owner, size = known, -1, 0
     for post in order:
         if owners[post] != owner:
             owner = owners[post]
-            own = keys[0][keys[1][owner] : keys[1][owner + 1]]
+            own = words[starts[0, owner] :][: sizes[0, owner]]
             size = len(own) // 3
             for at in range(size):
                 known_ids[at], known_prints[at] = own[3 * at], own[3 * at + 1]
         if reasons[post] != NEW:
             continue
         id_, print_, seen, repeated = ids[post], prints[post], False, False
-        for gone in tombstones[0][tombstones[1][owner] : tombstones[1][owner + 1]]:
+        for gone in words[starts[1, owner] :][: sizes[1, owner]]:
             seen |= gone == id_
-        for known in range(size):
-            seen |= known_ids[known] == id_
-            repeated |= known_prints[known] == print_
+        for at in range(size):
+            seen |= known_ids[at] == id_
+            repeated |= known_prints[at] == print_
         if seen or repeated:
             reasons[post] = SEEN if seen else REPEATED
         else:

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-import msgspec
 from msgspec import Struct
 
 from samehand.models.records import Post
-from samehand.streams.state.columns import pack_post
+from samehand.streams.state.packed_posts import pack, unpack
 
 HANDLE = "\0"  # starts a handle in the index of ids, since no id has it
-_unpack_posts = msgspec.msgpack.Decoder(list[Post]).decode
 
 
 class PostPage(Struct, array_like=True, gc=False):
@@ -25,11 +23,11 @@ class PostPage(Struct, array_like=True, gc=False):
         """Packs posts into a page."""
         newest = max((post.time for post in posts), default=0.0)
         indexed = tuple(post.id for post in posts if post.indexed)
-        return PostPage(len(posts), newest, b"".join(map(pack_post, posts)), indexed)
+        return PostPage(len(posts), newest, pack(posts), indexed)
 
-    def posts(self) -> list[Post]:
-        """Unpacks the page."""
-        return _unpack_posts(b"\xdc" + self.size.to_bytes(2) + self.packed)  # a MessagePack array
+    def posts(self, account: str) -> list[Post]:
+        """Unpacks the page, which is this account's."""
+        return unpack(self.packed, self.size, account)
 
 
 class PageRef(Struct, array_like=True, gc=False):

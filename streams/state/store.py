@@ -3,7 +3,6 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ from samehand.streams.state.compression import Codec, fit_dictionary
 
 HEAD = -1  # the page that holds an account's newest posts and all else that is known of it
 _NAMES_AT_ONCE = 256
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 _COMPRESSED_FROM = 128 << 20  # bytes: a smaller file is not worth 2 µs a row
 _DICTIONARY_ROWS = 2000  # of heads, and as many of pages
 
@@ -124,24 +123,33 @@ class State:
 
     def write(self, rows: Sequence[Row]) -> None:
         """Store rows, of which no two may be for the same page."""
-        heads, pages, removed = [], [], []
+        # sqlite3 takes ten times as long to bind bytes or None as a bytearray, text or number.
+        settled: list[object] = []
+        unsettled: list[object] = []
+        pages: list[object] = []
+        removed = []
         for row, data in zip(rows, self._compressed(rows), strict=True):
             if data is None:
                 removed.append((row.account, row.page))
-            elif row.page == HEAD:
-                heads.append((row.account, row.arrived, row.judged_by, data))
+            elif row.page != HEAD:
+                pages += row.account, row.page, bytearray(data)
+            elif row.judged_by is None:
+                settled += row.account, row.arrived, bytearray(data)
             else:
-                pages.append((row.account, row.page, data))
+                unsettled += row.account, row.arrived, bytearray(data), row.judged_by
         run = self._db.executemany
         run("DELETE FROM heads WHERE account = ?", (key[:1] for key in removed if key[1] == HEAD))
         run("DELETE FROM pages WHERE account = ? AND page = ?", removed)
-        self._replace("heads (account, arrived, judged_by, data)", heads)
-        self._replace("pages", pages)
-        owners = [(row.account, row.page, id_) for row in rows for id_ in row.indexed]
+        self._replace("heads", "account, arrived, data", settled)
+        self._replace("heads", "account, arrived, data, judged_by", unsettled)
+        self._replace("pages", "account, page, data", pages)
+        owners = [
+            one for r in rows if r.indexed for id_ in r.indexed for one in (r.account, r.page, id_)
+        ]
         if self._has_owners:
             keys = ((row.account, row.page) for row in rows)
             run("DELETE FROM owners WHERE account = ? AND page = ?", keys)
-        self._replace("owners", owners)
+        self._replace("owners", "account, page, id", owners)
         self._has_owners |= bool(owners)
 
     def read(self, account: str, page: int) -> bytes | None:
@@ -209,7 +217,7 @@ class State:
                 UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
             if sample := [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]:
                 self._codec = Codec(dictionary := fit_dictionary(sample))
-                self._replace("dictionary", [(dictionary,)])
+                self._replace("dictionary", "data", [dictionary])
         if self._codec is None:
             return [row.data for row in rows]
         frames = iter(self._codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
@@ -218,14 +226,14 @@ class State:
     def _plain(self, page: int, data: bytes | None) -> bytes | None:
         return self._codec.decompress([data])[0] if self._codec and data and page >= HEAD else data
 
-    def _replace(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
-        """Many rows to a statement, since each statement gives up the GIL and must wait for it."""
-        start = 0
-        while start < len(rows):
-            size = min(1 << (len(rows) - start).bit_length() - 1, _ROWS_AT_ONCE)  # few to prepare
-            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
-            values = [*chain.from_iterable(rows[start : (start := start + size)])]
-            self._db.execute(f"REPLACE INTO {table} VALUES {places}", values)
+    def _replace(self, table: str, columns: str, values: Sequence[object]) -> None:
+        """Writes rows whose values lie end to end, many to a statement: each waits for the GIL."""
+        start, width = 0, columns.count(",") + 1
+        while left := (len(values) - start) // width:
+            size = min(1 << left.bit_length() - 1, _ROWS_AT_ONCE)  # few to prepare
+            places = ", ".join([f"({', '.join('?' * width)})"] * size)
+            some = values[start : (start := start + size * width)]
+            self._db.execute(f"REPLACE INTO {table} ({columns}) VALUES {places}", some)
 
     def _accounts_where(
         self, condition: str, *values: object, most: int = _NAMES_AT_ONCE

@@ -95,12 +95,11 @@ class AccountTable:
 
     def arrivals(self, rows: Indices, *, last: bool) -> Indices:
         """Returns when each account's first or last kept post arrived, or 0."""
-        kept, times = self.kept(rows), np.zeros(len(rows), np.intp)
-        some = np.flatnonzero(kept)
-        ends = self.strings.starts[rows[some] * STRINGS + DEDUP_KEYS]
-        ends += KEY_BYTES * (kept[some] if last else 1)
-        times[some] = gather(self.strings.buffer, ends - 8, np.full(len(some), 8))[0].view("<i8")
-        return times
+        kept, firsts = self.kept(rows), self.strings.starts[rows * STRINGS + DEDUP_KEYS]
+        ends = firsts + KEY_BYTES * (kept if last else 1)
+        return np.where(kept, self.strings.words.take(ends // 8 - 1, mode="clip"), 0).astype(
+            np.intp
+        )
 
     def decode(self, rows: Indices, heads: Sequence[bytes]) -> None:
         """Fills empty rows from their stored heads."""
@@ -121,7 +120,7 @@ class AccountTable:
 
     def encode(self, rows: Indices) -> list[bytes]:
         """Returns the heads of some rows."""
-        headers, cells = self.columns[rows], _cells(rows)
+        headers, cells = self.columns.take(rows), _cells(rows)
         detailed = np.flatnonzero(self.has_details[rows])
         details = [_encode_details(self._details[row]) for row in rows[detailed].tolist()]
         headers["version"], headers["sizes"][:, STRINGS] = VERSION, 0

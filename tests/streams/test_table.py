@@ -12,7 +12,8 @@ from samehand.models.records import Post
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import Accounts
 from samehand.streams.state.details import Details, LastAlert, PageRef, PostPage, TombstonePage
-from samehand.streams.state.ragged import Ragged, split
+from samehand.streams.state.packed_posts import pack, unpack
+from samehand.streams.state.ragged import Ragged
 from samehand.streams.state.store import HEAD, Row, State
 from samehand.streams.state.table import AccountTable
 
@@ -58,7 +59,27 @@ def test_a_ragged_array_holds_what_a_list_of_bytes_would(steps):
                 ragged[cell] = part
         if not replaces:
             ragged.extend(np.array([*parts], np.intp), source, sizes.cumsum() - sizes, sizes)
-    assert split(*ragged.joined(np.arange(4))) == expected == [ragged[at] for at in range(4)]
+    assert expected == [ragged[at] for at in range(4)]
+
+
+strings = st.text(max_size=3) | st.sampled_from([31, 32, 255, 256, 65_536]).map("x".__mul__)
+optional = dict.fromkeys(["thread", "url", "handle", "cid"], strings)
+optional |= dict.fromkeys(["history", "indexed"], st.booleans())
+post_fields = st.fixed_dictionaries(
+    {"id": strings, "time": times | st.integers(-200, 2**40), "text": strings}, optional=optional
+)
+
+
+@given(strings, st.lists(post_fields, max_size=17))
+def test_packed_posts_come_back_whole_without_holding_their_account(account, posts):
+    posts = [Post(account=f"<the account>{account}", **fields) for fields in posts]
+    assert unpack(packed := pack(posts), len(posts), f"<the account>{account}") == posts
+    assert b"<the account>" not in packed
+
+
+def test_a_post_with_a_list_for_a_field_is_refused():
+    with pytest.raises(TypeError, match="neither a string"):
+        pack([Post("1", "a", 0.0, "text", thread=[0, 0])])
 
 
 @pytest.mark.parametrize(
