@@ -2,8 +2,8 @@
 
     featurise -> ingest -> score -> publish
 
-Each is a thin loop over a stage in `stages/`. The work runs on the engine thread, so the event loop
-stays free. From ingest to publish a batch holds its partition's lock, as a checkpoint does.
+Each is a thin loop over a stage in `stages/`. They pass on rounds, which hold the waiting records
+of all the worker's partitions. The work runs on the engine thread, so the event loop stays free.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from samehand.models.records import Record
 from samehand.streams.faust_app import FaustApp
 from samehand.streams.runner import Scored
-from samehand.streams.service.job import Job
+from samehand.streams.service.rounds import Round
 from samehand.streams.service.worker import Worker
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.ingest import Ingested
@@ -21,29 +21,31 @@ def add_agents(app: FaustApp, worker: Worker) -> None:
     """Adds the agents to an app. They take their input from `worker.submit`."""
 
     @app.stage
-    async def featurise(job: Job[Sequence[Record]]) -> None:
+    async def featurise(records: Round[list[Sequence[Record]]]) -> None:
         """Normalises posts and hashes their n-grams."""
-        batches = await job.run("featurise", worker.featurise, job.value)
-        for part in job.split(batches):
-            await ingest.put(part)
+        batches = await records.run("featurise", lambda job: worker.featurise(job.value))
+        for part in batches.split():
+            await part.send(ingest.put)
+        records.done.set()
 
     @app.stage
-    async def ingest(job: Job[MicroBatch]) -> None:
+    async def ingest(batches: Round[MicroBatch]) -> None:
         """Learns at an update point; then drops repeats, keeps posts and applies deletes."""
-        job = await job.locked()
-        ingested = await job.run("ingest", job.runner.ingest, job.value, job.arrived)
-        await score.put(job.next(ingested))
+        await score.put(
+            await batches.run("ingest", lambda job: job.runner.ingest(job.value, job.arrived))
+        )
 
     @app.stage
-    async def score(job: Job[Ingested]) -> None:
+    async def score(ingested: Round[Ingested]) -> None:
         """Prefilters every post, and verifies the candidates with both models."""
-        scored = await job.run("score", job.runner.score, job.value)
-        await publish.put(job.next(scored))
+        await publish.put(await ingested.run("score", lambda job: job.runner.score(job.value)))
 
     @app.stage
-    async def publish(job: Job[Scored]) -> None:
+    async def publish(scored: Round[Scored]) -> None:
         """Decides the alerts, and sends them."""
-        output = await job.run("alert", job.runner.alert, job.value)
-        await job.publish(output, job.value.ingested)
+        decided = await scored.run(
+            "alert", lambda job: (job.value.ingested, job.runner.alert(job.value))
+        )
+        await decided.publish(worker.backend)
 
-    worker.first_stage = featurise.put
+    worker.queue.first_stage = featurise.put

@@ -15,13 +15,8 @@ from typing_extensions import override
 from samehand.streams.service.tasks import background
 
 _STOP_SECONDS = 10.0
-_QUEUED_JOBS = 2  # before each stage; beyond that, the source waits
 
 _Handler = Callable[[Any], Awaitable[None]]
-
-
-class AbandonedError(Exception):
-    """Raised in an agent to drop one item, whose partition has gone to another worker."""
 
 
 class _StageChannel(faust.Channel[Any]):
@@ -58,7 +53,7 @@ class FaustApp(faust.App):
         """Adds an agent that handles each item put on the channel that is returned."""
         # Faust empties its own queues at a rebalance, so this one is outside its flow control.
         always_open = FlowControlEvent(initially_suspended=False)
-        queue: ThrowableQueue[Any] = ThrowableQueue(_QUEUED_JOBS, flow_control=always_open)
+        queue: ThrowableQueue[Any] = ThrowableQueue(flow_control=always_open)
         channel = _StageChannel(self, queue=queue)
         self.add_agent(channel, handle, lambda stream: stream)
         return channel
@@ -74,8 +69,6 @@ class FaustApp(faust.App):
                 try:
                     if not self._failure.done():
                         await handle(item)
-                except AbandonedError:
-                    continue
                 except asyncio.CancelledError:
                     # Unasked, it would end the consumer and leave the worker holding partitions.
                     if not cast(asyncio.Task[None], asyncio.current_task()).cancelling():

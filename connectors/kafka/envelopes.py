@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 import mmh3
 import msgspec
@@ -40,13 +39,6 @@ def pack(envelope: Envelope, partitions: int) -> Iterator[tuple[int, bytes]]:
     for partition, records in shares.items():
         for data in _within_limit(envelope.arrived, records):
             yield partition, data
-
-
-def joined(envelopes: Sequence[Envelope]) -> Envelope:
-    """Joins envelopes into one, with the first one's time of arrival."""
-    return Envelope(
-        envelopes[0].arrived, list(chain.from_iterable(one.records for one in envelopes))
-    )
 
 
 def _within_limit(arrived: float, records: list[Record]) -> Iterator[bytes]:

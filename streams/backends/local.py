@@ -23,9 +23,9 @@ from samehand.streams.backends.event_log import EventLog
 from samehand.streams.backends.inbox import Inbox
 from samehand.streams.faust_app import FaustApp
 from samehand.streams.lookup import AnswerT, Question
-from samehand.streams.service.job import Job
 from samehand.streams.service.partition import Partition
 from samehand.streams.service.respelling import keep_respelling
+from samehand.streams.service.rounds import Job
 from samehand.streams.service.status import REPORT_SECONDS
 from samehand.streams.service.tasks import background
 from samehand.streams.service.worker import Worker
@@ -118,7 +118,7 @@ class LocalBackend(Backend):
     async def accept(self, source: str, batch: Batch, when_safe: Callable[[], None]) -> None:
         offsets = {} if batch.position is None else {f"position/{source}": batch.position}
         on_published = partial(self._partition.when_committed, when_safe)
-        job = Job(self._partition, batch.records, time.time(), offsets, on_published)
+        job = Job(self._partition, batch.records, time.time(), offsets, [on_published])
         await self.worker.submit(job)
 
     @override
@@ -154,7 +154,7 @@ class LocalBackend(Backend):
     async def _commit_input(self) -> None:
         """Waits until all that was handed to the agents is in a checkpoint."""
         published = asyncio.Event()
-        await self.worker.submit(Job(self._partition, (), time.time(), {}, published.set))
+        await self.worker.submit(Job(self._partition, (), time.time(), {}, [published.set]))
         await published.wait()
         await self._partition.commit()
 

@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 
 import structlog
 
@@ -63,10 +64,11 @@ class LearningLoop:
         if not all(change.key.startswith(key_of(Sample, "")) for change in changes):
             self._hurry()  # a checkpoint removes erased accounts
 
-    def batches(self, records: Sequence[Record]) -> list[MicroBatch]:
+    def batches(self, chunks: Sequence[Sequence[Record]]) -> list[MicroBatch]:
         """Cuts records into batches, on the engine thread. Live ones wait at no update point."""
-        batches = [*self._batcher.add(records), *self._batcher.flush()]
-        if self._engine.may_score_while_learning and is_live(records):
+        batches = [batch for records in chunks for batch in self._batcher.add(records)]
+        batches += self._batcher.flush()
+        if self._engine.may_score_while_learning and is_live([*chain.from_iterable(chunks)]):
             for batch in batches:
                 self._passed_update_point |= batch.at_update_point
                 batch.at_update_point = False
@@ -96,7 +98,7 @@ class LearningLoop:
     async def save(self) -> None:
         """Saves the model, which spares the next start a fit."""
         self._saved_at, self._saved_model = time.monotonic(), self._engine.learned_at
-        await self._thread.call(self._engine.models.save)
+        await asyncio.wrap_future(self._learner.submit(self._engine.models.save))
 
     async def _learn_if_due(self, now: float) -> None:
         inputs = [one.throughput for one in self._partitions.values()]

@@ -35,6 +35,12 @@ class Replica(Protocol):
         """Does the rest, and returns once the ledger view shows the changes."""
 
 
+async def announce(backend: Backend, outputs: Sequence[Output]) -> None:
+    """Sends alerts, redactions and scores."""
+    await backend.announce([notice for output in outputs for notice in output.notices])
+    await backend.announce_scores([score for output in outputs for score in output.scores])
+
+
 class Partition:
     """Drives a runner from the event loop."""
 
@@ -47,7 +53,6 @@ class Partition:
         self.state_bytes = runner.state.size()
         self.throughput = Throughput()
         self.closed = False  # once it is, the agents drop its jobs
-        self.lock = asyncio.Lock()
         self._replica, self._backend = replica, backend
         self._unsaved: dict[str, Any] = {}
         self._to_repeat: list[Notice] = []
@@ -90,20 +95,19 @@ class Partition:
     async def run(self, steps: Steps) -> None:
         """Runs a maintenance job in steps, between which batches take their turns."""
         while True:
-            async with self.lock:
+            async with self.thread.between_rounds():
                 try:
                     output = await self.thread.call(self.runner.step, steps)
-                    await self.publish(output or Output())
+                    await announce(self._backend, [output or Output()])
+                    self.note_published(output or Output())
                 except BaseException:
                     self.closed = True  # now, or a waiting batch would follow the unfinished step
                     raise
             if output is None:
                 return
 
-    async def publish(self, output: Output, arrived: float | None = None) -> None:
-        """Sends alerts, redactions and scores. The caller holds the lock."""
-        await self._backend.announce(output.notices)
-        await self._backend.announce_scores(output.scores)
+    def note_published(self, output: Output, arrived: float | None = None) -> None:
+        """Counts output that `announce` has sent, which lets the next batch or checkpoint begin."""
         self.runner.published()
         metrics.count_alerts(output.notices)
         for notice in output.notices:
@@ -154,7 +158,7 @@ class Partition:
                 await self._commit()
 
     async def _commit(self) -> None:
-        async with self.lock:
+        async with self.thread.between_rounds():
             waiting, repeats, values = self._when_committed, self._to_repeat, self._unsaved
             self._when_committed, self._to_repeat, self._unsaved = [], [], {}
             transaction = await self.thread.call(self._checkpoint, values)

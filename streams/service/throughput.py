@@ -39,15 +39,14 @@ class Throughput:
         busy = self.pending > 0 or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
         return busy and (self._catching_up or self.lag_seconds > _BACKLOG_LAG)
 
-    def note_input(self, records: Sequence[Record] = (), jobs: int = 1) -> None:
-        """Notes that the agents have more to do."""
-        self.pending += jobs
+    def note_input(self, records: Sequence[Record]) -> None:
+        """Notes that the agents have another job."""
+        self.pending += 1
         if records:
             self._catching_up = len(records) >= _BACKLOG_RECORDS and not is_live(records)
 
     def note_done(self, ingested: Ingested, arrived: float) -> None:
         """Counts a batch that has been published."""
-        self.pending -= 1
         self._counts.update(ingested.counts)
         self.skipped.update(ingested.skipped)
         if ingested.counts:

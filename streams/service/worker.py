@@ -1,7 +1,7 @@
 """One worker: its engine, the partitions that it holds, and its background jobs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -18,12 +18,12 @@ from samehand.streams.likeness.seeking import keep_seeking
 from samehand.streams.lookup import COORDINATOR, ForCoordinator, ForIndex, Query, Question
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Runner
-from samehand.streams.service.job import Job
 from samehand.streams.service.learning import LearningLoop
 from samehand.streams.service.partition import Partition, Replica
 from samehand.streams.service.post_scoring import Matches, ScorePosts, best_matches
 from samehand.streams.service.reporter import Reporter
 from samehand.streams.service.retention import keep_sweeping
+from samehand.streams.service.rounds import Job, JobQueue
 from samehand.streams.service.tasks import EngineThread, background
 from samehand.streams.service.watchlist_jobs import WatchlistJobs
 from samehand.streams.settings import DAY
@@ -37,14 +37,13 @@ _Result = TypeVar("_Result")
 class Worker:
     """Scores some partitions with one model."""
 
-    first_stage: Callable[[Any], Awaitable[None]]  # set by `add_agents`
-
     def __init__(self, name: str, backend: Backend, folder: Path) -> None:
         self.name = name
         self.assigned: set[int] | None = None  # None until it is told, and during a rebalance
         self.partitions: dict[int, Partition] = {}
         self.thread = EngineThread()
-        self._backend = backend
+        self.backend = backend
+        self.queue = JobQueue(self.thread)
         threads = ThreadPoolExecutor(_LEARNING_THREADS, thread_name_prefix="fit")
         models = ModelManager(backend.settings.half_life_days * DAY, folder / "model.npz", threads)
         # The engine has a view of its own, since the backend's changes on the event loop.
@@ -63,18 +62,19 @@ class Worker:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Follows the ledger, learns and reports beside the block."""
-        self._backend.on_change.append(self._learning.receive)
-        self._backend.local_scorer = self._score_alone
+        """Feeds the agents, follows the ledger, learns and reports beside the block."""
+        self.backend.on_change.append(self._learning.receive)
+        self.backend.local_scorer = self._score_alone
         try:
-            await self.thread.call(self.engine.receive, self._backend.ledger.changes())
-            async with background(self._learning.run(), self._reporter.run(), self._indexer.run()):
+            await self.thread.call(self.engine.receive, self.backend.ledger.changes())
+            jobs = self._learning.run(), self._reporter.run(), self._indexer.run()
+            async with background(self.queue.keep_sending(), *jobs):
                 yield
             await self._learning.save()
         finally:
-            self._backend.on_change.remove(self._learning.receive)
+            self.backend.on_change.remove(self._learning.receive)
             self.thread.shutdown(wait=False)
-        self._backend.pin(f"worker/{self.name}", None)
+        self.backend.pin(f"worker/{self.name}", None)
 
     @asynccontextmanager
     async def holding(
@@ -86,7 +86,7 @@ class Worker:
         **options: Any,
     ) -> AsyncIterator[Partition]:
         """Runs a partition beside the block. The options are its runner's."""
-        settings, backend = self._backend.settings, self._backend
+        settings, backend = self.backend.settings, self.backend
         options["score_threshold"] = settings.score_threshold
         opening = self.thread.submit(
             Runner, state, self.engine, settings.false_alert_rate, **options
@@ -105,12 +105,11 @@ class Worker:
 
     async def submit(self, job: Job[Sequence[Record]]) -> None:
         """Hands records to the agents, waiting while they have no room."""
-        job.partition.throughput.note_input(job.value)
-        await self.first_stage(job)
+        await self.queue.put(job)
 
-    def featurise(self, records: Sequence[Record]) -> list[MicroBatch]:
+    def featurise(self, chunks: Sequence[Sequence[Record]]) -> list[MicroBatch]:
         """Featurises records, on the engine thread. All partitions count to its update points."""
-        batches = self._learning.batches(records)
+        batches = self._learning.batches(chunks)
         for posts in filter(None, (batch.posts for batch in batches)):
             posts.featurise(self.engine.detector)
         return batches
@@ -134,7 +133,7 @@ class Worker:
     async def _score_alone(self, posts: Sequence[Post]) -> Matches:
         """A spare worker's model may be old, so it gives none."""
         detector = self.engine.detector if self.partitions else None
-        return await best_matches(detector, self._backend.ledger, posts) if detector else None
+        return await best_matches(detector, self.backend.ledger, posts) if detector else None
 
     @asynccontextmanager
     async def _listed(self, partition: Partition) -> AsyncIterator[None]:
@@ -142,13 +141,13 @@ class Worker:
         try:
             self._reporter.report()  # which gives it the rate in force
             jobs = [partition.keep_committing(), partition.keep_testing()]
-            jobs.append(keep_sweeping(partition, self._backend.settings.retention_days))
+            jobs.append(keep_sweeping(partition, self.backend.settings.retention_days))
             if partition.number == 0:
-                watchlist = WatchlistJobs(self._backend, partition)
+                watchlist = WatchlistJobs(self.backend, partition)
                 jobs += [watchlist.keep_reviewing(), watchlist.keep_profiling()]
-            minutes = self._backend.settings.crew_search_minutes
+            minutes = self.backend.settings.crew_search_minutes
             if minutes and partition.number == COORDINATOR:
-                jobs.append(keep_seeking(self._backend, self._coordinator, partition, minutes * 60))
+                jobs.append(keep_seeking(self.backend, self._coordinator, partition, minutes * 60))
             async with background(*jobs):
                 yield
         finally:

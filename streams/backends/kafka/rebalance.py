@@ -13,6 +13,7 @@ import structlog
 from faust.transport.drivers import aiokafka
 from faust.types import TP, EventT
 from mode.threads import WorkerThread
+from typing_extensions import override
 
 from samehand.connectors.kafka.settings import KafkaSettings
 from samehand.streams.agents import add_agents
@@ -46,8 +47,7 @@ class _RebalanceListener:
         message = event.message
         ownership = self._ownerships.get(message.partition)
         if ownership and (sequencer := await ownership.restored()):
-            end = event.app.monitor.tp_end_offsets.get(message.tp) or 0
-            await sequencer.offer(message.offset, message.value, end)
+            await sequencer.offer(message.offset, message.value)
         event.ack()
 
     def note_ends(self, ends: Sequence[int]) -> None:
@@ -150,6 +150,13 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
 class _Consumer(aiokafka.Consumer):
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    @override
+    def on_buffer_full(self, tp: TP) -> None:
+        """Does nothing, since a full buffer holds up the fetcher in any case.
+
+        Faust would pause the partition, and notice only after a second that it may go on.
+        """
 
 
 def _app(kafka: KafkaSettings) -> FaustApp:

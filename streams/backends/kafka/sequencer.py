@@ -8,24 +8,22 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import aclosing
-from itertools import groupby
 
 import structlog
 from prometheus_client import Counter
 
 from samehand.connectors.kafka import clients
-from samehand.connectors.kafka.envelopes import Envelope, joined, unpack
+from samehand.connectors.kafka.envelopes import Envelope, unpack
 from samehand.models.records import Skipped
 from samehand.streams.backends.kafka.backend import KafkaBackend
 from samehand.streams.backends.kafka.state_records import POSITION
 from samehand.streams.service import metrics
-from samehand.streams.service.job import Job
 from samehand.streams.service.partition import Partition
+from samehand.streams.service.rounds import Job
 from samehand.streams.service.source_input import DEAD_LETTERS
 from samehand.streams.service.tasks import nap
 from samehand.streams.service.worker import Worker
 
-_JOINED_BYTES = 1_000_000
 # Seconds for which an idle worker waits for the consumer to bring records that are there.
 _STALL_AFTER_REBALANCE, _STALL = 2.0, 60.0
 
@@ -41,23 +39,16 @@ class Sequencer:
     def __init__(self, partition: Partition, worker: Worker, backend: KafkaBackend) -> None:
         self._partition, self._worker, self._backend = partition, worker, backend
         self._position: int = partition.get(POSITION, 0)
-        self._held: list[tuple[int, bytes]] = []  # consecutive records, not yet submitted
         self._in_order = asyncio.Lock()
         self._stalled = asyncio.Event()
         self._end = 0
         self._end_at_rebalance: int | None = None
         self._caught_up_at = self._moved_at = time.time()
 
-    async def offer(self, offset: int, value: bytes | None, end: int) -> None:
-        """Takes a record from the agent. `end` is where the topic was last seen to end."""
-        if self._held and offset != self._held[-1][0] + 1:
-            self._held = []
-        self._held.append((offset, value or b""))
-        # A batch has a fixed cost, so records that are known to follow are awaited.
-        if offset + 1 >= end or sum(len(data) for _, data in self._held) >= _JOINED_BYTES:
-            run, self._held = self._held, []
-            await self._recover(until=run[0][0])
-            await self._submit(run, offset + 1, _BY_AGENT)
+    async def offer(self, offset: int, value: bytes | None) -> None:
+        """Takes a record from the agent, after any that it skipped."""
+        await self._recover(until=offset)
+        await self._submit([(offset, value or b"")], offset + 1, _BY_AGENT)
 
     def note_rebalance(self) -> None:
         """Notes that the consumer may have skipped records, up to where the topic now ends."""
@@ -114,10 +105,8 @@ class Sequencer:
                 _log.error("posts expired in Kafka unread", partition=number, batches=lost)
             if not new or new[-1][0] < end - 1:
                 new.append((end - 1, Envelope(time.time(), ())))  # it only moves the position
-            # Retention counts in whole seconds from arrival, which joining must not blur.
-            for _, together in groupby(new, lambda pair: int(pair[1].arrived)):
-                offsets, envelopes = zip(*together, strict=True)
-                envelope, position = joined(envelopes), offsets[-1] + 1
+            for offset, envelope in new:
+                position = offset + 1
                 job = Job(self._partition, envelope.records, envelope.arrived, {POSITION: position})
                 await self._worker.submit(job)
                 self._position, self._moved_at = position, time.time()

@@ -38,7 +38,7 @@ def offer(broker, kafka):
                 await asyncio.to_thread(broker.trim, backend.topics.posts, expired)
             sequencer = Sequencer(partition, SimpleNamespace(submit=submit), backend)
             for offset in offsets:
-                await sequencer.offer(offset, records[offset].value, end=0)
+                await sequencer.offer(offset, records[offset].value)
         return posts, lost_batches() - before
 
     return lambda *arguments, **options: asyncio.run(run(*arguments, **options))

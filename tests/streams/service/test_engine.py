@@ -15,12 +15,10 @@ from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
 from samehand.scanning import Scan
 from samehand.settings import load
-from samehand.streams.faust_app import AbandonedError
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import learning
-from samehand.streams.service.job import Job
+from samehand.streams.service.rounds import Job
 from samehand.streams.service.throughput import Throughput
-from samehand.streams.stages.batching import MicroBatch
 from tests.invented import DAY, START, Writer, feed, history, in_time_order, watchlist
 from tests.servers.service import as_history, client, taught, until
 
@@ -114,7 +112,8 @@ def test_live_posts_alert_while_the_model_is_learning(tmp_path, monkeypatch):
 
 
 def test_a_batch_that_waits_behind_an_interrupted_step_is_dropped_with_its_partition(tmp_path):
-    async def lose(partition):
+    async def lose(worker):
+        partition = worker.partitions[0]
         began, may_end = threading.Event(), threading.Event()
 
         def steps():
@@ -124,17 +123,16 @@ def test_a_batch_that_waits_behind_an_interrupted_step_is_dropped_with_its_parti
 
         stepping = asyncio.create_task(partition.run(steps()))
         await asyncio.to_thread(began.wait, 60)
-        waiting = asyncio.create_task(Job(partition, MicroBatch(), 0).locked())
+        await worker.submit(Job(partition, Writer(0).posts("late", 1), time.time()))
         stepping.cancel()
         may_end.set()
-        job = await waiting
-        with pytest.raises(AbandonedError):
-            await job.run("ingest", job.runner.ingest, job.value, job.arrived)
+        await asyncio.to_thread(until, lambda: not partition.throughput.pending)
+        assert await worker.query(lambda runner: runner.accounts.get("late")) == {0: None}
         partition.runner.published()  # so that the service can stop
         partition.closed = False
 
     with embedded(tmp_path) as service:
-        service.call(lose, service.backend.worker.partitions[0])
+        service.call(lose, service.backend.worker)
 
 
 def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):

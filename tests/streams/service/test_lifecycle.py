@@ -21,7 +21,7 @@ from samehand.streams.backends.local import LocalBackend, open_embedded
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import learning
-from samehand.streams.service.job import Job
+from samehand.streams.service.rounds import Job
 from samehand.streams.service.worker import Worker
 from samehand.streams.settings import DAY
 from samehand.streams.state.store import State
