@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Executor, Future
 from typing import NamedTuple
 
+from samehand.models.corpus import MIN_BACKGROUND_ACCOUNTS
 from samehand.models.detection.detector import Detector
 from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.ledger import Change, Sample, key_of
@@ -117,6 +118,13 @@ class Engine:
     def may_score_while_learning(self) -> bool:
         """Whether the model in use lacks only recent posts, and no operator's change or history."""
         return self.detector is not None and not (self.update_due or self.history.is_pending)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the model has every watched author, and needs no live account as a stranger."""
+        imported = sum(one.role == "background" for one in self.ledger.samples.values())
+        has_all = self.may_score_while_learning and len(self.authors) == len(self.ledger.active)
+        return has_all and imported >= MIN_BACKGROUND_ACCOUNTS
 
     def update_model(self) -> None:
         """Takes every partition's new samples, and brings the model up to date."""

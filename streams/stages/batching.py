@@ -22,6 +22,7 @@ class MicroBatch:
     posts: PostBatch | None = None
     amendments: Sequence[Amendment] = ()
     at_update_point: bool = False  # the model is to learn before this batch
+    position: int = 0  # of that point
 
 
 class Batcher:
@@ -39,7 +40,7 @@ class Batcher:
         while start < len(records):
             if live and next_update_point(self.position) == self.position:
                 yield from self.flush()
-                self._filling = _BatchBuilder(at_update_point=True)
+                self._filling = _BatchBuilder(update_point=self.position)
             filling = self._filling = self._filling or _BatchBuilder()
             room = self._limit - filling.size
             if live:
@@ -67,9 +68,9 @@ class _BatchBuilder:
     Posts and amendments alternate. Deletes that name no account come last.
     """
 
-    def __init__(self, at_update_point: bool = False) -> None:
+    def __init__(self, update_point: int | None = None) -> None:
         self.size = 0
-        self._at_update_point = at_update_point
+        self._update_point = update_point
         self._posts = [PostsBuilder()]
         self._amendments: list[list[Amendment]] = [[]]
         self._unaddressed: list[Amendment] = []
@@ -106,5 +107,6 @@ class _BatchBuilder:
         for posts, amendments in zip(self._posts, self._amendments, strict=True):
             batches += [MicroBatch(posts.build())] if posts.size else []
             batches += [MicroBatch(amendments=amendments)] if amendments else []
-        batches[0].at_update_point = self._at_update_point
+        if self._update_point is not None:
+            batches[0].at_update_point, batches[0].position = True, self._update_point
         return batches

@@ -9,6 +9,7 @@ from samehand.models.detection.packing import pack
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
+from samehand.streams.schedule import OPTIONAL_POINT
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.featurise import PostsBuilder
 from samehand.streams.state.accounts import NEWEST_POSTS
@@ -332,3 +333,28 @@ def test_learning_changes_no_array_of_the_model_that_is_scoring_meanwhile(ready)
         ready.learn()
         assert ready.engine.detector is not in_use
         assert {name: array.tobytes() for name, array in pack(in_use).items()} == before
+
+
+@pytest.mark.parametrize(
+    ("position", "lacks", "learns"),
+    [
+        (8192, None, True),
+        (OPTIONAL_POINT, None, False),
+        (OPTIONAL_POINT, "an author", True),
+        (OPTIONAL_POINT, "imported strangers", True),
+    ],
+)
+def test_only_a_model_that_lacks_something_learns_at_the_optional_point(
+    ready, position, lacks, learns
+):
+    if lacks == "an author":
+        ready.change(entry("yet to post"))
+    elif lacks:
+        strangers = {post.account for post in invented.history()} - {*invented.watchlist()}
+        ready.observe([*map(Erase, sorted(strangers))])
+        ready.observe([p for n in range(50) for p in Writer(200 + n).posts(f"s{n}", 20, LATER)])
+    ready.learn()
+    ready.observe(Writer(0).posts("watched-0", 5, LATER + DAY))
+    before = ready.engine.detector.version
+    ready.runner.ingest(MicroBatch(at_update_point=True, position=position), NOW)
+    assert (ready.engine.detector.version != before) == learns
