@@ -5,9 +5,9 @@ They depend on the input alone, so a backlog cannot outrun learning and a replay
 
 import math
 
-# Only a model that lacks an author, or imported strangers, learns here. For any other, the update
-# takes as long as all the posts before it, and on seven cases it changed catches from 0.408 to 0.401
-# and false alerts from 15 to 14. With no imported strangers, it cut those from 23 to 16 on four.
+# Only a model that lacks an author or imported strangers learns here: it takes as long as all the
+# posts before it. With imported strangers, seven cases caught 0.401 with it and 0.408 without, at
+# 14 and 15 false alerts. With none, it cut four cases' false alerts from 23 to 16.
 OPTIONAL_POINT = 32_768
 # While the cohort fills. On the development cases, points twice as close caught no more.
 _EARLY_POINTS = (0, 512, 2048, 8192, OPTIONAL_POINT)
