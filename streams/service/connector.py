@@ -19,9 +19,10 @@ from samehand.streams.backends.base import Backend
 from samehand.streams.service.source_input import SourceInput
 from samehand.streams.service.status import REPORT_SECONDS, key_of
 from samehand.streams.service.tasks import background
+from samehand.streams.service.throughput import is_live
 
 LINGER_SECONDS = 0.025  # lets a trickle gather, since each batch has a fixed cost downstream
-_FULL_BATCH = 500
+_FULL_BATCH, _FULL_LIVE_BATCH = 500, 2_000  # a busy feed gathers over 500 in one linger
 
 _log = structlog.get_logger()
 
@@ -54,7 +55,8 @@ class Connector(SourceInput):
             batch = await self._apply_bans(batch, self._backend.record, self._name)
             await self._backend.accept(self._name, batch, getattr(batch, "confirm", lambda: None))
             self._count(batch)
-            if len(batch.records) + len(batch.skipped) < _FULL_BATCH:
+            full = _FULL_LIVE_BATCH if is_live(batch.records) else _FULL_BATCH
+            if len(batch.records) + len(batch.skipped) < full:
                 self._behind_since = math.inf
                 await asyncio.sleep(began + LINGER_SECONDS - time.monotonic())
             self._asked_at = time.monotonic()

@@ -131,7 +131,9 @@ class LearningLoop:
 
     async def _update(self) -> None:
         began = time.monotonic()
-        await asyncio.shield(asyncio.wrap_future(await self._thread.call(self._start_update)))
+        async with self._thread.turn():
+            learning = await self._thread.call(self._start_update)
+        await asyncio.shield(asyncio.wrap_future(learning))
         await self._thread.call(self._engine.finish_update)
         self._rest_until = time.monotonic() + min(time.monotonic() - began, _MOST_REST_SECONDS)
         self._hurry()  # so that other workers get the samples

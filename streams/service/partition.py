@@ -95,7 +95,7 @@ class Partition:
     async def run(self, steps: Steps) -> None:
         """Runs a maintenance job in steps, between which batches take their turns."""
         while True:
-            async with self.thread.between_rounds():
+            async with self.thread.turn():
                 try:
                     output = await self.thread.call(self.runner.step, steps)
                     await announce(self._backend, [output or Output()])
@@ -158,7 +158,7 @@ class Partition:
                 await self._commit()
 
     async def _commit(self) -> None:
-        async with self.thread.between_rounds():
+        async with self.thread.turn():
             waiting, repeats, values = self._when_committed, self._to_repeat, self._unsaved
             self._when_committed, self._to_repeat, self._unsaved = [], [], {}
             transaction = await self.thread.call(self._checkpoint, values)

@@ -121,7 +121,7 @@ class JobQueue:
         """Sends one round after another to the first agent, for ever."""
         while True:
             await self._has_jobs.wait()
-            async with self._thread.for_round():
+            async with self._thread.turn(is_round=True):
                 jobs, self._jobs, self._records = self._jobs, [], 0
                 self._has_jobs.clear()
                 self._taken.set()

@@ -2,45 +2,55 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+_OTHER_WORK = 1 / 3  # of the time that rounds take: about what checkpoints need under load
+
 _Result = TypeVar("_Result")
 
 
 class EngineThread(ThreadPoolExecutor):
-    """The one thread that uses a worker's engine, runners and states. Calls run in order.
-
-    Rounds of posts take turns with other work, such as a checkpoint, which must not cut into one.
-    """
+    """The one thread that uses a worker's engine, runners and states. Calls run in order."""
 
     def __init__(self) -> None:
         super().__init__(1, thread_name_prefix="engine")
-        self._turn, self._other_work = asyncio.Lock(), asyncio.Lock()
-        self._rest_until = 0.0
+        self._turn = asyncio.Lock()
+        self._waiting = Counter[bool]()  # rounds, and other work
+        self._credit = 0.0  # the seconds that other work is owed
 
     def call(self, work: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
         """Queues a call at once, and returns its future result."""
         return asyncio.get_running_loop().run_in_executor(self, work, *arguments)
 
     @asynccontextmanager
-    async def for_round(self) -> AsyncIterator[None]:
-        """Holds the turn for a round. Other work may first have a quarter of the last's time."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._rest_until - time.monotonic()), self._other_work:
-                pass
-        async with self._turn:
-            began = time.monotonic()
-            yield
-            self._rest_until = time.monotonic() + (time.monotonic() - began) / 4
+    async def turn(self, *, is_round: bool = False) -> AsyncIterator[None]:
+        """Keeps out rounds of posts, checkpoints and maintenance steps, other than the caller's.
 
-    @asynccontextmanager
-    async def between_rounds(self) -> AsyncIterator[None]:
-        """Holds the turn for other work. That queues apart, so a round need not wait for it all."""
-        async with self._other_work, self._turn:
+        Rounds go first, but other work gets a share of the time however many there are.
+        """
+        self._waiting[is_round] += 1
+        try:
+            await self._turn.acquire()
+            while is_round == (self._credit > 0) and self._waiting[not is_round]:
+                self._turn.release()
+                await asyncio.sleep(0)
+                await self._turn.acquire()
+        finally:
+            self._waiting[is_round] -= 1
+        began = time.monotonic()
+        try:
             yield
+        finally:
+            took = time.monotonic() - began
+            if is_round:
+                self._credit = min(self._credit, 0) + took * _OTHER_WORK
+            else:
+                self._credit = max(self._credit, 0) - took
+            self._turn.release()
 
 
 @asynccontextmanager
