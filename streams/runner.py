@@ -15,7 +15,7 @@ from samehand.models.schema.ledger import Change
 from samehand.models.schema.scores import PostScore, ScoreNotice
 from samehand.streams.engine import Engine
 from samehand.streams.executor import INLINE
-from samehand.streams.schedule import OPTIONAL_POINT
+from samehand.streams.schedule import OPTIONAL_POINTS
 from samehand.streams.stages.alert import Alerter
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.ingest import Ingested, Ingester
@@ -82,7 +82,7 @@ class Runner:
         """Learns, if an update is due, and then stores a batch that arrived at `now`."""
         self._begin()
         engine, earlier = self.engine, list[Alert]()
-        skips = batch.position == OPTIONAL_POINT and engine.is_complete
+        skips = batch.position in OPTIONAL_POINTS and engine.is_complete
         if (batch.at_update_point and not skips) or engine.update_due:
             engine.update_model()
         if batch.at_update_point:

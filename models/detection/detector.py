@@ -25,7 +25,7 @@ from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Copy, Originals, Shingles
 from samehand.models.text.normalising import Texts
 
-__all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures"]
+__all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures", "in_parts"]
 
 _CHARS_AT_ONCE = 250_000
 _SHARDS_VERIFIED = 2
@@ -131,7 +131,7 @@ class Detector:
         There are none if it wrote nothing of its own, or if too few strangers write its language
         to say how unusual a match is.
         """
-        parts = _in_parts(evidence, _CHARS_AT_ONCE)
+        parts = in_parts(evidence)
         return [one for part in parts for one in self._verify(part, MATCHES, _SHARDS_VERIFIED)]
 
     def rank(self, evidence: Evidence, top: int) -> list[Match]:
@@ -228,10 +228,11 @@ class Detector:
         return {author: at for at, shard in enumerate(self.shards) for author in shard.authors}
 
 
-def _in_parts(evidence: Sequence[Evidence], chars: int) -> Iterator[Sequence[Evidence]]:
+def in_parts(evidence: Sequence[Evidence]) -> Iterator[Sequence[Evidence]]:
+    """Cuts accounts into the runs that are verified together, which bounds memory."""
     start = size = 0
     for end, one in enumerate(evidence, 1):
         size += sum([len(post.text) for post in one.posts[-MAX_EVIDENCE:]])
-        if size >= chars or end == len(evidence):
+        if size >= _CHARS_AT_ONCE or end == len(evidence):
             yield evidence[start:end]
             start, size = end, 0

@@ -36,7 +36,7 @@ class Alerter:
             for place, post, copy in found.copies
             if backfill is None or not self._state.has_copied(post.account, copy.watched)
         ]
-        cases = found.places, found.names, found.evidence, found.matches.result()
+        cases = found.places, found.names, found.evidence, found.matches
         for place, name, evidence, matches in zip(*cases, strict=True):
             match = self.best_match(name, matches)
             if match and (backfill is None or match.watched in backfill):

@@ -94,7 +94,7 @@ class Maintenance:
         if detector := self._engine.detector:
             for accounts in self._may_alert(self._accounts.names()):
                 found = self._cascade.verify(detector, accounts, accounts.counts())
-                best = map(self._alerter.best_match, found.names, found.matches.result())
+                best = map(self._alerter.best_match, found.names, found.matches)
                 yield from ((n, match) for n, match in zip(found.names, best, strict=True) if match)
 
     def expire(self, cutoff: float) -> Steps:

@@ -4,16 +4,16 @@ At each of an account's sequential tests, the prefilter scores its current windo
 full models verify the few accounts that pass.
 """
 
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Executor, Future
-from itertools import compress
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import WINDOW, is_test
-from samehand.models.detection.detector import Copy, Detector, Evidence, Match
+from samehand.models.detection.detector import Copy, Detector, Evidence, Match, in_parts
 from samehand.models.records import Post
 from samehand.models.scorers.prefilter import Windows, window_sizes
 from samehand.models.text.normalising import Texts, prepare
@@ -33,7 +33,7 @@ class Candidates(NamedTuple):
     places: list[int]
     names: list[str]
     evidence: list[Evidence]
-    matches: Future[list[tuple[Match, ...]]]  # each account's best, once they are verified
+    matches: Iterator[tuple[Match, ...]]  # each account's best, which waits until it is verified
 
 
 class Cascade:
@@ -100,7 +100,7 @@ class Cascade:
     def _start_verifying(
         self, detector: Detector, names: list[str], evidence: list[Evidence]
     ) -> Candidates:
-        matches = self._executor.submit(detector.verify, evidence)
+        matches = chain.from_iterable(self._executor.map(detector.verify, in_parts(evidence)))
         return Candidates(detector, [], [*range(len(names))], names, evidence, matches)
 
     def _cache_for(self, detector: Detector) -> WindowCache:

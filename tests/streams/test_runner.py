@@ -9,7 +9,6 @@ from samehand.models.detection.packing import pack
 from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
-from samehand.streams.schedule import OPTIONAL_POINT
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.featurise import PostsBuilder
 from samehand.streams.state.accounts import NEWEST_POSTS
@@ -339,12 +338,12 @@ def test_learning_changes_no_array_of_the_model_that_is_scoring_meanwhile(ready)
     ("position", "lacks", "learns"),
     [
         (8192, None, True),
-        (OPTIONAL_POINT, None, False),
-        (OPTIONAL_POINT, "an author", True),
-        (OPTIONAL_POINT, "imported strangers", True),
+        (32_768, None, False),
+        (32_768, "an author", True),
+        (32_768, "imported strangers", True),
     ],
 )
-def test_only_a_model_that_lacks_something_learns_at_the_optional_point(
+def test_only_a_model_that_lacks_something_learns_at_an_optional_point(
     ready, position, lacks, learns
 ):
     if lacks == "an author":
