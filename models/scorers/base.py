@@ -65,7 +65,7 @@ class Scorer(base.Classifier):
 
     So the order of updates does not matter, and a class can be dropped exactly. The classes of
     `background`, a scorer of the same kind that no longer changes, count as its negatives. Many
-    scorers can share one background.
+    scorers can share one background. Every vector's columns must be in order.
     """
 
     def __init__(

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import override
 
-from samehand.models.compiled import CACHE_LINE, Flags, Floats, Indices
+from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.scorers.base import Solution
-from samehand.models.scorers.gram import Gram
+from samehand.models.scorers.gram import weighted_sums
 from samehand.models.scorers.vectors import Vectors
 
 
@@ -29,7 +29,8 @@ class Tracked(NamedTuple):
 class Block(NamedTuple):
     """The samples of one model, solved against its background."""
 
-    gram: Gram
+    samples: list[Vectors]
+    width: int
     inverse: Floats  # of the whitened and penalised Gram matrix
     projections: Floats  # of each sample on the background's samples
     rows: dict[Hashable, slice]
@@ -39,7 +40,7 @@ class Block(NamedTuple):
     def empty(width: int) -> "Block":
         """Returns the block of a model that has learned nothing."""
         nothing = np.zeros((0, 0), np.float32)
-        return Block(Gram([], width), nothing, nothing, {}, {})
+        return Block([], width, nothing, nothing, {}, {})
 
 
 def split_rows(sizes: Mapping[Hashable, int]) -> dict[Hashable, slice]:
@@ -75,10 +76,11 @@ class DualSolution(Solution):
         for at, y in enumerate(classes):
             # Scaled so that prolific writers do not dominate.
             targets[at] = own.inverse[own.rows[y]].sum(0) / len(own.inverse[own.rows[y]]) ** 0.5
-        duals = np.vstack([-own.projections.T @ targets.T, targets.T])
-        columns = own.inverse
+        duals, columns = np.vstack([-(targets @ own.projections).T, targets.T]), own.inverse
         if first:
-            columns = np.vstack([-own.projections.T @ own.inverse, own.inverse])
+            columns = np.empty((len(duals), len(own.inverse)), np.float32)
+            np.matmul(own.projections.T, -own.inverse, out=columns[:first])
+            columns[first:] = own.inverse
         tracked = [own.tracked[y] for y in writers]
         kernels = np.vstack([columns[:0], *(one.kernel for one in tracked)])
         places = [_rows_of(y, shared, own) for y in writers]
@@ -131,13 +133,7 @@ class DualSolution(Solution):
 
     @override
     def weights(self) -> Floats:
-        classes = self.duals.shape[1]
-        duals = np.pad(self.duals, [(0, 0), (0, -classes % CACHE_LINE)])  # to suit SIMD
-        weights = np.zeros((self.own.gram.width, duals.shape[1]), np.float32)
-        theirs, ours = np.split(duals, [len(self.shared.inverse)])
-        self.shared.gram.add_sums(theirs, weights)
-        self.own.gram.add_sums(ours, weights)
-        return weights[:, :classes]
+        return weighted_sums([*self.shared.samples, *self.own.samples], self.duals, self.own.width)
 
     @override
     def held_out(self, seen: Mapping[Hashable, int]) -> Floats:

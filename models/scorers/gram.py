@@ -1,108 +1,227 @@
-"""Products with a fixed set of sparse samples: BLAS for common columns, an index for the rest."""
+"""Products of many sparse vectors with each other. Each vector's columns must be in order.
 
-from collections.abc import Sequence
+A block of `BLOCK` vectors is made dense, one band of columns at a time so that it stays in the
+processor's cache, and each value of another vector is multiplied with the whole block at once.
+It is quickest when columns go from common to rare.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from samehand.models.compiled import Floats, aligned_zeros, kernel, prefetch
-from samehand.models.scorers.vectors import COLUMN, Arrays, Vectors, Weights
+from samehand.models.compiled import Floats, Indices, aligned_zeros, kernel, prefetch, step
+from samehand.models.parallel import each
+from samehand.models.scorers.lanes import BLOCK, load, multiply_add, store
+from samehand.models.scorers.vectors import COLUMN, WIDEST, Arrays, Vectors, Weights
 
-_DENSE_SHARE = 0.2  # a column that this share of samples has is cheaper as part of a matrix
-_FEW_SAMPLES = 16  # a feature's values in all of them fill one cache line
+# Columns of a band: a block's fit the first-level cache, and the second. The narrow ones repay
+# their overhead where a tenth of the vectors have a column, which is about this share of columns.
+_NARROW, _WIDE, _COMMON_SHARE = 128, 1024, 1 / 8
+_VALUES_AT_ONCE = 4_000_000  # are copied end to end, which bounds memory
+_AHEAD = 4  # rows are fetched from memory this long before they are used
+
+Parts = Sequence[Vectors]
+_Reader = tuple[Arrays, Indices]  # rows, and the place of each one's next value
 
 
-class Gram:
-    """Holds samples for multiplying. It is quickest when columns go from common to rare."""
+def in_order(vectors: Vectors) -> Vectors:
+    """Returns the vectors `compact`, with each one's columns in order."""
+    bits, shift = vectors.compact().columns, WIDEST.bit_length() - 1
+    turned = bits << 32 - shift | bits >> shift  # the column becomes the top bits
+    for row in range(len(vectors)):
+        turned[vectors.bounds[row] : vectors.bounds[row + 1]].sort()
+    np.bitwise_or(turned >> 32 - shift, turned << shift, out=bits)
+    return Vectors(bits.view(np.float32), bits, vectors.bounds)
 
-    def __init__(self, parts: Sequence[Vectors], width: int) -> None:
-        self._parts, self.width = parts, width
-        counts, size = np.zeros(width, np.float32), sum(map(len, parts))
-        for part in parts:
-            part.count_into(counts)
-        self._dense = np.zeros((size, np.count_nonzero(counts > _DENSE_SHARE * size)), np.float32)
-        counts[: self._dense.shape[1]] = 0
-        bounds = np.append(0, counts.cumsum(dtype=np.intp))
-        values, samples = np.empty(bounds[-1], np.float32), np.empty(bounds[-1], np.uint32)
-        self._rare = Vectors(values, samples, bounds)  # a row for each column
-        free, first = bounds.copy(), 0
-        for part in parts:
-            _file(part.arrays, first, self._dense, (values, samples, free))
-            first += len(part)
 
-    def against(self, parts: Sequence[Vectors]) -> Floats:
-        """Returns the products of the parts' rows, end to end, with the samples."""
-        dense = np.zeros((sum(map(len, parts)), self._dense.shape[1]), np.float32)
-        found = np.zeros((len(dense), len(self._dense)), np.float32)
-        if found.size:
-            self._add_rare(parts, dense, found, lower=False)
-            found += dense @ self._dense.T
+def products(left: Parts, right: Parts, width: int) -> Floats:
+    """Returns the product of each of the left parts' rows with each of the right parts'."""
+    if _cost(left, right) <= _cost(right, left):
+        return _products(left, right, width, lower=False)
+    return _products(right, left, width, lower=False).T
+
+
+def lower_triangle(parts: Parts, width: int) -> Floats:
+    """Returns the rows' products with each other. The upper triangle is meaningless."""
+    return _products(parts, parts, width, lower=True)
+
+
+def weighted_sums(parts: Parts, amounts: Floats, width: int) -> Floats:
+    """Returns a sum of the parts' rows, as a column, for each column of `amounts`."""
+    classes = amounts.shape[1]
+    amounts = np.pad(np.ascontiguousarray(amounts), [(0, 0), (0, -classes % BLOCK)])
+    sums = aligned_zeros((width, amounts.shape[1]), np.float32)
+    sums.fill(0)  # a fresh page that is read before it is written faults twice
+
+    def add(first: int, rows: Vectors, start: int) -> None:
+        _add_sums(_reader(rows), amounts[first:], start, _bands(width), _table(), sums)
+
+    for first, rows in _joined(parts):
+        each(partial(add, first, rows), range(0, classes, BLOCK))
+    return sums[:, :classes]
+
+
+def scores(parts: Parts, weights: Weights) -> Floats:
+    """Returns `Vectors.joined(parts) @ weights`, and is quicker for many rows."""
+    found = np.empty((sum(map(len, parts)), weights.classes), np.float32)
+
+    def fill(first: int, rows: Vectors, start: int) -> None:
+        out, bands = aligned_zeros((len(rows), BLOCK), np.float32), _bands(len(weights.rows))
+        _score(_reader(rows), weights.rows, weights.scales, start, bands, _table(), out)
+        found[first:][: len(rows), start : start + BLOCK] = out[:, : weights.classes - start]
+
+    for first, rows in _joined(parts):
+        each(partial(fill, first, rows), range(0, weights.classes, BLOCK))
+    return found
+
+
+def split(table: Floats, parts: Parts) -> list[Floats]:
+    """Returns each part's rows of a table that has a row for each of theirs."""
+    return [table[start:end] for start, end in pairwise(accumulate(map(len, parts), initial=0))]
+
+
+def _cost(sparse: Parts, dense: Parts) -> int:
+    return sum(len(part.values) for part in sparse) * -(-sum(map(len, dense)) // BLOCK)
+
+
+def _products(sparse: Parts, dense: Parts, width: int, lower: bool) -> Floats:
+    found = np.zeros((sum(map(len, sparse)), sum(map(len, dense))), np.float32)
+    if not found.size:
         return found
+    blocks = _blocks(dense)
 
-    def lower_triangle(self) -> Floats:
-        """Returns the samples' products with each other. The upper triangle is meaningless."""
-        found = self._dense @ self._dense.T
-        self._add_rare(self._parts, self._dense, found, lower=True)
-        return found
+    def fill(first: int, rows: Vectors, start: int) -> None:
+        skipped = max(start - first, 0) if lower else 0
+        rows, block = rows.rows(skipped, len(rows)), Vectors.joined(blocks[start // BLOCK])
+        out = aligned_zeros((len(rows), BLOCK), np.float32)
+        _multiply(_reader(rows), _reader(block), _bands(width), _table(), out)
+        found[first + skipped :][: len(rows), start : start + BLOCK] = out[:, : len(block)]
 
-    def add_sums(self, amounts: Floats, sums: Floats) -> None:
-        """Adds to `sums` a weighted sum of the samples for each column of `amounts`."""
-        if amounts.size:
-            self._rare.add_product(Weights.exact(amounts), sums)
-            sums[: self._dense.shape[1]] += self._dense.T @ amounts
-
-    def _add_rare(self, parts: Sequence[Vectors], dense: Floats, out: Floats, lower: bool) -> None:
-        first = 0
-        for part in parts:
-            rows = slice(first, first + len(part))
-            _compare(part.arrays, self._rare.arrays, dense[rows], out[rows], first if lower else -1)
-            first = rows.stop
+    for first, rows in _joined(sparse):
+        end = first + len(rows) if lower else found.shape[1]
+        each(partial(fill, first, rows), range(0, end, BLOCK))
+    return found
 
 
-def products(parts: Sequence[Vectors], samples: Sequence[Vectors], width: int) -> Floats:
-    """Returns the products of the parts' rows with the samples, which are used only once."""
-    size = sum(map(len, samples))
-    if not 0 < size <= _FEW_SAMPLES:
-        return Gram(samples, width).against(parts)
-    table, joined = aligned_zeros((width, _FEW_SAMPLES), np.float32), Vectors.joined(samples)
-    table[joined.columns & COLUMN, joined.row_numbers] = joined.values
-    weights = Weights.exact(table)
-    return np.vstack([(part @ weights)[:, :size] for part in parts])
+def _blocks(parts: Parts) -> list[list[Vectors]]:
+    """Cuts the parts into blocks of `BLOCK` rows."""
+    blocks: list[list[Vectors]] = []
+    room = 0
+    for part in parts:
+        while len(part) > room:
+            if room:
+                blocks[-1].append(part.rows(0, room))
+            part, room = part.rows(room, len(part)), BLOCK
+            blocks.append([])
+        if len(part):
+            blocks[-1].append(part)
+            room -= len(part)
+    return blocks
+
+
+def _joined(parts: Parts) -> Iterator[tuple[int, Vectors]]:
+    """Yields runs of the parts, joined, each with the number of its first row."""
+    start = first = size = 0
+    for end, part in enumerate(parts, 1):
+        size += len(part.values)
+        if size >= _VALUES_AT_ONCE or end == len(parts):
+            yield first, (rows := Vectors.joined(parts[start:end]))
+            start, first, size = end, first + len(rows), 0
+
+
+@cache
+def _bands(width: int) -> Indices:
+    common = int(width * _COMMON_SHARE) // _NARROW * _NARROW
+    return np.array([*range(0, common, _NARROW), *range(common, width, _WIDE), width])
+
+
+def _reader(rows: Vectors) -> _Reader:
+    return rows.arrays, rows.bounds.copy()
+
+
+def _table() -> Floats:
+    return aligned_zeros((_WIDE * BLOCK,), np.float32)
+
+
+@step
+def _unread(reader: _Reader, row: int) -> tuple[np.uintp, np.uintp]:
+    """The start and end of the row's values that are still to be read."""
+    (_, columns, bounds), places = reader
+    for offset in range(0, 48, 16):
+        prefetch(columns, places[min(row + _AHEAD, len(places) - 1)] + offset)
+    return np.uintp(places[row]), np.uintp(bounds[row + 1])
+
+
+@step
+def _add_band(sparse: _Reader, first: int, last: int, table: Floats, out: Floats) -> None:
+    """Adds the rows' products with the table, which holds the columns from `first` to `last`."""
+    (values, columns, _), places = sparse
+    for row in range(len(places) - 1):
+        (at, end), total = _unread(sparse, row), load(out, row * BLOCK)
+        while at < end and columns[at] & COLUMN < last:
+            cell = ((columns[at] & COLUMN) - first) * BLOCK
+            total = multiply_add(values[at], load(table, cell), total)
+            at += np.uintp(1)
+        store(out, row * BLOCK, total)
+        places[row] = at
 
 
 @kernel
-def _file(vectors: Arrays, first: int, dense: Floats, index: Arrays) -> None:
-    values, columns, bounds = vectors
-    filed_values, samples, free = index
-    for row in range(len(bounds) - 1):
-        for at in range(bounds[row], bounds[row + 1]):
-            column = columns[at] & COLUMN
-            if column < dense.shape[1]:
-                dense[first + row, column] = values[at]
-            else:
-                filed_values[free[column]], samples[free[column]] = values[at], first + row
-                free[column] += 1
+def _multiply(sparse: _Reader, block: _Reader, bands: Indices, table: Floats, out: Floats) -> None:
+    for band in range(len(bands) - 1):
+        first, last = bands[band], bands[band + 1]
+        for cell in range((last - first) * BLOCK):
+            table[cell] = 0
+        (values, columns, _), places = block
+        for row in range(len(places) - 1):
+            at, end = _unread(block, row)
+            while at < end and columns[at] & COLUMN < last:
+                table[np.uintp(((columns[at] & COLUMN) - first) * BLOCK + row)] = values[at]
+                at += np.uintp(1)
+            places[row] = at
+        _add_band(sparse, first, last, table, out)
 
 
 @kernel
-def _compare(vectors: Arrays, index: Arrays, dense: Floats, out: Floats, first: int) -> None:
-    """Adds the rare columns' products to `out`, and copies the common columns to `dense`.
+def _score(
+    sparse: _Reader,
+    weights: NDArray[Any],
+    scales: Floats,
+    start: int,
+    bands: Indices,
+    table: Floats,
+    out: Floats,
+) -> None:
+    """Scores the `BLOCK` classes from `start` on."""
+    for band in range(len(bands) - 1):
+        first, last = bands[band], bands[band + 1]
+        for column in range(first, last):
+            row, cells = weights[column, start : start + BLOCK], table[(column - first) * BLOCK :]
+            for lane in range(len(row)):
+                cells[lane] = np.float32(row[lane]) * scales[column]
+        _add_band(sparse, first, last, table, out)
 
-    If the vectors are the samples from `first` on, only the lower triangle is worked out.
-    """
-    values, columns, bounds = vectors
-    filed_values, samples, places = index
-    for row in range(len(out)):
-        products, last = out[row], out.shape[1] if first < 0 else first + row
-        for at in range(np.uintp(bounds[row]), np.uintp(bounds[row + 1])):
-            ahead = places[columns[min(at + np.uintp(6), np.uintp(len(columns) - 1))] & COLUMN]
-            for line in range(0, 48, 16):
-                prefetch(samples, ahead + line)
-                prefetch(filed_values, ahead + line)
-            column, value = columns[at] & COLUMN, values[at]
-            if column < dense.shape[1]:
-                dense[row, column] = value
-            for place in range(np.uintp(places[column]), np.uintp(places[column + 1])):
-                sample = samples[place]
-                if sample > last:
-                    break
-                products[sample] += value * filed_values[place]
+
+@kernel
+def _add_sums(
+    sparse: _Reader, amounts: Floats, start: int, bands: Indices, table: Floats, sums: Floats
+) -> None:
+    """Adds to the `BLOCK` columns of `sums` from `start` on."""
+    ((values, columns, _), places), classes = sparse, sums.shape[1]
+    for band in range(len(bands) - 1):
+        first, last = bands[band], bands[band + 1]
+        for column in range(first, last):
+            store(table, (column - first) * BLOCK, load(sums, column * classes + start))
+        for row in range(len(places) - 1):
+            (at, end), amount = _unread(sparse, row), load(amounts, row * classes + start)
+            while at < end and columns[at] & COLUMN < last:
+                cell = ((columns[at] & COLUMN) - first) * BLOCK
+                store(table, cell, multiply_add(values[at], amount, load(table, cell)))
+                at += np.uintp(1)
+            places[row] = at
+        for column in range(first, last):
+            store(sums, column * classes + start, load(table, (column - first) * BLOCK))

@@ -5,12 +5,13 @@ background's samples and M is the inverse of their penalised Gram matrix. That i
 complement of the joint problem, so the model is the same as one fitted to all samples together.
 """
 
+import ctypes
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.linalg
+from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 from typing_extensions import override
 
@@ -18,10 +19,13 @@ from samehand.models.compiled import Flags, Floats
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.scorers.base import Samples, Scorer, Solution
 from samehand.models.scorers.dual import Block, DualSolution, Tracked, split_rows
-from samehand.models.scorers.gram import Gram, products
+from samehand.models.scorers.gram import lower_triangle, products, split
 from samehand.models.scorers.vectors import Vectors
 
 _Inverse = NDArray[np.float32 | np.float64]
+_LAPACK = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)
+_LEAST_KEPT = 0.4  # of the classes: with fewer unchanged, it is quicker to solve afresh
+_WRITERS_AT_ONCE = 32  # bounds memory
 
 
 class ReplayRidge(Scorer):
@@ -84,80 +88,123 @@ class ReplayRidge(Scorer):
 
     def _updated(self) -> Block:
         """Takes out the rows of the classes that changed, and adds their new ones."""
-        shared = self._shared
+        shared, width = self._shared, self.width
         kept = {y: own for y, own in self._solved.items() if self._samples.get(y) is own}
+        if len(kept) < _LEAST_KEPT * len(self._samples):
+            kept = {}
         new = {y: own for y, own in self._samples.items() if y not in kept}
         sizes = np.array([len(own.times) for own in self._solved.values()], np.intp)
         keep = np.array([y in kept for y in self._solved], np.bool_).repeat(sizes)
-        samples, added = kept | new, [own.vectors for own in new.values()]
-        gram = Gram([own.vectors for own in samples.values()], self.width)
-        cross = shared.gram.against(added)
-        projections = cross @ shared.inverse
+        earlier, added = ([own.vectors for own in part.values()] for part in (kept, new))
+        size, tracked = sum(map(len, added)), self._tracked_now(keep)
+
+        # Each of these reads all the samples, so the new ones and new tracked vectors share it.
+        unseen = [y for y in tracked if y not in self._kernels]
+        ours = {y: tracked[y] for y in unseen if y not in shared.tracked}
+        cross = products([*added, *ours.values()], shared.samples, width)
+        border = products([*added, *(tracked[y] for y in unseen)], earlier, width)
+
+        projections = np.empty((keep.sum() + size, len(shared.inverse)), np.float32)
         if kept:
-            projections = np.vstack([self._projections[keep], projections])
-        kernel = gram.against(added) if kept else gram.lower_triangle()
-        diagonal = np.einsum("ii->i", kernel[:, keep.sum() :])
+            self._projections.take(np.flatnonzero(keep), 0, projections[: keep.sum()], "clip")
+        np.matmul(cross[:size], shared.inverse, out=projections[keep.sum() :])
+        corner = lower_triangle(added, width)
+        diagonal = np.einsum("ii->i", corner)
         # The first term keeps rounding from spoiling the factorisation when samples are long.
         diagonal += 1e-5 * diagonal + self.penalty / _weights(new)
+        kernel = np.hstack([border[:size], corner]) if kept else corner
         if cross.size:
-            kernel -= cross @ projections.T
-        inverse = _bordered(self._inverse, keep, kernel) if kept else _inverted(kernel)
-        self._kernels = self._tracked_kernels(gram, keep, added, projections)
-        self._solved, self._inverse, self._projections = samples, inverse, projections
-        rows = split_rows({y: len(own.times) for y, own in samples.items()})
-        return Block(gram, inverse.astype(np.float32, copy=False), projections, rows, self._kernels)
+            kernel -= cross[:size] @ projections.T
+        self._inverse = _bordered(self._inverse, keep, kernel) if kept else _inverted(kernel)
+        self._solved, self._projections = kept | new, projections
 
-    def _tracked_kernels(
-        self, gram: Gram, keep: Flags, added: list[Vectors], projections: Floats
-    ) -> dict[Hashable, Tracked]:
-        """Works out only the products that involve a new sample or a newly tracked vector."""
-        shared, known = self._shared, self._kernels if keep.any() else {}
-        tracked = {y: one.vectors for y, one in shared.tracked.items()} | self._tracked
-        old = {y: known[y] for y in tracked if y in known and known[y].vectors is tracked[y]}
-        if old and (added or not keep.all()):
-            columns = products([one.vectors for one in old.values()], added, self.width)
-            cross = np.vstack([one.cross for one in old.values()])
-            columns -= cross @ projections[keep.sum() :].T
-            for y, rows in split_rows({y: len(tracked[y]) for y in old}).items():
-                kernel = np.hstack([old[y].kernel.compress(keep, axis=1), columns[rows]])
-                old[y] = old[y]._replace(kernel=kernel)
-        new = {y: vectors for y, vectors in tracked.items() if y not in old}
-        theirs = [shared.tracked[y].kernel for y in new if y in shared.tracked]
-        ours = shared.gram.against([new[y] for y in new if y not in shared.tracked])
-        cross, kernels = np.vstack([*theirs, ours]), gram.against([*new.values()])
-        if cross.size:
-            kernels -= cross @ projections.T
-        for y, rows in split_rows({y: len(vectors) for y, vectors in new.items()}).items():
-            own = shared.tracked[y].kernel if y in shared.tracked else cross[rows].copy()
-            old[y] = Tracked(new[y], own, kernels[rows])
-        return old
+        crosses = {y: one.kernel for y, one in shared.tracked.items()} | _split(cross[size:], ours)
+        self._start_kernels({y: tracked[y] for y in unseen}, crosses, border[size:])
+        self._extend_kernels(added)
+        rows = split_rows({y: len(own.times) for y, own in self._solved.items()})
+        inverse = self._inverse.astype(np.float32, copy=False)
+        return Block([*earlier, *added], width, inverse, projections, rows, self._kernels)
+
+    def _tracked_now(self, keep: Flags) -> dict[Hashable, Vectors]:
+        """Returns the tracked vectors, and drops the kernels of any other vector or sample."""
+        tracked = {y: one.vectors for y, one in self._shared.tracked.items()} | self._tracked
+        self._kernels = {
+            y: one if keep.all() else one._replace(kernel=one.kernel.compress(keep, axis=1))
+            for y, one in self._kernels.items()
+            if one.vectors is tracked.get(y)
+        }
+        return tracked
+
+    def _start_kernels(
+        self, tracked: dict[Hashable, Vectors], crosses: dict[Hashable, Floats], border: Floats
+    ) -> None:
+        """Adds new vectors, from their products with the background and with the kept samples."""
+        _whiten(border, [crosses[y] for y in tracked], self._projections[: border.shape[1]])
+        for y, kernel in _split(border, tracked).items():
+            cross = crosses[y] if y in self._shared.tracked else crosses[y].copy()
+            self._kernels[y] = Tracked(tracked[y], cross, kernel)
+
+    def _extend_kernels(self, added: list[Vectors]) -> None:
+        """Gives every tracked vector its kernel with the samples that were just added."""
+        tracked, known = {y: one.vectors for y, one in self._kernels.items()}, self._kernels
+        columns = products([*tracked.values()], added, self.width)
+        projections = self._projections[len(self._projections) - columns.shape[1] :]
+        _whiten(columns, [one.cross for one in known.values()], projections)
+        for y, part in _split(columns, tracked).items() if added else ():
+            known[y] = known[y]._replace(kernel=np.hstack([known[y].kernel, part]))
+
+
+def _whiten(products: Floats, crosses: Sequence[Floats], projections: Floats) -> None:
+    """In place, makes kernels of products. `crosses` are the same rows' with the background."""
+    first = 0
+    for at in range(0, len(crosses) if projections.size else 0, _WRITERS_AT_ONCE):
+        cross = np.vstack(crosses[at : at + _WRITERS_AT_ONCE])
+        products[first : (first := first + len(cross))] -= cross @ projections.T
+
+
+def _split(table: Floats, owners: dict[Hashable, Vectors]) -> dict[Hashable, Floats]:
+    """Each owner's rows of the table."""
+    return dict(zip(owners, split(table, [*owners.values()]), strict=True))
 
 
 def _weights(samples: dict[Hashable, Samples]) -> Floats:
     return np.concatenate([np.empty(0, np.float32), *(own.weights for own in samples.values())])
 
 
-def _inverted(lower: Floats) -> Floats:
-    inverse = scipy.linalg.inv(lower.T, True, False, assume_a="pos", lower=False)
-    return np.ascontiguousarray(inverse.T)
+def _inverted(matrix: Floats) -> Floats:
+    """Inverts a positive definite matrix in place, reading only its lower triangle.
+
+    It calls SciPy's LAPACK directly, since `scipy.linalg` would hold the GIL for up to a second.
+    """
+    size, failed = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
+    for name in ("spotrf", "spotri") if len(matrix) else ():
+        routine = _LAPACK(get_cython_function_address("scipy.linalg.cython_lapack", name))
+        routine(b"U", size, matrix.ctypes.data, size, ctypes.byref(failed))  # by columns
+        if failed.value:
+            raise np.linalg.LinAlgError("the samples' Gram matrix is not positive definite")
+    for row in range(len(matrix)):
+        matrix[row, row:] = matrix[row:, row]
+    return matrix
 
 
 def _bordered(inverse: _Inverse, keep: Flags, kernel: Floats) -> _Inverse:
     """Returns the inverse of a matrix after dropping some of its rows and appending `kernel`'s.
 
-    Each step is a Schur complement, and so a change of low rank. It is made in double precision
-    and exactly symmetric, so that rounding does not build up however many follow each other.
+    Each step is a Schur complement, and so a change of low rank. It is made in double precision,
+    so that rounding does not build up however many follow each other.
     """
     if keep.all() and not len(kernel):
         return inverse
-    size, gone = int(keep.sum()), inverse[~keep].astype(float)
-    lost = np.linalg.solve(np.linalg.cholesky(gone[:, ~keep]), gone[:, keep])
-    result = np.zeros((kernel.shape[1],) * 2)
-    result[:size, :size] = inverse[keep].compress(keep, axis=1)
-    result[:size, :size] -= lost.T @ lost
-    border, corner = np.hsplit(kernel.astype(float), [size])
-    pull = border @ result[:size, :size]
+    kept, gone = np.flatnonzero(keep), inverse[~keep].astype(float)
+    lost = np.linalg.inv(np.linalg.cholesky(gone[:, ~keep])) @ gone[:, keep]
+    border, corner = np.hsplit(kernel.astype(float), [len(kept)])
+    spread = np.zeros((len(kernel), len(keep)))
+    spread[:, keep] = border
+    pull = (spread @ inverse)[:, keep] - border @ lost.T @ lost
     factor = np.linalg.cholesky(corner - pull @ border.T)
-    gained = np.linalg.solve(factor, np.hstack([-pull, np.eye(len(kernel))]))
-    result += gained.T @ gained
+    gained = np.linalg.inv(factor) @ np.hstack([-pull, np.eye(len(kernel))])
+    lost = np.pad(lost, [(0, 0), (0, len(kernel))])
+    result: _Inverse = np.vstack([gained, -lost]).T @ np.vstack([gained, lost])
+    for row, old in zip(result, kept.tolist(), strict=False):
+        row[: len(kept)] += inverse[old].take(kept)
     return result

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from operator import attrgetter
 
 import numpy as np
@@ -16,6 +16,7 @@ from samehand.models.compiled import Floats
 from samehand.models.detection.held_out import CALIBRATION_LENGTHS, writer_id
 from samehand.models.detection.packing import pack, unpack
 from samehand.models.detection.views import PLAIN, VIEWS
+from samehand.models.parallel import by_key, each, together
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Originals
 from samehand.models.text.language import scripts_of
@@ -23,6 +24,8 @@ from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.subjects import stem_shares, without_subjects
 from samehand.models.training.class_samples import ClassSamples
 from samehand.models.training.vectorisers import CountVectoriser, StyleVectoriser
+
+_WRITERS_AT_ONCE = 16  # are read by one thread, in memory that the next can use again
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,16 @@ class Vectorisers:
         last_ranks[PLAIN] = tuple(
             max(one, 0.0) for one in map(_last, ranks, params.HELD_OUT_STRETCHES)
         )
-        counts = CountVectoriser.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon)
-        styles = {}
-        for name, view in VIEWS.items():
-            if most := view.vocabulary // (2 if shards > params.WIDE_SHARDS else 1):
-                writers = [one.in_view(name) for one in (*authors, *others)]
-                styles[name] = StyleVectoriser.fit(writers, lexicon, view.orders, most)
+
+        def style(name: str) -> StyleVectoriser:
+            most = VIEWS[name].vocabulary // (2 if shards > params.WIDE_SHARDS else 1)
+            writers = [one.in_view(name) for one in (*authors, *others)]
+            return StyleVectoriser.fit(writers, lexicon, VIEWS[name].orders, most)
+
+        styles, counts = together(
+            lambda: by_key([name for name, view in VIEWS.items() if view.vocabulary], style),
+            lambda: CountVectoriser.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon),
+        )
         return Vectorisers(lexicon, styles, counts, last_ranks)
 
 
@@ -191,9 +198,11 @@ def _usual_scripts(author: ClassSamples) -> list[int]:
 
 
 def _read(sources: Sequence[ClassPosts], lexicon: Lexicon, stems: Floats) -> list[ClassSamples]:
-    if not sources:
-        return []
-    batch = TextBatch.of([one.posts for one in sources]).original()
-    if sources[0].role == "watched":
-        batch = replace(batch, texts=without_subjects(batch.texts, batch.bounds, stems))
-    return ClassSamples.read(sources, batch, lexicon)
+    def read(first: int) -> list[ClassSamples]:
+        some = sources[first : first + _WRITERS_AT_ONCE]
+        batch = TextBatch.of([one.posts for one in some]).original()
+        if some[0].role == "watched":
+            batch = replace(batch, texts=without_subjects(batch.texts, batch.bounds, stems))
+        return ClassSamples.read(some, batch, lexicon)
+
+    return [*chain.from_iterable(each(read, range(0, len(sources), _WRITERS_AT_ONCE)))]

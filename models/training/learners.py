@@ -1,10 +1,10 @@
 """Keeps the scorers in step with the writers' posts, and publishes them as shards."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,9 @@ from samehand.models.detection.score_norm import Layout
 from samehand.models.detection.shard import Shard, ShardWeights
 from samehand.models.detection.views import PLAIN, VIEWS, calibrating, weights_of
 from samehand.models.features import FeatureSpace
-from samehand.models.scorers.base import Scorer
+from samehand.models.parallel import by_key, each, together
+from samehand.models.scorers import gram
+from samehand.models.scorers.base import Scorer, Solution
 from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
@@ -27,8 +29,6 @@ from samehand.models.training.class_samples import ClassSamples
 from samehand.models.training.epoch import Vectorisers
 from samehand.models.training.vectorisers import Vectoriser
 
-Map = Callable[..., Iterable[Any]]
-_Result = TypeVar("_Result")
 Reader = Callable[[Sequence[ClassPosts]], list[ClassSamples]]
 _HeldOut = tuple[HeldOutScores, HeldOutScores, HeldOutScores]
 
@@ -88,9 +88,18 @@ class _Scorers:
         }
         self.classes: dict[int, _Class] = {}
 
-    def learn(self, writer: ClassSamples, rank: int = 0) -> None:
-        """Teaches a new class to the scorers that have room for a background account of `rank`."""
-        digest, plans = writer.source.digest, {}
+    def learn(self, writers: Sequence[ClassSamples], ranks: Mapping[int, int]) -> None:
+        """Teaches new classes to the scorers that have room for background accounts of `ranks`."""
+        for writer, class_ in zip(writers, each(self._class_of, writers), strict=True):
+            digest = writer.source.digest
+            self.classes[digest] = class_
+            for key, (member, _) in self.members.items():
+                self.scorers[key].track(class_.stretches[key], digest)
+                if ranks.get(digest, 0) < member.background:
+                    self.scorers[key].learn_many(class_.windows[key], digest, writer.times)
+
+    def _class_of(self, writer: ClassSamples) -> _Class:
+        plans = {}
         every = np.array([*writer.stretches()]).reshape(-1, 4)
         for view, last_ranks in self.vectorisers.last_ranks.items():
             plan = every[:, 1:].astype(np.intp)
@@ -98,17 +107,14 @@ class _Scorers:
             plans[view] = plan[calibrating(view, writer.in_view(view).texts, *plan.T[1:])]
         vectors: dict[int, tuple[Vectors, Vectors]] = {}
         windows, tracked = {}, {}
-        for key, (member, vectoriser) in self.members.items():
+        for key, (_, vectoriser) in self.members.items():
             if id(vectoriser) not in vectors:
                 vectors[id(vectoriser)] = _vectors(vectoriser, key, writer, plans)
             windows[key], tracked[key] = vectors[id(vectoriser)]
-            self.scorers[key].track(tracked[key], digest)
-            if rank < member.background:
-                self.scorers[key].learn_many(windows[key], digest, writer.times)
         length_indices, starts, ends = np.vstack([*plans.values()]).T
         labels = writer.source.writer, length_indices, ends - starts, writer.language
         seen = int(writer.windows.searchsorted(writer.windows[-1] - WINDOW, "right")) - 1
-        self.classes[digest] = _Class(
+        return _Class(
             np.stack(np.broadcast_arrays(*labels), axis=1),
             np.repeat([*plans], [*map(len, plans.values())]),
             writer.language,
@@ -134,7 +140,7 @@ def _vectors(
         if (runs := plans[view].T[1:]).size:
             rest = writer.in_view(view).since(first := runs.min())
             stretches.append(vectoriser.vectors(rest, *runs - first)[1])
-    return windows.compact(), Vectors.joined(stretches).compact()
+    return gram.in_order(windows), gram.in_order(Vectors.joined(stretches))
 
 
 class _Columns(NamedTuple):
@@ -168,11 +174,20 @@ class Background:
             spaces[view] = FeatureSpace(style.lexicon, style.vocabulary, usual, rates)
         return {view: spaces[weights_of(view)] for view in VIEWS}
 
-    def scores(self, writer: _Class) -> _Columns:
-        """Scores a writer who is not one of the members."""
-        stretches = {key: writer.stretches[key] @ one for key, one in self.weights.items()}
-        first = _fused(PLAIN)[0]
-        return _Columns(stretches, (writer.windows[first] @ self.weights[first]).mean(0)[None])
+    def scores(self, writers: Sequence[_Class]) -> list[_Columns]:
+        """Scores writers who are not among the members."""
+
+        def scored(key: _Key) -> list[Floats]:
+            parts = [one.stretches[key] for one in writers]
+            if key == _fused(PLAIN)[0]:
+                parts += [one.windows[key] for one in writers]
+            return gram.split(gram.scores(parts, self.weights[key]), parts)
+
+        found = by_key(self.weights, scored)
+        return [
+            _Columns({key: one[at].copy() for key, one in found.items()}, windows.mean(0)[None])
+            for at, windows in enumerate(found[_fused(PLAIN)[0]][len(writers) :])
+        ]
 
 
 class BackgroundLearner:
@@ -187,22 +202,24 @@ class BackgroundLearner:
     ) -> None:
         self._scorers = _Scorers(vectorisers, half_life, None)
         self._ranks = {digest: rank for rank, digest in enumerate(order)}
-        for writer in writers:
-            self._scorers.learn(writer, self._ranks[writer.source.digest])
-        for scorer in self._scorers.scorers.values():
-            scorer.finish()
+        self._scorers.learn(writers, self._ranks)
+        each(lambda scorer: scorer.finish(), self._scorers.scorers.values())
 
     def publish(self, strangers: Sequence[ClassPosts]) -> Background:
         """Returns the models of those of the strangers that it learned."""
         learner = self._scorers
         members = [one for one in strangers if one.digest in learner.classes]
         digests = [one.digest for one in members]
-        gone, solutions = learner.classes.keys() - digests, {}
-        for key, (member, _) in learner.members.items():
-            classes = [one for one in digests if self._ranks[one] < member.references]
-            solutions[key] = learner.scorers[key].solve(classes, digests).without(gone)
-        weights = {key: Weights.quantised(one.weights()) for key, one in solutions.items()}
-        stretches = {key: one.held_out({}) for key, one in solutions.items()}
+        gone = learner.classes.keys() - digests
+
+        def solve(key: _Key) -> Solution:
+            most = learner.members[key][0].references
+            classes = [one for one in digests if self._ranks[one] < most]
+            return learner.scorers[key].solve(classes, digests).without(gone)
+
+        solutions = by_key(learner.scorers, solve)
+        weights = by_key(solutions, lambda key: Weights.quantised(solutions[key].weights()))
+        stretches = by_key(solutions, lambda key: solutions[key].held_out({}))
         held_out = _Columns(stretches, solutions[_fused(PLAIN)[0]].sample_scores())
         return Background(learner, members, gone, weights, held_out)
 
@@ -222,25 +239,25 @@ class ShardLearner:
         authors: Sequence[ClassPosts],
         negatives: Sequence[ClassPosts],
         background: Background,
-        map_: Map = map,
     ) -> dict[str, Shard]:
         """Learns what changed, and returns each view's shard, uncalibrated.
 
-        There are none if no author has words of their own. `map_` runs the scorers.
+        There are none if no author has words of their own.
         """
         learner, known = self._learner, self._learner.classes
         for gone in known.keys() - {one.digest for one in (*authors, *negatives)}:
             learner.forget(gone)
         for group in (authors, negatives):
-            for writer in self._read([one for one in group if one.digest not in known]):
-                learner.learn(writer)
+            learner.learn(self._read([one for one in group if one.digest not in known]), {})
         old = self._columns if background.weights is self._background.weights else {}
-        self._columns = {one: old.get(one) or background.scores(known[one]) for one in known}
+        new = {digest: one for digest, one in known.items() if digest not in old}
+        self._columns = {digest: one for digest, one in old.items() if digest in known}
+        self._columns.update(zip(new, background.scores([*new.values()]), strict=True))
         self._background = background
         if not (authors := [one for one in authors if one.digest in known]):
             return {}
         negatives = [one for one in negatives if one.digest in known]
-        fit = _ShardFit(learner, background, authors, negatives, self._columns, map_)
+        fit = _ShardFit(learner, background, authors, negatives, self._columns)
         return fit.shards(digest)
 
 
@@ -254,9 +271,7 @@ class _ShardFit:
         authors: list[ClassPosts],
         negatives: list[ClassPosts],
         columns: dict[int, _Columns],
-        map_: Map,
     ) -> None:
-        self._map = map_
         self._counts, self._shared = learner.vectorisers.counts, background.weights
         self._watched = watched = len(authors)
         self._writers = [*authors, *background.members, *negatives]
@@ -265,7 +280,7 @@ class _ShardFit:
         self._classes = {one: learned[one] for one in digests}
         ours, others = ([columns[one.digest] for one in part] for part in (authors, negatives))
         self._columns = [*ours, background.held_out, *others]
-        solved = self._each(
+        solved = by_key(
             learner.scorers, lambda k: learner.scorers[k].solve(digests[:watched], digests)
         )
         means = solved[_fused(PLAIN)[0]].without(background.gone).sample_scores()
@@ -284,8 +299,9 @@ class _ShardFit:
         watched, references = self._watched, self._references
         widths = {key.name: watched + len(references[key]) for key in _fused(PLAIN)}
         layout = Layout(watched, widths, {name: one.weight for name, one in FUSED.items()})
-        weights = self._each([key for key in self._solutions if key != _PREFILTER], self._weights)
-        prefilter, scales = self._prefilter()
+        fused = [key for key in self._solutions if key != _PREFILTER]
+        weights, quantised = together(lambda: by_key(fused, self._weights), self._prefilter)
+        prefilter, scales = quantised
         return {
             view: Shard(
                 digest,
@@ -300,9 +316,6 @@ class _ShardFit:
             )
             for view, held_out in self._held_out(layout, scales)
         }
-
-    def _each(self, keys: Collection[_Key], work: Callable[[_Key], _Result]) -> dict[_Key, _Result]:
-        return dict(zip(keys, self._map(work, keys), strict=True))
 
     def _weights(self, key: _Key) -> ShardWeights:
         own = Weights.quantised(self._solutions[key].weights())
@@ -320,8 +333,8 @@ class _ShardFit:
         doubtful = self._doubtful[owners]
         authors = islice(self._classes.items(), self._watched)
         seen: dict[Hashable, int] = {digest: one.seen for digest, one in authors if one.seen > 0}
-        unseen = self._each(self._solutions, lambda key: self._scores(key, {}))
-        partly = {key: self._scores(key, seen) for key in self._solutions if key != _PREFILTER}
+        unseen = by_key(self._solutions, lambda key: self._scores(key, {}))
+        partly = by_key(unseen.keys() - {_PREFILTER}, lambda key: self._scores(key, seen))
 
         def chosen(scores: dict[_Key, Floats], view: str, rows: Flags) -> HeldOutScores:
             rows = rows & (views == view)

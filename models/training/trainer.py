@@ -1,9 +1,9 @@
 """Derives a detector from an epoch and a corpus, by learning only what has changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mmh3
 
@@ -14,6 +14,7 @@ from samehand.models.detection.detector import Detector
 from samehand.models.detection.shard import Shard
 from samehand.models.detection.views import VIEWS
 from samehand.models.errors import UserError
+from samehand.models.parallel import each, using
 from samehand.models.text.copies import Originals
 from samehand.models.training.epoch import FrozenEpoch
 
@@ -31,7 +32,7 @@ class Trainer:
         self, half_life: float = DEFAULT_HALF_LIFE, executor: Executor | None = None
     ) -> None:
         self._half_life = half_life
-        self._map: Callable[..., Iterable[Any]] = executor.map if executor else map
+        self._executor = executor
         self._learners: dict[int, ShardLearner] = {}
         self.clear()
 
@@ -51,10 +52,15 @@ class Trainer:
         """Fits a new epoch, which is a function of the arguments alone."""
         self._reset(None)  # so that two epochs' learners are never in memory together
         self._originals = self._originals.updated(snapshot.authors, ())
-        return FrozenEpoch.fit(snapshot, self._originals, erasures)
+        with using(self._executor):
+            return FrozenEpoch.fit(snapshot, self._originals, erasures)
 
     def update(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector | None) -> Detector:
         """Returns the detector for the corpus. It keeps the parts of `earlier` that still hold."""
+        with using(self._executor):
+            return self._update(snapshot, epoch, earlier)
+
+    def _update(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector | None) -> Detector:
         if epoch.digest != self._epoch:
             self._reset(epoch.digest)
         strangers = epoch.learnable(snapshot.strangers)
@@ -74,17 +80,14 @@ class Trainer:
             background, negatives = self._shared(epoch, strangers)
             spaces = background.spaces
 
-            # The threads take either shards or scorers, since a thread may not wait for its pool.
-            by_shard, by_scorer = (self._map, map) if len(due) > 1 else (map, self._map)
-
             def learn(at: int, learner: "ShardLearner") -> dict[str, Shard]:
-                return learner.update(digests[at], groups[at], negatives, background, by_scorer)
+                return learner.update(digests[at], groups[at], negatives, background)
 
             # In rounds, so that only so many learners are ever in memory.
             due.sort(key=lambda at: at not in self._learners)
             for first in range(0, len(due), epoch.kept_learners):
                 some = due[first : first + epoch.kept_learners]
-                learned = by_shard(learn, some, self._learners_for(some, epoch, background))
+                learned = each(learn, some, self._learners_for(some, epoch, background))
                 shards.update(zip([digests[at] for at in some], learned, strict=True))
         else:
             spaces = earlier.spaces
@@ -101,7 +104,7 @@ class Trainer:
 
     def _reset(self, epoch: int | None) -> None:
         self._epoch = epoch
-        self._cohort = CohortScorer(self._map)
+        self._cohort = CohortScorer(each)
         self._offered: set[int] = set()  # the strangers that the background's learner was given
         self._background_learner: BackgroundLearner | None = None
         self._background: Background | None = None

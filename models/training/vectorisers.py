@@ -3,23 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import override
 
 from samehand.models import params
-from samehand.models.compiled import Codes, Floats, Indices
+from samehand.models.compiled import Codes, Floats, Indices, kernel
 from samehand.models.features import Present, Vocabulary
+from samehand.models.parallel import each
 from samehand.models.scorers.prefilter import SLOTS, Slots, Windows, damped
-from samehand.models.scorers.vectors import Vectors
+from samehand.models.scorers.vectors import Arrays, Vectors
 from samehand.models.text.features import ALL_ORDERS
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.training.class_samples import ClassSamples
 
 _Halves = NDArray[np.float16]  # an epoch must fit in one Kafka record
 _LARGEST_HALF = 60_000  # just under float16's range
+_GROUPS = 4  # of writers, for threads to share. It is fixed, since it changes how sums are rounded
 
 
 class Vectoriser(Protocol):
@@ -56,13 +58,18 @@ class StyleVectoriser(Vectoriser):
         size = sum(int((writer.texts.ends - writer.texts.starts).sum()) for writer in writers)
         keys = (lexicon.grams(writer.texts, orders).keys for writer in writers)
         plain = Vocabulary.commonest(keys, most, min(size, 1 << 20))
-        spread, rates, strangers = _Spread(plain), np.zeros(len(plain), np.float32), 0
-        for writer in writers:
-            posts = writer.present = plain.present(lexicon.grams(writer.texts, orders))
-            spread.add(posts, writer.windows)
-            if writer.source.role != "watched":
-                rates, strangers = rates + posts.shares(len(plain)), strangers + 1
-        halves = (one.astype(np.float16) for one in (spread.emphasis(), rates / max(strangers, 1)))
+
+        def measure(some: Sequence[ClassSamples]) -> Floats:
+            sums = np.zeros((len(_Sums._fields), len(plain)), np.float32)
+            for writer in some:
+                writer.present = plain.present(lexicon.grams(writer.texts, orders))
+                _Sums(*sums).add(plain, writer.present, writer)
+            return sums
+
+        sums = _Sums(*np.sum(each(measure, (writers[at::_GROUPS] for at in range(_GROUPS))), 0))
+        emphasis = sums.emphasis(len(writers), sum(len(one.windows) - 1 for one in writers))
+        strangers = sum(one.source.role != "watched" for one in writers)
+        halves = (one.astype(np.float16) for one in (emphasis, sums.rates / max(strangers, 1)))
         return StyleVectoriser(lexicon, orders, plain.keys, *halves)
 
     @cached_property
@@ -86,35 +93,38 @@ class StyleVectoriser(Vectoriser):
         return pool(posts, writer.windows[:-1], writer.windows[1:]), pool(posts, starts, ends)
 
 
-class _Spread:
-    """Sums how each n-gram varies within writers and between them."""
+class _Sums(NamedTuple):
+    """Sums over writers, of how each n-gram varies within them and between them."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._sums = np.zeros((5, len(vocabulary)), np.float32)
-        self._writers = self._windows = 0
+    in_a_row: Floats
+    scattered: Floats
+    sums: Floats
+    squares: Floats
+    by_writer: Floats
+    rates: Floats  # of strangers' posts that show it
 
-    def add(self, posts: Present, bounds: Indices) -> None:
-        in_a_row, scattered, sums, squares, by_writer = self._sums
-        counts = self._vocabulary.count(posts, bounds[:-1], bounds[1:])
+    def add(self, vocabulary: Vocabulary, posts: Present, writer: ClassSamples) -> None:
+        in_a_row, scattered, sums, squares, by_writer, rates = self
+        starts, ends = writer.windows[:-1], writer.windows[1:]
+        counts = vocabulary.count(posts, starts, ends)
         counts.count_into(in_a_row)
         dealt = posts.take(np.argsort(np.arange(len(posts)) % len(counts), kind="stable"))
-        self._vocabulary.count(dealt, bounds[:-1], bounds[1:]).count_into(scattered)
+        vocabulary.count(dealt, starts, ends).count_into(scattered)
         ones = np.ones(len(counts), np.float32)
         squares += counts.total(ones, len(sums))
         total = replace(counts, values=np.sqrt(counts.values)).total(ones, len(sums))
         sums += total
         by_writer += total * total / len(counts)
-        self._writers, self._windows = self._writers + 1, self._windows + len(counts)
+        if writer.source.role != "watched":
+            rates += posts.shares(len(rates))
 
-    def emphasis(self) -> Floats:
+    def emphasis(self, writers: int, windows: int) -> Floats:
         """Favours n-grams that are habits, are well attested, and differ between writers.
 
         One that comes in bursts is a topic: it is in fewer windows of posts in a row than windows
         of scattered posts. A habit is in as many of each.
         """
-        in_a_row, scattered, sums, squares, by_writer = self._sums
-        writers, windows = self._writers, self._windows
+        in_a_row, scattered, sums, squares, by_writer, _ = self
         floor = params.VARIANCE_FLOOR / windows
         within = np.maximum(squares - by_writer, 0) / max(windows - writers, 1) + floor
         between = np.maximum(by_writer - sums * sums / windows, 0) / max(writers - 1, 1) + floor
@@ -171,9 +181,27 @@ class CountVectoriser(Vectoriser):
 
     def _means(self, slots: Slots, bounds: Indices) -> Vectors:
         """The mean n-gram of each run."""
-        sizes = np.diff(bounds)
-        cells = np.arange(len(sizes), dtype=np.uint32).repeat(sizes) * SLOTS + self._columns[slots]
-        cells, counts = np.unique(cells, return_counts=True)
-        rows, columns = np.divmod(cells, np.uint32(SLOTS))
-        values = (counts / sizes[rows]).astype(np.float32) * self._emphasis[columns]
-        return Vectors(values, columns, rows.searchsorted(np.arange(len(sizes) + 1)))
+        rows = (
+            np.empty(len(slots) + 1, np.float32),
+            np.empty(len(slots) + 1, np.uint32),
+            bounds.copy(),
+        )
+        _average(slots, self._columns, self._emphasis, np.zeros(SLOTS, np.uint32), rows)
+        values, columns, bounds = rows
+        return Vectors(values[: bounds[-1]], columns[: bounds[-1]], bounds)
+
+
+@kernel
+def _average(slots: Slots, column_of: Codes, emphasis: Floats, counts: Codes, rows: Arrays) -> None:
+    """The rows' bounds are at first the runs' bounds among the slots."""
+    (values, columns, bounds), start, size = rows, 0, np.uintp(0)
+    for row in range(1, len(bounds)):
+        first, run = size, slots[start : bounds[row]]
+        for slot in run:
+            column = columns[size] = column_of[slot]
+            size += np.uintp(counts[column] == 0)
+            counts[column] += 1
+        for at in range(first, size):
+            column = columns[at]
+            values[at], counts[column] = counts[column] / len(run) * emphasis[column], 0
+        start, bounds[row] = bounds[row], size

@@ -25,7 +25,6 @@ def taught(model, names, seed=0):
     return model
 
 
-@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")  # its samples are not scaled
 def test_passes_rivers_estimator_checks(scorer):
     checks.check_estimator(scorer(width=256, memory=10))
 
