@@ -1,7 +1,8 @@
 """The ledger, applied: who is watched, who is cleared, and what the models learn from."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -34,11 +35,13 @@ class LedgerView:
     def __init__(self, erasure_key: bytes) -> None:
         self._erasure_key = hashlib.blake2b(erasure_key).digest()
         self.revision = 0
+        self.roles_revision = 0  # rises likewise, but not as strangers join and leave the cohort
         self.entries: dict[str, WatchEntry] = {}
         self.active: dict[str, WatchEntry] = {}
         self.exemptions: dict[str, Exemption] = {}
         self.erasures: dict[str, Erasure] = {}
         self.samples: dict[str, Sample] = {}
+        self.cohort: dict[str, float] = {}  # when each account with such a sample joined
         self.verdicts: dict[str, Verdict] = {}
         self.epochs: dict[str, Epoch] = {}
         self.bans: dict[str, LastBan] = {}
@@ -63,6 +66,8 @@ class LedgerView:
         for change in changes:
             kind, _, name = change.key.partition("/")
             table = self._tables[kind]
+            if not (table is self.samples and self._note_cohort(name, change.entry)):
+                self.roles_revision += 1
             if change.entry is None:
                 table.pop(name, None)
             else:
@@ -119,13 +124,25 @@ class LedgerView:
 
     def corpus(self) -> Corpus:
         """Returns what the models learn from: the active authors' posts and the samples."""
+        return self.deferred_corpus()()
+
+    def deferred_corpus(self) -> Callable[[], Corpus]:
+        """Returns a call that builds the `corpus` of this moment, in any thread."""
         samples = [self.samples[name] for name in sorted(self.samples) if self._in_force(name)]
-        return Corpus.of({name: self.posts_of(name) for name in self.active}, samples)
+        return partial(Corpus.of, {name: self.posts_of(name) for name in self.active}, samples)
 
     def has_wrong_role(self, sample: Sample) -> bool:
         """Whether the watchlist or a verdict has changed the account's role since its sample."""
         assigned = sample.role if sample.role in ("watched", "negative") else None
         return assigned != self.assigned_role(sample.account)
+
+    def _note_cohort(self, name: str, new: object) -> bool:
+        """Updates `cohort` for a change of sample, and says whether that is all that it changes."""
+        self.cohort.pop(name, None)
+        if isinstance(new, Sample) and new.role == "cohort":
+            self.cohort[name] = new.joined
+        roles = {one.role for one in (self.samples.get(name), new) if isinstance(one, Sample)}
+        return roles <= {"cohort"} and not (self.assigned_role(name) or self.is_erased(name))
 
     def _in_force(self, account: str) -> bool:
         """Whether its sample may be used: its worker may not yet have caught up with the ledger."""

@@ -6,7 +6,7 @@ wave of accounts, however large, gets no more places than any other hours of the
 
 import heapq
 import math
-from bisect import insort
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -27,8 +27,21 @@ class Reservoir:
         self._hours: dict[int, list[tuple[int, str]]] = defaultdict(list)
         self._places: list[tuple[float, int, int]] = []  # a heap of priority, hour and rank
         self._latest = 0.0
-        for name, time in joined.items():
+        self.reset(joined)
+
+    def reset(self, joined: Mapping[str, float]) -> None:
+        """Makes these the members. It is quick if most of them already are."""
+        sizes = [*map(len, self._hours.values())]
+        for name, time in self.joined.items() - joined.items():
+            members = self._hours[int(time // _HOUR)]
+            del members[bisect_left(members, (mmh3.hash(name), name))], self.joined[name]
+        for name, time in joined.items() - self.joined.items():
             self._add(name, time)
+        self._latest = max([0.0, *joined.values()])
+        if sizes != [*map(len, self._hours.values())]:
+            hours = self._hours.items()
+            self._places = [_place(hour, rank) for hour, own in hours for rank in range(len(own))]
+            heapq.heapify(self._places)
 
     def offer(self, name: str, time: float, now: float = math.inf) -> None:
         """Adds an account that reached a milestone at `time`. It may be evicted at once.
@@ -40,7 +53,8 @@ class Reservoir:
         if now < math.inf and (backdated or not 0 < time < now + _HOUR):
             time = now - now % _HOUR
         if name not in self.joined:
-            self._add(name, time)
+            hour = self._add(name, time)
+            heapq.heappush(self._places, _place(hour, len(self._hours[hour]) - 1))
         while len(self._places) > CAPACITY:
             _, hour, _ = heapq.heappop(self._places)
             del self.joined[self._hours[hour].pop()[1]]
@@ -58,9 +72,12 @@ class Reservoir:
         del places[max(sum(min(size, most) for size in sizes), _FEWEST_RANKED) :]
         return [self._hours[hour][rank][1] for _, hour, rank in places]
 
-    def _add(self, name: str, time: float) -> None:
+    def _add(self, name: str, time: float) -> int:
         self.joined[name], hour = time, int(time // _HOUR)
         self._latest = max(self._latest, time)
-        insort(members := self._hours[hour], (mmh3.hash(name), name))
-        priority = hour / _HALF_LIFE - math.log2(len(members))
-        heapq.heappush(self._places, (priority, hour, len(members) - 1))
+        insort(self._hours[hour], (mmh3.hash(name), name))
+        return hour
+
+
+def _place(hour: int, rank: int) -> tuple[float, int, int]:
+    return hour / _HALF_LIFE - math.log2(rank + 1), hour, rank

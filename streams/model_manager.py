@@ -53,7 +53,7 @@ class Inputs(NamedTuple):
     """All that an update reads from the ledger. None of it changes."""
 
     source: tuple[LedgerView, int]  # and its revision
-    corpus: Corpus
+    corpus: Callable[[], Corpus]  # slow, so it is left to the thread that learns
     recorded: Epoch | None
     erasures: int  # a digest
     new_epoch: bool
@@ -90,7 +90,8 @@ class ModelManager:
             return None
         marks = [one for name, one in sorted(ledger.epochs.items()) if name != _CURRENT]
         erasures, recorded = digest(sorted(ledger.erasures), marks), ledger.epochs.get(_CURRENT)
-        return Inputs((ledger, ledger.revision), ledger.corpus(), recorded, erasures, new_epoch)
+        corpus = ledger.deferred_corpus()
+        return Inputs((ledger, ledger.revision), corpus, recorded, erasures, new_epoch)
 
     def learn(self, inputs: Inputs | None) -> list[Change]:
         """Does the rest of `update`, in any thread."""
@@ -100,7 +101,7 @@ class ModelManager:
             self._recorded, self._unrecorded = recorded, []
             self._epoch = FrozenEpoch.decode(recorded.data) if recorded else None
         before = self.detector and self.detector.version
-        self._learn(inputs.corpus, inputs.erasures, inputs.new_epoch)
+        self._learn(inputs.corpus(), inputs.erasures, inputs.new_epoch)
         if before != (self.detector and self.detector.version):
             _release_memory(0)
         self._applied = inputs.source

@@ -57,6 +57,7 @@ class Sampler:
         self._accounts = accounts
         self._ledger = ledger
         self._reconciled = -1
+        self._reservoir = Reservoir({})  # kept, since making it took most of a checkpoint
         self._changed: set[str] = set()
         self._with_history: dict[str, int] = {}
         self._offers: list[tuple[str, float, float]] = []
@@ -93,8 +94,8 @@ class Sampler:
         """Returns the changes that bring the ledger's samples up to date with these accounts."""
         ledger = self._ledger
         roles: _Roles = {}
-        if reconciling := self._reconciled != ledger.revision:
-            self._reconciled = ledger.revision
+        if reconciling := self._reconciled != ledger.roles_revision:
+            self._reconciled = ledger.roles_revision
             roles.update(self._reconcile())
         for name in sorted(self._changed):
             if role := ledger.assigned_role(name):
@@ -127,13 +128,13 @@ class Sampler:
             if name not in ledger.samples:
                 yield name, ledger.assigned_role(name)
 
-    def _members(self, role: Role, roles: _Roles) -> list[Sample]:
-        samples = self._ledger.samples.values()
-        return [one for one in samples if one.role == role == roles.get(one.account, role)]
-
     def _choose_background(self, roles: _Roles) -> _Roles:
         """Returns who joins or leaves. A whole window of history ranks first, then a low hash."""
-        members = {one.account: len(one.posts) for one in self._members("background", roles)}
+        members = {
+            name: len(one.posts)
+            for name, one in self._ledger.samples.items()
+            if one.role == "background" == roles.get(name, "background")
+        }
         sizes = members | {
             name: kept
             for name, kept in self._with_history.items()
@@ -155,14 +156,18 @@ class Sampler:
 
     def _choose_cohort(self, roles: _Roles) -> dict[str, float]:
         """Updates `roles`, and returns when each member joined."""
-        before = {one.account: one.joined for one in self._members("cohort", roles)}
-        reservoir, samples = Reservoir(before), self._ledger.samples
+        before = dict(self._ledger.cohort)
+        for name in [name for name, role in roles.items() if role != "cohort"]:
+            before.pop(name, None)
+        reservoir, samples = self._reservoir, self._ledger.samples
+        reservoir.reset(before)
         for name, time, now in self._offers:
             if roles.get(name, samples[name].role if name in samples else None) in (None, "cohort"):
                 reservoir.offer(name, time, now)
         after = reservoir.joined
-        roles |= {name: None for name in before if name not in after}
-        roles |= {name: "cohort" for name, time in after.items() if time != before.get(name)}
+        roles |= dict.fromkeys(sorted(before.keys() - after.keys()))
+        offered = (name for name, _, _ in self._offers if name in after)
+        roles |= {name: "cohort" for name in offered if after[name] != before.get(name)}
         return after
 
     def _sample(self, name: str, role: Role | None, joined: float | None) -> Sample | None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from samehand.models import reservoir
 from samehand.models.corpus import MAX_BACKGROUND_ACCOUNTS
 from samehand.models.records import Delete, Edit, Erase
+from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Sample, put
 from tests import invented
 from tests.invented import DAY, START, Writer
@@ -213,3 +214,20 @@ def test_samples_stored_without_a_sketch_are_used():
         del fields["sketch"]
         partition.change(put(msgspec.convert(fields, Sample)))
     assert len(partition.ledger.corpus().strangers) == 50
+
+
+def test_a_reservoir_that_is_reset_goes_on_like_a_new_one(monkeypatch):
+    monkeypatch.setattr("samehand.models.reservoir.CAPACITY", 30)
+    rng, kept = random.Random(0), Reservoir({})
+
+    def accounts(many):
+        return {f"name-{rng.randrange(90)}": START + 3600 * rng.randrange(4) for _ in range(many)}
+
+    for _ in range(200):
+        joined = dict(rng.sample(sorted(kept.joined.items()), max(len(kept.joined) - 2, 0)))
+        kept.reset(joined := joined | accounts(2))
+        new = Reservoir(joined)
+        for name, time in accounts(5).items():
+            kept.offer(name, time)
+            new.offer(name, time)
+        assert (kept.joined, kept.ranked()) == (new.joined, new.ranked())
