@@ -7,16 +7,13 @@ It is quickest when columns go from common to rare.
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from samehand.models.compiled import Floats, Indices, aligned_zeros, kernel, prefetch, step
 from samehand.models.parallel import each
 from samehand.models.scorers.lanes import BLOCK, load, multiply_add, store
-from samehand.models.scorers.vectors import COLUMN, WIDEST, Arrays, Vectors, Weights
+from samehand.models.scorers.vectors import COLUMN, WIDEST, Arrays, Vectors
 
 # Columns of a band: a block's fit the first-level cache, and the second. The narrow ones repay
 # their overhead where a tenth of the vectors have a column, which is about this share of columns.
@@ -63,25 +60,6 @@ def weighted_sums(parts: Parts, amounts: Floats, width: int) -> Floats:
     for first, rows in _joined(parts):
         each(partial(add, first, rows), range(0, classes, BLOCK))
     return sums[:, :classes]
-
-
-def scores(parts: Parts, weights: Weights) -> Floats:
-    """Returns `Vectors.joined(parts) @ weights`, and is quicker for many rows."""
-    found = np.empty((sum(map(len, parts)), weights.classes), np.float32)
-
-    def fill(first: int, rows: Vectors, start: int) -> None:
-        out, bands = aligned_zeros((len(rows), BLOCK), np.float32), _bands(len(weights.rows))
-        _score(_reader(rows), weights.rows, weights.scales, start, bands, _table(), out)
-        found[first:][: len(rows), start : start + BLOCK] = out[:, : weights.classes - start]
-
-    for first, rows in _joined(parts):
-        each(partial(fill, first, rows), range(0, weights.classes, BLOCK))
-    return found
-
-
-def split(table: Floats, parts: Parts) -> list[Floats]:
-    """Returns each part's rows of a table that has a row for each of theirs."""
-    return [table[start:end] for start, end in pairwise(accumulate(map(len, parts), initial=0))]
 
 
 def _cost(sparse: Parts, dense: Parts) -> int:
@@ -156,20 +134,6 @@ def _unread(reader: _Reader, row: int) -> tuple[np.uintp, np.uintp]:
     return np.uintp(places[row]), np.uintp(bounds[row + 1])
 
 
-@step
-def _add_band(sparse: _Reader, first: int, last: int, table: Floats, out: Floats) -> None:
-    """Adds the rows' products with the table, which holds the columns from `first` to `last`."""
-    (values, columns, _), places = sparse
-    for row in range(len(places) - 1):
-        (at, end), total = _unread(sparse, row), load(out, row * BLOCK)
-        while at < end and columns[at] & COLUMN < last:
-            cell = ((columns[at] & COLUMN) - first) * BLOCK
-            total = multiply_add(values[at], load(table, cell), total)
-            at += np.uintp(1)
-        store(out, row * BLOCK, total)
-        places[row] = at
-
-
 @kernel
 def _multiply(sparse: _Reader, block: _Reader, bands: Indices, table: Floats, out: Floats) -> None:
     for band in range(len(bands) - 1):
@@ -183,27 +147,15 @@ def _multiply(sparse: _Reader, block: _Reader, bands: Indices, table: Floats, ou
                 table[np.uintp(((columns[at] & COLUMN) - first) * BLOCK + row)] = values[at]
                 at += np.uintp(1)
             places[row] = at
-        _add_band(sparse, first, last, table, out)
-
-
-@kernel
-def _score(
-    sparse: _Reader,
-    weights: NDArray[Any],
-    scales: Floats,
-    start: int,
-    bands: Indices,
-    table: Floats,
-    out: Floats,
-) -> None:
-    """Scores the `BLOCK` classes from `start` on."""
-    for band in range(len(bands) - 1):
-        first, last = bands[band], bands[band + 1]
-        for column in range(first, last):
-            row, cells = weights[column, start : start + BLOCK], table[(column - first) * BLOCK :]
-            for lane in range(len(row)):
-                cells[lane] = np.float32(row[lane]) * scales[column]
-        _add_band(sparse, first, last, table, out)
+        (values, columns, _), places = sparse
+        for row in range(len(places) - 1):
+            (at, end), total = _unread(sparse, row), load(out, row * BLOCK)
+            while at < end and columns[at] & COLUMN < last:
+                cell = ((columns[at] & COLUMN) - first) * BLOCK
+                total = multiply_add(values[at], load(table, cell), total)
+                at += np.uintp(1)
+            store(out, row * BLOCK, total)
+            places[row] = at
 
 
 @kernel

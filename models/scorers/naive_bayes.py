@@ -13,7 +13,6 @@ from samehand.models import params
 from samehand.models.compiled import Floats
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.scorers.base import Samples, Scorer, Solution
-from samehand.models.scorers.gram import scores, split
 from samehand.models.scorers.vectors import Vectors, Weights
 
 
@@ -103,13 +102,13 @@ class _Solution(Solution):
         return self._weights.rows
 
     def held_out(self, seen: Mapping[Hashable, int]) -> Floats:
-        found = self._scores.copy()
-        rows = dict(zip(self.writers, split(found, self._tracked), strict=True))
+        scores = dict(self._scores)
         for y, first in seen.items():
             counts = _counts(self.samples[y], first, len(self.totals))
             own = self.tracked[y] @ Weights.exact(self._log_ratios([counts]))
-            rows[y][:, self.classes.index(y)] = own[:, 0]
-        return found
+            scores[y] = scores[y].copy()
+            scores[y][:, self.classes.index(y)] = own[:, 0]
+        return np.vstack([self._weights.rows[:0], *scores.values()])
 
     def sample_scores(self) -> Floats:
         return np.stack([(self.samples[y].vectors @ self._weights).mean(0) for y in self.writers])
@@ -119,13 +118,10 @@ class _Solution(Solution):
         return Weights.exact(self._log_ratios([self.counts[y] for y in self.classes]))
 
     @cached_property
-    def _tracked(self) -> list[Vectors]:
-        return [self.tracked[y] for y in self.writers]
-
-    @cached_property
-    def _scores(self) -> Floats:
-        """All writers' scores. A writer's counts barely move other classes' weights."""
-        return scores(self._tracked, Weights.quantised(self.weights()))
+    def _scores(self) -> dict[Hashable, Floats]:
+        """Each writer's scores. A writer's counts barely move other classes' weights."""
+        weights = Weights.quantised(self.weights())
+        return {y: self.tracked[y] @ weights for y in self.writers}
 
     @cached_property
     def _everyone(self) -> tuple[Floats, np.float32]:

@@ -19,7 +19,7 @@ from samehand.models.compiled import Flags, Floats
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.scorers.base import Samples, Scorer, Solution
 from samehand.models.scorers.dual import Block, DualSolution, Tracked, split_rows
-from samehand.models.scorers.gram import lower_triangle, products, split
+from samehand.models.scorers.gram import lower_triangle, products
 from samehand.models.scorers.vectors import Vectors
 
 _Inverse = NDArray[np.float32 | np.float64]
@@ -164,7 +164,8 @@ def _whiten(products: Floats, crosses: Sequence[Floats], projections: Floats) ->
 
 def _split(table: Floats, owners: dict[Hashable, Vectors]) -> dict[Hashable, Floats]:
     """Each owner's rows of the table."""
-    return dict(zip(owners, split(table, [*owners.values()]), strict=True))
+    rows = split_rows({y: len(vectors) for y, vectors in owners.items()})
+    return {y: table[own] for y, own in rows.items()}
 
 
 def _weights(samples: dict[Hashable, Samples]) -> Floats:

@@ -20,9 +20,9 @@ from samehand.models.detection.shard import Shard, ShardWeights
 from samehand.models.detection.views import PLAIN, VIEWS, calibrating, weights_of
 from samehand.models.features import FeatureSpace
 from samehand.models.parallel import by_key, each, together
-from samehand.models.scorers import gram
 from samehand.models.scorers.base import Scorer, Solution
 from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
+from samehand.models.scorers.gram import in_order
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.training.class_samples import ClassSamples
@@ -140,7 +140,7 @@ def _vectors(
         if (runs := plans[view].T[1:]).size:
             rest = writer.in_view(view).since(first := runs.min())
             stretches.append(vectoriser.vectors(rest, *runs - first)[1])
-    return gram.in_order(windows), gram.in_order(Vectors.joined(stretches))
+    return in_order(windows), in_order(Vectors.joined(stretches))
 
 
 class _Columns(NamedTuple):
@@ -174,20 +174,11 @@ class Background:
             spaces[view] = FeatureSpace(style.lexicon, style.vocabulary, usual, rates)
         return {view: spaces[weights_of(view)] for view in VIEWS}
 
-    def scores(self, writers: Sequence[_Class]) -> list[_Columns]:
-        """Scores writers who are not among the members."""
-
-        def scored(key: _Key) -> list[Floats]:
-            parts = [one.stretches[key] for one in writers]
-            if key == _fused(PLAIN)[0]:
-                parts += [one.windows[key] for one in writers]
-            return gram.split(gram.scores(parts, self.weights[key]), parts)
-
-        found = by_key(self.weights, scored)
-        return [
-            _Columns({key: one[at].copy() for key, one in found.items()}, windows.mean(0)[None])
-            for at, windows in enumerate(found[_fused(PLAIN)[0]][len(writers) :])
-        ]
+    def scores(self, writer: _Class) -> _Columns:
+        """Scores a writer who is not one of the members."""
+        stretches = {key: writer.stretches[key] @ one for key, one in self.weights.items()}
+        first = _fused(PLAIN)[0]
+        return _Columns(stretches, (writer.windows[first] @ self.weights[first]).mean(0)[None])
 
 
 class BackgroundLearner:
@@ -252,7 +243,7 @@ class ShardLearner:
         old = self._columns if background.weights is self._background.weights else {}
         new = {digest: one for digest, one in known.items() if digest not in old}
         self._columns = {digest: one for digest, one in old.items() if digest in known}
-        self._columns.update(zip(new, background.scores([*new.values()]), strict=True))
+        self._columns.update(zip(new, each(background.scores, new.values()), strict=True))
         self._background = background
         if not (authors := [one for one in authors if one.digest in known]):
             return {}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from samehand.models.scorers import gram
-from samehand.models.scorers.vectors import COLUMN, Vectors, Weights
+from samehand.models.scorers.vectors import COLUMN, Vectors
 
 WIDTH = 3500
 rng = np.random.default_rng(0)
@@ -58,9 +58,3 @@ def test_weighted_sums(classes):
     amounts = np.asfortranarray(rng.random((len(dense(MANY)), classes), np.float32))
     found = gram.weighted_sums(MANY, amounts, WIDTH)
     np.testing.assert_allclose(found, dense(MANY).T @ amounts, 1e-5)
-
-
-@pytest.mark.parametrize(("features", "classes"), [(WIDTH, 70), (1500, 3), (WIDTH, 0)])
-def test_scores(features, classes):
-    weights = Weights.quantised(rng.random((features, classes), np.float32))
-    np.testing.assert_allclose(gram.scores(MANY, weights), Vectors.joined(MANY) @ weights, 1e-5)
