@@ -11,7 +11,7 @@ import msgspec
 
 from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.files.typed import as_json
-from samehand.connectors.formats import mastodon
+from samehand.connectors.formats import jetstream, mastodon
 from samehand.connectors.formats.common import (
     MAX_CONTAINERS,
     MAX_RECORD_BYTES,
@@ -59,6 +59,9 @@ class LineDecoder:
         if self._may_be_clean and (posts := clean_posts(lines)):
             return Chunk(cast(list[Record], posts))
         is_long = max(map(len, lines), default=0) > MAX_CONTAINERS
+        expects_events = self.recogniser.expects_events and not is_long
+        if expects_events and (done := jetstream.convert_lines(lines)):
+            return self.gather(lines, self._from_line, where, done)
         values = map_cells(msgspec.json.decode, () if is_long else lines)
 
         def convert(index: int) -> Iterable[Outcome]:

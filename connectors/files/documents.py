@@ -4,10 +4,10 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, repeat
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from samehand.connectors.files.decoding import CONTROL_ESCAPE, Numbered, mend_escapes
 from samehand.connectors.files.opening import BLOCK_BYTES, DamagedFile, batched
@@ -51,15 +51,19 @@ class _Scanner:
 
     def fill(self) -> bool:
         """Read on, by enough that a long value is not parsed over and over."""
-        self._line, self._counted = self.line, min(self.at, _MAX_INDENT)
-        pieces = [self.text[self.at - self._counted :]]
+        self._drop_read()
+        pieces = [self.text]
         wanted = len(pieces[0]) if len(pieces[0]) > BLOCK_BYTES else 1
         while wanted > 0 and (piece := next(self._pieces, "")):
             pieces.append(piece)
             wanted -= len(piece)
-        self.text, self.at = "".join(pieces), self._counted
+        self.text = "".join(pieces)
         self.fills += 1
         return len(pieces) > 1
+
+    def _drop_read(self) -> None:
+        self._line, kept = self.line, min(self.at, _MAX_INDENT)
+        self.text, self.at, self._counted = self.text[self.at - kept :], kept, kept
 
     def drained(self) -> bool:
         gap = len(self.text) - self.at < 1000 and _GAP.match(self.text, self.at)
@@ -109,15 +113,21 @@ class _Scanner:
         try:
             span = text[at : max(at, end)].encode()
             values = msgspec.json.decode(b"[%b]" % span.rstrip().removesuffix(b","))
-            heights = [piece.count(b"\n") + 1 for piece in span.split(start.encode())]
         except (msgspec.DecodeError, ValueError, RecursionError):
             return []
-        is_even = b"\n" not in span if indent is None else len(heights) == len(values)
-        if not (values and is_even):
+        codes = np.frombuffer(span, np.uint8)
+        breaks = np.flatnonzero(codes == ord("\n"))
+        # How many lines below the first each object starts.
+        below = [0] * len(values)
+        if indent is not None:
+            opens = codes.take(breaks + 1 + len(indent), mode="clip") == ord("{")
+            below[1:] = (np.flatnonzero(opens) + 1).tolist()
+        if not values or len(below) != len(values) or (indent is None and len(breaks)):
             return []
-        lines = repeat(self.line) if indent is None else accumulate(heights, initial=self.line)
-        self.at, self._slow_fill = end, -1
-        return [*zip(lines, values, strict=False)]
+        first, self._slow_fill = self.line, -1
+        self._line, self.at, self._counted = first + len(breaks), end, end
+        self._drop_read()  # or the error at the last, unfinished object would count all its lines
+        return [(first + lines, value) for lines, value in zip(below, values, strict=True)]
 
     def _holds_too_much(self) -> bool:
         containers = self.text.count("{", self.at) + self.text.count("[", self.at)

@@ -97,7 +97,8 @@ class Table:
     def convert_many(self, rows: list[Any]) -> list[Outcome | None]:
         """Convert rows by the column. Give None for those that need `convert`."""
         broken = where(lambda kind: kind is not list, [*map(type, rows)])
-        rows = [row if type(row) is list else [""] * len(self._header) for row in rows]
+        if broken:
+            rows = [row if type(row) is list else [""] * len(self._header) for row in rows]
         places = {heading: place for place, heading in enumerate(self._header)}
         table = Rows(len(rows), lambda heading: [*map(itemgetter(places[heading]), rows)])
         done = self._recogniser.convert_rows(table, self._headings)
@@ -151,17 +152,17 @@ class Table:
     def _regular_rows(self) -> list[Numbered]:
         """The rows that have arrived, up to the first that needs care. The fast path."""
         lines, width, last = self._lines, len(self._header), self._header[-1]
-        reader = self._reader(line.lstrip(b"\0").decode() for line in lines.waiting)
+        reader = self._reader(map(bytes.decode, lines.waiting))
         rows, taken, first = [], 0, lines.number + 1
         with suppress(csv.Error, UnicodeDecodeError):
             for row in reader:
-                if len(row) != width or row[-1] == last or not any(row):
+                if len(row) != width or row[-1] == last or "\0" in row[0] or not any(row):
                     break
-                spanned = range(taken, reader.line_num) if reader.line_num > taken + 1 else ()
-                if spanned and self._is_unquoted_row(lines.waiting[spanned[-1]].decode()):
+                end = reader.line_num
+                if end > taken + 1 and self._is_unquoted_row(lines.waiting[end - 1].decode()):
                     break
                 rows.append((first + taken, row))
-                taken = reader.line_num
+                taken = end
         lines.skip(taken)
         return rows
 

@@ -128,16 +128,20 @@ def _doubtful(outcomes: Sequence[Outcome]) -> Iterable[int]:
     texts = [post.text for post in posts]
     if posts and (max(map(len, names)) > MAX_NAME_CHARS or max(map(len, texts)) > MAX_TEXT_CHARS):
         return range(len(outcomes))
-    if _vet_characters("".join(names)) or _vet_characters("".join(texts)):
+    if _vet_characters("".join(names)) or [text for text in texts if "\0" in text]:
         return range(len(outcomes))
-    for post in posts:
-        post.id = post.id or _id_of(post)
+    try:
+        msgspec.msgpack.encode(texts)  # each text keeps its UTF-8, for when it is stored
+    except UnicodeEncodeError:
+        return range(len(outcomes))
+    for post in [post for post in posts if not post.id]:
+        post.id = _id_of(post)
     latest = latest_time()
     return [
         at
         for at, one in enumerate(outcomes)
         if type(one) is not Post
-        or not (one.account and one.text.strip())
+        or not (one.account and one.text and not one.text.isspace())
         or not (EARLIEST <= one.time <= latest or one.time == UNDATED)
     ]
 

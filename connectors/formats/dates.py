@@ -17,7 +17,7 @@ _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\
 _EASTERN_DATE = re.compile(r"(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]")
 _TWITTER_DATE = re.compile(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d [-+]\d{4} \d{4}")
 _MONTHS = {"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * n :][:3]: f"{n + 1:02}" for n in range(12)}
-_1970 = datetime.fromtimestamp(0, UTC)
+_1970 = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")
 _NO_DATE = frozenset({"", "-", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n"})
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
@@ -125,8 +125,7 @@ def _all_alike(values: list[Any]) -> list[float]:
     if {value[4:5] for value in values} != {"-"}:
         return []
     moments = [*map(datetime.fromisoformat, values)]
-    start = _1970 if moments[0].tzinfo else _1970.replace(tzinfo=None)
-    return [(moment - start).total_seconds() or _ZERO for moment in moments]
+    return [(m.timestamp() if m.tzinfo else (m - _1970).total_seconds()) or _ZERO for m in moments]
 
 
 def _from_twitter(text: str) -> str:

@@ -1,6 +1,7 @@
 """Bluesky's Jetstream events, v1 and v2, and the post records inside them."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Any
@@ -9,10 +10,11 @@ import mmh3
 import msgspec
 from msgspec import Struct, field
 
-from samehand.connectors.formats.common import Outcome, Unreadable, credible, unused
+from samehand.connectors.formats.common import FAULTS, Outcome, Unreadable, credible, unused
 from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.declaring import Fields, Platform, Skip, name_in
 from samehand.connectors.formats.fields import structure, text_at
+from samehand.connectors.formats.rows import map_cells
 from samehand.models.records import Delete, Edit, Erase, Post
 
 POSTS = "app.bsky.feed.post"
@@ -76,6 +78,13 @@ class _Version1(Struct, gc=False):
     account: _AccountState | None = None
 
 
+class _Line(_Version1, kw_only=True):
+    kind: str
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
 class _Range(Struct, rename="camel", gc=False):
     byte_start: int
     byte_end: int
@@ -134,17 +143,31 @@ class Resyncs(Struct):
 def read_event(frame: dict[str, Any]) -> Event | None:
     """Return the frame's event, or None for an error or a notice about the stream."""
     if "$type" not in frame:
-        old = msgspec.convert(frame, _Version1)
-        event = Event(old.did, old.time_us / 1e6, old.cursor, old.account)
-        if commit := old.commit:
-            event.collection, event.operation = commit.collection, commit.operation
-            event.rkey, event.rev, event.cid = commit.rkey, commit.rev, commit.cid
-            event.record = commit.record
-        return event
+        return _from_version_1(msgspec.convert(frame, _Version1))
     payload = frame.get("payload", frame)
     if isinstance(payload, dict) and payload.get("$type") in ("error", f"{_V2}info"):
         return None
     return msgspec.convert(payload, Event)
+
+
+def convert_lines(lines: Sequence[bytes]) -> list[Outcome | None]:
+    """Convert lines if all are events of v1, and else none. It is quicker than by way of dicts."""
+    try:
+        events = [*map(_decode_line, lines)]
+    except FAULTS:
+        return []
+    if not all(one.commit or one.account or one.kind == "identity" for one in events):
+        return []  # they may be flattened
+    return map_cells(outcome_of, map(_from_version_1, events))
+
+
+def _from_version_1(old: _Version1) -> Event:
+    event = Event(old.did, old.time_us / 1e6, old.cursor, old.account)
+    if commit := old.commit:
+        event.collection, event.operation = commit.collection, commit.operation
+        event.rkey, event.rev, event.cid = commit.rkey, commit.rev, commit.cid
+        event.record = commit.record
+    return event
 
 
 def outcome_of(event: Event) -> Outcome:

@@ -49,7 +49,7 @@ def from_markdown(text: str) -> str:
 
 def from_bbcode(text: str) -> str:
     """Remove what a forum post has between [quote] and [/quote]."""
-    if "[/" not in text or len(parts := _BBCODE_QUOTE.split(text)) == 1:
+    if "[" not in text or len(parts := _BBCODE_QUOTE.split(text)) == 1:
         return text
     own, depth = [], 0
     for index, part in enumerate(parts):
@@ -73,11 +73,14 @@ def web_address(url: str) -> str:
 
 def from_html(content: str) -> str:
     """Return a post's text, without quotations, and with each link as its address."""
-    if len(content) > 10 * MAX_TEXT_CHARS or content.count("<") > MAX_TAGS:
+    if len(content) > 10 * MAX_TEXT_CHARS or (
+        len(content) > MAX_TAGS and content.count("<") > MAX_TAGS
+    ):
         raise Unreadable("text too long", f"the limit is {MAX_TAGS:,} HTML tags")
     text = content.removeprefix("<p>").removesuffix("</p>")
     if "<" in text:
         text = _BREAK.sub("\n", text)
+    if "<" in text:  # one character is found far sooner than several
         if "<a " in text and "quote-inline" not in text:
             text = _LINK.sub(_link_text, _SPAN.sub("", text))
         if "p>" in text:
@@ -120,6 +123,6 @@ def from_possible_html(text: str) -> str:
     """Undo HTML in text from an unknown site. A bare & or < shows that the text is as typed."""
     if ("&" not in text and "<" not in text) or _UNESCAPED.search(text):
         return text
-    if _RENDERED.search(text):
-        return from_html(text)
-    return text if "<" in text else html.unescape(text)
+    if "<" not in text:
+        return html.unescape(text)
+    return from_html(text) if _RENDERED.search(text) else text

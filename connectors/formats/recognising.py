@@ -42,6 +42,12 @@ class Recogniser:
         self._shapes: dict[tuple[frozenset[str], str | None, bool], _Shape] = {}
         self._cached_chars = 0
 
+    @property
+    def expects_events(self) -> bool:
+        """Whether the input is Jetstream's, and each event can be converted on its own."""
+        is_special = self._is_plain or self._chosen or self._resyncs.latest
+        return self.platform == "jetstream" and not is_special
+
     def convert(self, value: Any, stated: str | None = None) -> Iterable[Outcome]:
         """Convert an object of any platform, an envelope around some, or a list of them."""
         if type(value) is not dict:
@@ -105,8 +111,7 @@ class Recogniser:
         if {"data", "includes"} <= keys and "account" not in keys and not self._is_plain:
             return self.convert_many(map_cells(twitter.only_tweet, values), "twitter")
         is_event = {"time_us", "did", "kind", "commit"} <= keys and "account" not in keys
-        is_event = is_event and not (self._is_plain or self._chosen)
-        if is_event and self.platform == "jetstream" and not self._resyncs.latest:
+        if is_event and self.expects_events:
             return map_cells(self._resyncs.convert, values)
         if not keys or not keys.isdisjoint(_FRAMES):
             return [None] * len(values)
