@@ -62,6 +62,10 @@ class Runner:
     ) -> None:
         self.state, self.engine = state, engine
         self.accounts = Accounts(state, journal=journal, cache_bytes=cache_bytes, executor=executor)
+        if live:
+            self.accounts.complete_index()  # a scan may have made this state
+        else:
+            self.accounts.defer_index()
         self._score_threshold = score_threshold
         self._sampler = Sampler(self.accounts, engine.ledger, live=live)
         self._ingester = Ingester(self.accounts, engine.ledger, self._sampler)

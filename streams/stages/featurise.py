@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from samehand.models.compiled import Bytes, Indices
 from samehand.models.detection.detector import Detector, PostFeatures
-from samehand.models.names import plain_key
 from samehand.models.records import Post
 from samehand.models.text.copies import Hashes
 from samehand.models.text.normalising import prepare_utf8
@@ -83,7 +82,7 @@ class PostsBuilder:
         """Returns the batch, which must have one post at least."""
         owners, ids, times, history = map(np.concatenate, zip(*self._columns, strict=True))
         packed = np.frombuffer(bytearray().join(self._packed), np.uint8)
-        handles = {self._places[name]: plain_key(one) for name, one in self._handles.items()}
+        handles = {self._places[name]: one for name, one in self._handles.items()}
         stored = packed, owners[:0], self._indexed, handles
         return PostBatch(
             PostColumns([*self._places], owners, ids, times, history, ids[:0], *stored)

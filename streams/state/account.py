@@ -1,6 +1,6 @@
 """One account, as a view of its row in the table. It is for rare work: batches use the columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar, cast
 
 import numpy as np
@@ -65,13 +65,17 @@ class Account:
 
     @property
     def details(self) -> Details:
-        """What has no column."""
+        """What has no column. It may be changed in place."""
         return self.table.details(self.row)
+
+    def peek_details(self) -> Details:
+        """Returns the details only to be read, and adds none to an account that has none."""
+        return self.table.peek_details(self.row)
 
     @property
     def latest(self) -> PostPage:
         """The page that is still filling."""
-        indexed = self.details.latest_indexed if self.table.has_details[self.row] else ()
+        indexed = self.peek_details().latest_indexed
         return PostPage(self.latest_size, self.latest_newest, self.latest_packed, indexed)
 
     @latest.setter
@@ -87,7 +91,7 @@ class Account:
     @property
     def newest(self) -> float:
         """The time of its newest kept post, or 0."""
-        return max([self.latest_newest, *(page.newest for page in self.details.pages)])
+        return max([self.latest_newest, *(page.newest for page in self.peek_details().pages)])
 
     def latest_posts(self) -> list[Post]:
         """Unpacks the page that is still filling."""
@@ -102,11 +106,11 @@ class Account:
         """Counts the kept posts that arrived before a time."""
         return int(np.count_nonzero(np.frombuffer(self.dedup_keys, np.uint64)[2::3] < cutoff))
 
-    def drop_keys(self, start: int, size: int, indexed: Iterable[str]) -> bytes:
+    def drop_keys(self, start: int, posts: Sequence[Post]) -> bytes:
         """Notes that a run of posts is no longer kept, and returns the hashes of their ids."""
-        keys, first, end = self.dedup_keys, start * KEY_BYTES, (start + size) * KEY_BYTES
+        keys, first, end = self.dedup_keys, start * KEY_BYTES, (start + len(posts)) * KEY_BYTES
         self.dedup_keys = keys[:first] + keys[end:]
-        self.note_quotable(indexed)
+        self.note_quotable(post.id for post in posts if post.indexed)
         return np.frombuffer(keys[first:end], np.uint64)[::3].tobytes()
 
     def note_quotable(self, indexed: Iterable[str]) -> None:

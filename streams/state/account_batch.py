@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from samehand.models.compiled import Bytes, Flags, Indices, kernel
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE
+from samehand.models.names import plain_key
 from samehand.models.records import Post
 from samehand.models.text.copies import Hashes
 from samehand.streams.state import dedup
@@ -100,9 +101,11 @@ class AccountBatch:
         table.strings.extend(
             accounts * STRINGS + DEDUP_KEYS, keys.ravel().view(np.uint8), *key_runs
         )
+        if (posts.handles or posts.indexed) and self._store.skip_indexing():
+            posts = posts._replace(handles={}, indexed={})
         if posts.handles:
             for owner in posts.handles.keys() & posts.owners[rows[starts]].tolist():
-                table.details(self._rows.item(owner)).handle = posts.handles[owner]
+                table.details(self._rows.item(owner)).handle = plain_key(posts.handles[owner])
         self._fill_pages(posts, rows, runs[:, :found], newest[:found])
         return counts
 

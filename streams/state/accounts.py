@@ -10,6 +10,7 @@ import numpy as np
 
 from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE
+from samehand.models.names import plain_key
 from samehand.models.records import Post
 from samehand.streams.executor import INLINE
 from samehand.streams.state import format_1
@@ -26,6 +27,7 @@ _LATEST_PAGES = MAX_EVIDENCE // PAGE_POSTS  # kept by arrival, as evidence
 _MAX_PAGES = NEWEST_POSTS // PAGE_POSTS + _LATEST_PAGES
 
 CACHE_BYTES = 200_000_000
+_UNINDEXED = "unindexed"  # the metadata key which says that the index lacks some posts
 _WRITTEN_AT_ONCE = 4096  # while the next are packed
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -58,6 +60,7 @@ class Accounts:
         self._unwritten: dict[tuple[str, int], PostPage] = {}
         self._journal: dict[tuple[str, int], Row] | None = {} if journal else None
         self._written: dict[str, bool] | None = None
+        self._defers_index, self._lacks_index = False, state.get(_UNINDEXED, False)
 
     def get(self, name: str) -> Account | None:
         """Returns an account, if it exists."""
@@ -113,7 +116,7 @@ class Accounts:
 
     def kept_posts(self, account: Account) -> list[Post]:
         """Returns all of an account's kept posts, in order of arrival."""
-        pages = account.details.pages if account.kept > account.latest_size else ()
+        pages = account.peek_details().pages
         paged = [post for page in pages for post in self._read(account, page).posts(account.name)]
         return paged + account.latest_posts()
 
@@ -130,7 +133,7 @@ class Accounts:
         later = account.count - count
         wanted = min(most, count) + later
         posts = [post for post in account.latest_posts() if not post.history]
-        for page in reversed(account.details.pages if len(posts) < wanted else ()):
+        for page in reversed(account.peek_details().pages if len(posts) < wanted else ()):
             older = self._read(account, page).posts(account.name)
             posts[:0] = [post for post in older if not post.history]
             if len(posts) >= wanted:
@@ -155,7 +158,7 @@ class Accounts:
             removed += _cut(posts, start - at, stop - at)
             account.latest = PostPage.of(posts)
         details.pages = [page for page in details.pages if page.size]
-        account.drop_keys(start, len(removed), [post.id for post in removed if post.indexed])
+        account.drop_keys(start, removed)
         if not account.kept:  # the account may outlast its posts, but their handle must not
             details.handle = ""
         evidence = sum(not post.history for post in removed)
@@ -166,18 +169,42 @@ class Accounts:
 
     def remove(self, account: Account) -> None:
         """Removes an account with all its pages."""
-        numbers = [page.number for page in account.details.pages]
-        numbers += [page.number for page in account.details.tombstone_pages]
+        details = account.peek_details()
+        numbers = [page.number for page in details.pages]
+        numbers += [page.number for page in details.tombstone_pages]
         self.table.clear(account.row)
         self._write([Row(account.name, number) for number in (HEAD, *numbers)])
 
+    def defer_index(self) -> None:
+        """Leaves posts out of the index of ids and handles until it is first used, if it never was.
+
+        It would be the largest cost of storing them, and few scans ever use it.
+        """
+        self._defers_index = self._state.get(_UNINDEXED, not self._state.has_owners)
+
+    def skip_indexing(self) -> bool:
+        """Says whether new posts may be left out of the index, and if so notes that some are."""
+        if self._defers_index:
+            self._note_lack(True)
+        return self._defers_index
+
+    def complete_index(self) -> None:
+        """Indexes the posts that were left out, and all from now on. This may trim the cache."""
+        self._defers_index = False
+        if self._lacks_index:
+            for names in self.names():
+                self.trim()
+                self._write([row for one in self.get_all(names) for row in self._index(one)])
+            self.flush()
+            self._note_lack(False)
+
     def owners(self, post_id: str) -> list[Account]:
         """Finds the accounts that have an indexed post with this id, as of the last `flush`."""
-        return self.get_all(self._state.owners(post_id))
+        return self.get_all(self._find(post_id))
 
     def with_handle(self, key: str) -> list[str]:
         """Names the accounts whose latest handle has this `plain_key`, as of the last `flush`."""
-        return self._state.owners(HANDLE + key)
+        return self._find(HANDLE + key)
 
     def names(self) -> Iterator[list[str]]:
         """Lists every account, a few at a time. Accounts may change between steps."""
@@ -231,6 +258,26 @@ class Accounts:
         """Stops noting which accounts change, until the next `take_written`."""
         self._written = None
 
+    def _find(self, key: str) -> list[str]:
+        self.complete_index()
+        return self._state.owners(key)
+
+    def _note_lack(self, lacks_index: bool) -> None:
+        self._lacks_index = lacks_index
+        self._state.set(_UNINDEXED, lacks_index)
+
+    def _index(self, account: Account) -> Iterator[Row]:
+        """Gives a head its ids and handle, and yields the account's pages with their ids."""
+        posts = self.kept_posts(account)
+        handles = [post.handle for post in posts if post.handle]
+        if handles or any(post.indexed for post in posts):
+            details = account.details
+            for page in details.pages:
+                yield _page_row(account.name, page.number, PostPage.of(_cut(posts, 0, page.size)))
+            details.latest_indexed = tuple(post.id for post in posts if post.indexed)
+            details.handle = plain_key(handles[-1]) if handles else details.handle
+            self.touch(account)
+
     def _row(self, name: str) -> int:
         row = self.table.row_of.get(name)
         return self.load([name]).item() if row is None else row
@@ -267,9 +314,9 @@ class Accounts:
         pages = account.details.pages
         older = pages[:-_LATEST_PAGES]
         index = min(range(len(older)), key=lambda at: older[at].newest)
-        page = self._read(account, pages.pop(index))
-        ids = account.drop_keys(sum(one.size for one in older[:index]), page.size, page.indexed)
-        self.tombstones.add(account, ids, [post.time for post in page.posts(account.name)])
+        posts = self._read(account, pages.pop(index)).posts(account.name)
+        ids = account.drop_keys(sum(one.size for one in older[:index]), posts)
+        self.tombstones.add(account, ids, [post.time for post in posts])
         self._unwritten[account.name, older[index].number] = PostPage()
 
     def _read(self, account: Account, ref: PageRef) -> PostPage:

@@ -19,11 +19,11 @@ class AlertState:
 
     def last(self, name: str, alert_id: str) -> LastAlert | None:
         """Returns the last revision of an alert."""
-        return self._account(name).details.raised.get(alert_id)
+        return self._account(name).peek_details().raised.get(alert_id)
 
     def has_copied(self, name: str, watched: str) -> bool:
         """Says whether any copy of this author's text has been counted."""
-        return watched in self._account(name).details.copies
+        return watched in self._account(name).peek_details().copies
 
     def count_copy(self, name: str, watched: str) -> int:
         """Counts one more copied post, and returns the total."""
@@ -47,7 +47,7 @@ class AlertState:
         else:
             account.scored, ids = True, [notice.id]
         not_kept = {id_ for id_ in ids if account.position_of(id_) is None}
-        account.note_quotable(sorted(not_kept.difference(account.details.quotable_ids)))
+        account.note_quotable(sorted(not_kept.difference(account.peek_details().quotable_ids)))
         self._store.touch(account)
 
     def _account(self, name: str) -> Account:

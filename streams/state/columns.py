@@ -25,7 +25,7 @@ class PostColumns(NamedTuple):
     packed: Bytes
     spans: Indices  # of each post in `packed`
     indexed: dict[int, str]  # the ids of those that may be deleted without naming the account
-    handles: dict[int, str]  # by place in `names`: the `plain_key` of the latest, if any
+    handles: dict[int, str]  # by place in `names`: the latest, where there is one
 
     def post(self, row: int) -> Post:
         """Unpacks one post."""

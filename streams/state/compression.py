@@ -1,7 +1,7 @@
 """Compresses a large state's rows, each on its own so that it can be read and erased alone.
 
-A row is too short to repay a code table of its own, so all share one dictionary. That holds only
-how often each byte occurs, and none of anyone's text.
+A row is too short to repay a code table of its own, so all share one dictionary. That holds how
+often each byte occurs and a few fixed strings, and none of anyone's text.
 """
 
 import importlib
@@ -13,7 +13,7 @@ import zstandard
 from samehand.connectors.files.opening import ZSTD_MODULE
 
 _LEVEL = 1  # higher levels made tweets no smaller
-_CONTENT = bytes(64)  # a dictionary must have some
+_CONTENT = bytes(64) + b" https://www. https://t.co/"  # what recurs in anyone's rows
 _DICTIONARY_BYTES = 4096  # at most
 
 

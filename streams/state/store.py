@@ -64,7 +64,7 @@ class State:
         self.folder = folder
         self._db = sqlite.connect(folder and folder / _FILE, _SCHEMA)
         self._db.execute("PRAGMA cache_size = -32768")
-        self._has_owners = bool(sqlite.value(self._db, "SELECT 1 FROM owners"))
+        self.has_owners = bool(sqlite.value(self._db, "SELECT 1 FROM owners"))
         self._must_compact: bool = self.get("must_compact", False)
         dictionary = sqlite.value(self._db, "SELECT data FROM dictionary")
         self._codec = Codec(dictionary) if dictionary else None
@@ -146,11 +146,11 @@ class State:
         owners = [
             one for r in rows if r.indexed for id_ in r.indexed for one in (r.account, r.page, id_)
         ]
-        if self._has_owners:
+        if self.has_owners:
             keys = ((row.account, row.page) for row in rows)
             run("DELETE FROM owners WHERE account = ? AND page = ?", keys)
         self._replace("owners", "account, page, id", owners)
-        self._has_owners |= bool(owners)
+        self.has_owners |= bool(owners)
 
     def read(self, account: str, page: int) -> bytes | None:
         """Return one page of an account, if it exists."""

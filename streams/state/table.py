@@ -38,6 +38,7 @@ HEADER = np.dtype(
 
 _ROW_BYTES = 350  # in the columns, and for the name in the dictionary
 _DETAILS_BYTES = 700
+_NO_DETAILS = Details()
 _encode_details = msgspec.msgpack.Encoder().encode
 _decode_details = msgspec.msgpack.Decoder(Details).decode
 
@@ -89,6 +90,10 @@ class AccountTable:
             self.has_details[row] = True
         return details
 
+    def peek_details(self, row: int) -> Details:
+        """Returns a row's details only to be read, and adds none to a row that has none."""
+        return self._details.get(row, _NO_DETAILS)
+
     def kept(self, rows: Indices) -> Indices:
         """Returns how many posts each account keeps."""
         return np.asarray(self.strings.sizes[rows * STRINGS + DEDUP_KEYS] // KEY_BYTES)
@@ -108,6 +113,7 @@ class AccountTable:
         data = np.frombuffer(bytearray().join(heads), np.uint8)
         header_sizes = np.full(len(rows), HEADER.itemsize)
         headers = gather(data, bounds_of(lengths), header_sizes)[0].view(HEADER)
+        _swap_times(headers)
         places, sizes = _layout(headers)
         _check((headers["version"] == VERSION) & (header_sizes + sizes.sum(axis=1) == lengths))
         self.columns[rows], self.exists[rows] = headers, True
@@ -122,7 +128,9 @@ class AccountTable:
         """Returns the heads of some rows."""
         headers, cells = self.columns.take(rows), _cells(rows)
         detailed = np.flatnonzero(self.has_details[rows])
-        details = [_encode_details(self._details[row]) for row in rows[detailed].tolist()]
+        records = map(self._details.__getitem__, rows[detailed].tolist())
+        details = [b"" if one == _NO_DETAILS else _encode_details(one) for one in records]
+        _swap_times(headers)
         headers["version"], headers["sizes"][:, STRINGS] = VERSION, 0
         headers["sizes"][:, :STRINGS] = self.strings.sizes[cells].reshape(-1, STRINGS)
         headers["sizes"][detailed, STRINGS] = [*map(len, details)]
@@ -142,6 +150,12 @@ def _check(sound: Flags) -> None:
     """Kernels check no bounds, so they must never be given a damaged head."""
     if not sound.all():
         raise sqlite3.DatabaseError("an account's head is damaged")
+
+
+def _swap_times(headers: np.ndarray) -> None:
+    """They are stored big-endian, as the posts' own are, so that compression finds them there."""
+    for name in ("first_seen", "latest_newest"):
+        headers[name].byteswap(inplace=True)
 
 
 def _cells(rows: Indices) -> Indices:

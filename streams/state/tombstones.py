@@ -39,9 +39,8 @@ class Tombstones:
 
     def paged(self, account: Account, oldest: float, newest: float) -> Hashes:
         """Returns those in pages, at least for posts written between these times."""
-        pages = (
-            p for p in account.details.tombstone_pages if p.oldest <= newest and oldest <= p.newest
-        )
+        stored = account.peek_details().tombstone_pages
+        pages = (page for page in stored if page.oldest <= newest and oldest <= page.newest)
         data = b"".join([self._state.read(account.name, page.number) or b"" for page in pages])
         return np.frombuffer(data, np.uint64)
 
