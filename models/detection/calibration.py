@@ -1,6 +1,6 @@
 """Turns normalised scores into p-values, as shares of strangers, and into likelihood ratios."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,8 +68,9 @@ _FINITE = (1e-9, 30)  # a range of -log10 p in which no power overflows
 
 
 class Measures(NamedTuple):
-    """Calibrated scores, as accounts by watched authors."""
+    """Calibrated scores, as accounts by their best authors, best first."""
 
+    authors: Indices
     normalised: Floats
     neg_log_p: Floats  # -log10 of the share of strangers whose best match is as good
     extrapolated: Flags
@@ -151,35 +152,44 @@ class Calibration:
         """Returns strangers' means and spreads for evidence of these lengths."""
         return interpolate(self.moments, self.sizes, sizes)
 
-    def measure(self, scores: Floats, sizes: Indices, authors: int) -> Measures:
-        """Calibrates raw scores, allowing for a stranger to match any of so many `authors`."""
-        return self._measure(self.layout.opinions(scores, self.moments_at(sizes)), sizes, authors)
+    def measure(
+        self, scores: Floats, sizes: Indices, authors: int, most: int, also: Sequence[int] = ()
+    ) -> Measures:
+        """Calibrates each row's `most` best raw scores, and then its scores for `also`.
+
+        It allows for a stranger to match any of so many `authors`.
+        """
+        fused, by_scorer = self.layout.opinions(scores, self.moments_at(sizes))
+        best = np.argsort(-fused[:, : self.layout.watched])[:, :most]
+        best = np.hstack([best, np.tile(np.array(also, np.intp), (len(best), 1))])
+        chosen = np.arange(len(best))[:, None], best
+        opinions = Opinions(fused[chosen], {name: one[chosen] for name, one in by_scorer.items()})
+        return self._measure(best, opinions, sizes, authors)
 
     def rarest(self, sizes: Indices, authors: int) -> Floats:
         """Returns the -log10 p of an overwhelming match, on evidence of each length."""
-        fused = np.full((len(sizes), self.layout.watched), _OVERWHELMING, np.float32)
-        return np.asarray(self._measure(Opinions(fused, {}), sizes, authors).neg_log_p.max(1))
+        best = interpolate(self.corrections, self.sizes, sizes).argmin(1)[:, None]
+        opinions = Opinions(np.full(best.shape, _OVERWHELMING, np.float32), {})
+        return self._measure(best, opinions, sizes, authors).neg_log_p[:, 0]
 
-    def _measure(self, opinions: Opinions, sizes: Indices, authors: int) -> Measures:
-        layout = self.layout
-        normalised = opinions.fused[:, : layout.watched]
+    def _measure(self, best: Indices, opinions: Opinions, sizes: Indices, authors: int) -> Measures:
         knots, tails = (interpolate(one, self.sizes, sizes) for one in (self.knots, self.tails))
-        neg_log_p = np.array([*map(_neg_log_p, normalised, knots, map(_Tail._make, tails))])
+        tail = _Tail._make(tails.T[:, :, None])
+        neg_log_p = _neg_log_p(opinions.fused, knots[:, None], tail)
         # Look-alikes stand out more on evidence that is longer than any in the sample.
         neg_log_p *= np.minimum(self.sizes[-1] / sizes, 1)[:, None] ** _OVERRUN
-        tail = _Tail._make(tails.T[:, :, None])
         # Other reference classes stand in for a short watchlist, but lack its own look-alikes.
-        tries = authors / layout.references
+        tries = authors / self.layout.references
         sampled = np.minimum(tail.sampled, np.maximum(tail.sampled, _POOLED) + np.log10(tries))
         extrapolated = (neg_log_p > sampled) | (sizes > 2 * self.sizes[-1])[:, None]
         neg_log_p = _tempered(neg_log_p, sampled, sizes[:, None])
         # The factor was measured in the tail, and fades toward common scores.
-        corrections = interpolate(self.corrections, self.sizes, sizes)
+        corrections = np.take_along_axis(interpolate(self.corrections, self.sizes, sizes), best, 1)
         neg_log_p -= np.log10(corrections) * np.minimum(neg_log_p, 1)
         neg_log_p = _best_of(tries, neg_log_p)
         ratios = _likelihood_ratios(neg_log_p, tail.alias_neg_log_p - np.log10(tries))
         neg_log_p = neg_log_p.astype(np.float32)
-        return Measures(normalised, neg_log_p, extrapolated, ratios, opinions.by_scorer)
+        return Measures(best, opinions.fused, neg_log_p, extrapolated, ratios, opinions.by_scorer)
 
 
 def _crew_weights(layout: Layout, known: HeldOutScores, live: HeldOutScores) -> Floats:
@@ -254,8 +264,10 @@ def _times_share(scores: Floats, weights: Floats) -> Floats:
 
 
 def _neg_log_p(normalised: Floats, knots: Floats, tail: _Tail) -> Floats:
-    within = np.interp(normalised, knots, tail.start * _KNOT_PLACES)
-    return np.asarray(within + np.maximum(normalised - knots[-1], 0) / tail.scale)
+    """Interpolates between the knots, which are evenly spaced in -log10 p, and then extends."""
+    gaps = np.maximum(np.diff(knots), _FINITE[0], dtype=np.float64)
+    within = ((normalised[..., None] - knots[..., :-1]) / gaps).clip(0, 1).mean(-1) * tail.start
+    return np.asarray(within + np.maximum(normalised - knots[..., -1], 0) / tail.scale)
 
 
 def _tempered(neg_log_p: Floats, sampled: float, sizes: Indices) -> Floats:

@@ -71,10 +71,10 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     alias_density += _LEAST_DENSITY / middle * (live > middle)
     probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), *_FIRST_PROBABILITIES)
     standard = -np.log(-np.log(_FITTED_QUANTILES))
+    rising = everyone.argsort()
     for _ in range(_EM_STEPS):
-        low, high = weighted_quantiles(
-            everyone, np.append(weights, probabilities), _FITTED_QUANTILES
-        )
+        ordered = everyone[rising], np.concatenate([weights, probabilities])[rising]
+        low, high = _ordered_quantiles(*ordered, _FITTED_QUANTILES)
         scale, share = (
             max(high - low, LEAST_SCALE) / (standard[1] - standard[0]),
             probabilities.mean(),
@@ -95,9 +95,13 @@ def _density(at: Floats, sample: Floats, bandwidth: float) -> Floats:
 def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) -> Floats:
     """Returns the values below which these shares of the weight lie, by interpolation."""
     order = values.argsort()
-    ordered = np.asarray(weights)[order]
-    below = (ordered.cumsum() - ordered / 2) / ordered.sum()
-    return np.asarray(np.interp(np.asarray(shares), below, values[order]), np.float32)
+    return _ordered_quantiles(values[order], np.asarray(weights)[order], shares)
+
+
+def _ordered_quantiles(values: Floats, weights: Floats, shares: ArrayLike) -> Floats:
+    totals = weights.cumsum()
+    below = (totals - weights / 2) / totals[-1]
+    return np.asarray(np.interp(np.asarray(shares), below, values), np.float32)
 
 
 def false_discovery_rates(linear: Floats, watched: int) -> tuple[Floats, Indices]:

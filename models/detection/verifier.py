@@ -58,18 +58,21 @@ class Verifier:
         for language in sorted(shard.calibrations.keys() & set(self.languages[chosen].tolist())):
             rows = np.flatnonzero(chosen & (self.languages == language))
             scores = shard.scores(self.vectors.take(rows), self.writers[rows])
-            measures = shard.calibrations[language].measure(scores, self.sizes[rows], authors)
-            ranked = np.argsort(-measures.normalised)[:, :most].tolist()
-            for at, (row, best) in enumerate(zip(rows.tolist(), ranked, strict=True)):
-                for author in dict.fromkeys(best + wanted):
-                    neg_log_p = float(measures.neg_log_p[at, author])
+            calibration = shard.calibrations[language]
+            found = calibration.measure(scores, self.sizes[rows], authors, most, wanted)
+            for at, (row, best) in enumerate(
+                zip(rows.tolist(), found.authors.tolist(), strict=True)
+            ):
+                for author in dict.fromkeys(best):
+                    cell = at, best.index(author)
+                    score = found.neg_log_p.item(cell)
                     match = Match(
                         shard.authors[author],
-                        neg_log_p,
-                        min(10**-neg_log_p / share_of_rate(counts[row]), 1.0),
-                        measures.extrapolated.item(at, author),
-                        measures.likelihood_ratios.item(at, author),
-                        {name: one.item(at, author) for name, one in measures.opinions.items()},
+                        score,
+                        min(10**-score / share_of_rate(counts[row]), 1.0),
+                        found.extrapolated.item(cell),
+                        found.likelihood_ratios.item(cell),
+                        {name: one.item(cell) for name, one in found.opinions.items()},
                         self.view,
                     )
                     yield row, match

@@ -224,10 +224,11 @@ def _newest_that_fit(posts: list[Post], role: Role) -> tuple[Post, ...]:
     A watched account's latest live posts always stay, so that no missing or forged date can
     stop its profile from learning.
     """
-    latest = {post.id for post in posts[-MAX_EVIDENCE:] if role == "watched" and not post.history}
-    newest = sorted(posts, key=lambda post: (post.id in latest, post.time))
-    del newest[: -(NEWEST_POSTS if role == "watched" else MAX_BACKGROUND_POSTS)]
-    posts = sorted(newest, key=attrgetter("time"))
+    if len(posts) > (kept := NEWEST_POSTS if role == "watched" else MAX_BACKGROUND_POSTS):
+        live = posts[-MAX_EVIDENCE:] if role == "watched" else ()
+        latest = {post.id for post in live if not post.history}
+        posts = sorted(posts, key=lambda post: (post.id in latest, post.time))[-kept:]
+    posts = sorted(posts, key=attrgetter("time"))
     most = _MAX_COHORT_SAMPLE_BYTES if role == "cohort" else MAX_SAMPLE_BYTES
     while len(posts) > MIN_BACKGROUND_POSTS and len(msgspec.msgpack.encode(posts)) > most:
         del posts[: len(posts) // 10 + 1]
