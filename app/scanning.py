@@ -132,6 +132,7 @@ class Scan(BatchBackend):
         listed = (ledger.entries[ledger.author_of[n]] for n in names if n in ledger.author_of)
         entries += [replace(entry, expires=None) for entry in listed if entry.dormant]
         self.runner.record([*map(put, entries)])
+        self.engine.note_changed([name for entry in entries for name in entry.accounts])
 
     def resolve_watchlist(self, *, suggest: bool = True) -> list[Resolution]:
         """Resolves the watchlist's names against the accounts seen so far."""

@@ -121,10 +121,10 @@ class Engine:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the model has every watched author, and needs no live account as a stranger."""
+        """Whether the model has every author that it could, and enough imported strangers."""
         imported = sum(one.role == "background" for one in self.ledger.samples.values())
-        has_all = self.may_score_while_learning and len(self.authors) == len(self.ledger.active)
-        return has_all and imported >= MIN_BACKGROUND_ACCOUNTS
+        has_all = len(self.authors) == len(self.ledger.active) or not self.authors_changed
+        return self.may_score_while_learning and has_all and imported >= MIN_BACKGROUND_ACCOUNTS
 
     def update_model(self) -> None:
         """Takes every partition's new samples, and brings the model up to date."""

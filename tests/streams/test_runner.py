@@ -340,20 +340,23 @@ def test_learning_changes_no_array_of_the_model_that_is_scoring_meanwhile(ready)
         (8192, None, True),
         (32_768, None, False),
         (32_768, "an author", True),
+        (32_768, "an author, but no author has posted", False),
         (32_768, "imported strangers", True),
     ],
 )
 def test_only_a_model_that_lacks_something_learns_at_an_optional_point(
     ready, position, lacks, learns
 ):
-    if lacks == "an author":
+    if lacks and "author" in lacks:
         ready.change(entry("yet to post"))
     elif lacks:
         strangers = {post.account for post in invented.history()} - {*invented.watchlist()}
         ready.observe([*map(Erase, sorted(strangers))])
         ready.observe([p for n in range(50) for p in Writer(200 + n).posts(f"s{n}", 20, LATER)])
     ready.learn()
-    ready.observe(Writer(0).posts("watched-0", 5, LATER + DAY))
-    before = ready.engine.detector.version
+    if "no author has posted" not in (lacks or ""):
+        ready.observe(Writer(0).posts("watched-0", 5, LATER + DAY))
+    ready.observe(Writer(300).posts("one more stranger", 20, LATER + DAY))
+    before = ready.engine.detector
     ready.runner.ingest(MicroBatch(at_update_point=True, position=position), NOW)
-    assert (ready.engine.detector.version != before) == learns
+    assert (ready.engine.detector is not before) == learns
