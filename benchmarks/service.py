@@ -6,6 +6,7 @@ record, and alerts are timed as they are read from the alerts topic. Embedded, a
 """
 
 import asyncio
+import gc
 import resource
 import shutil
 import subprocess
@@ -179,6 +180,7 @@ def enrol(folder, work):
 
 
 def report_flood(name, service, warm, posts, yardstick):
+    gc.freeze()
     service.flood(warm)
     rate, cpu = service.flood(posts)
     connector = cpu.pop("connector", None)
@@ -193,6 +195,7 @@ def report_flood(name, service, warm, posts, yardstick):
 
 def report_delay(service, work, rate, seconds, newcomers):
     posts = work.posts(f"at-{rate}", max(rate // ALIAS_POSTS_PER_SECOND, 2))
+    gc.freeze()  # or this process would stop to go through the corpus, and count that as delay
     with service.under_load(posts, rate):
         delays = service.observer.call(service.time_alerts, seconds)
         print(

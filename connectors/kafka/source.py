@@ -111,8 +111,12 @@ class TopicSource:
             place: OffsetAndMetadata(some[-1].offset + 1, "", -1) for place, some in found.items()
         }
         records = [record for some in found.values() for record in some if record.value]
-        values = {f"{one.topic}:{one.partition}:{one.offset}": one.value for one in records}
-        chunk = self._decoder.decode(list(values.values()), list(values).__getitem__)
+
+        def where(at: int) -> str:
+            return f"{records[at].topic}:{records[at].partition}:{records[at].offset}"
+
+        chunk = self._decoder.decode([one.value for one in records], where)
+        values = {where(at): one.value for at, one in enumerate(records)} if chunk.skipped else {}
         return TopicBatch(
             chunk.records,
             chunk.skipped,

@@ -10,8 +10,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
+from typing import Any, TypeVar
 
 import structlog
+from typing_extensions import override
 
 from samehand.models.records import Record
 from samehand.models.schema.ledger import Change, Sample, key_of
@@ -28,8 +30,23 @@ SILENT_SECONDS = 60.0  # an account that posts nothing for this long is tested o
 _POLL_SECONDS = 0.1
 _MOST_REST_SECONDS = 1.0  # after an update, scoring has as long to itself, up to this
 _SAVE_SECONDS = 60.0
+_FIT_THREADS = 2  # one for each ridge model of a shard; more would take more memory
+_BUSY = 0.25  # of the time in rounds. Beside a busier engine, two threads doubled alerts' delay
 
+_Result = TypeVar("_Result")
 _log = structlog.get_logger()
+
+
+class FitThreads(ThreadPoolExecutor):
+    """The threads that share an update's work, unless scoring needs their cores."""
+
+    def __init__(self, engine_thread: EngineThread) -> None:
+        super().__init__(_FIT_THREADS, thread_name_prefix="fit")
+        self._engine_thread = engine_thread
+
+    @override
+    def submit(self, fn: Callable[..., _Result], /, *args: Any, **kw: Any) -> Future[_Result]:
+        return (INLINE if self._engine_thread.is_contended else super()).submit(fn, *args, **kw)
 
 
 class LearningLoop:
@@ -140,7 +157,12 @@ class LearningLoop:
 
     def _start_update(self) -> Future[list[Change]]:
         engine, self._passed_update_point = self._engine, False
-        return engine.start_update(self._learner if engine.may_score_while_learning else INLINE)
+        if not engine.may_score_while_learning:
+            return engine.start_update(INLINE)
+        self._thread.is_contended = self._thread.load > _BUSY
+        learning = engine.start_update(self._learner)
+        learning.add_done_callback(lambda _: setattr(self._thread, "is_contended", False))
+        return learning
 
     def _hurry(self) -> None:
         for partition in self._partitions.values():

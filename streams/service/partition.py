@@ -22,7 +22,7 @@ from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import Row
 
 _COMMIT_SECONDS = 1.0
-_MOST_COMMIT_WAITS = 6  # in a backlog: fewer commits rewrite each account fewer times
+_MOST_COMMIT_WAITS = 6  # while time is short: fewer commits rewrite each account fewer times
 
 
 class Replica(Protocol):
@@ -152,7 +152,7 @@ class Partition:
             # At random, so that partitions do not all hold up scoring at the same moment.
             for _ in range(_MOST_COMMIT_WAITS):
                 hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
-                if hurried or not self.throughput.in_backlog:
+                if hurried or not (self.throughput.in_backlog or self.thread.is_contended):
                     break
             with metrics.STAGE.labels("commit").time():
                 await self._commit()

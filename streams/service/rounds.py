@@ -113,7 +113,7 @@ class JobQueue:
                 await self._taken.wait()
             self._jobs.append(job)
             self._records += len(job.value)
-            job.partition.throughput.note_input(job.value)
+            job.partition.throughput.pending += 1
             self._taken.clear()
             self._has_jobs.set()
 
@@ -122,10 +122,11 @@ class JobQueue:
         while True:
             await self._has_jobs.wait()
             async with self._thread.turn(is_round=True):
-                jobs, self._jobs, self._records = self._jobs, [], 0
+                jobs, size, self._jobs, self._records = self._jobs, self._records, [], 0
                 self._has_jobs.clear()
                 self._taken.set()
                 for job in jobs:
+                    job.partition.throughput.note_round(job.value, size)
                     metrics.STAGE.labels("wait").observe(max(time.time() - job.arrived, 0))
                 await Round([*_joined(jobs)], self._thread).send(self.first_stage)
                 for job in jobs:

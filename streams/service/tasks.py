@@ -1,6 +1,7 @@
 """Background tasks, interruptible sleep, and the engine's thread."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -18,9 +19,16 @@ class EngineThread(ThreadPoolExecutor):
 
     def __init__(self) -> None:
         super().__init__(1, thread_name_prefix="engine")
+        self.is_contended = False  # while it is busy, and an update runs beside it
         self._turn = asyncio.Lock()
         self._waiting = Counter[bool]()  # rounds, and other work
         self._credit = 0.0  # the seconds that other work is owed
+        self._in_rounds = self._round_ended = 0.0
+
+    @property
+    def load(self) -> float:
+        """The share of about the last second that rounds took."""
+        return self._in_rounds * math.exp(self._round_ended - time.monotonic())
 
     def call(self, work: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
         """Queues a call at once, and returns its future result."""
@@ -48,6 +56,7 @@ class EngineThread(ThreadPoolExecutor):
             took = time.monotonic() - began
             if is_round:
                 self._credit = min(self._credit, 0) + took * _OTHER_WORK
+                self._in_rounds, self._round_ended = self.load + took, time.monotonic()
             else:
                 self._credit = max(self._credit, 0) - took
             self._turn.release()

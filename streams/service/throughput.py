@@ -39,11 +39,10 @@ class Throughput:
         busy = self.pending > 0 or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
         return busy and (self._catching_up or self.lag_seconds > _BACKLOG_LAG)
 
-    def note_input(self, records: Sequence[Record]) -> None:
-        """Notes that the agents have another job."""
-        self.pending += 1
+    def note_round(self, records: Sequence[Record], size: int) -> None:
+        """Notes that the agents have taken these records, among `size` of all partitions."""
         if records:
-            self._catching_up = len(records) >= _BACKLOG_RECORDS and not is_live(records)
+            self._catching_up = size >= _BACKLOG_RECORDS and not is_live(records)
 
     def note_done(self, ingested: Ingested, arrived: float) -> None:
         """Counts a batch that has been published."""

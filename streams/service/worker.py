@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from samehand.streams.likeness.seeking import keep_seeking
 from samehand.streams.lookup import COORDINATOR, ForCoordinator, ForIndex, Query, Question
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Runner
-from samehand.streams.service.learning import LearningLoop
+from samehand.streams.service.learning import FitThreads, LearningLoop
 from samehand.streams.service.partition import Partition, Replica
 from samehand.streams.service.post_scoring import Matches, ScorePosts, best_matches
 from samehand.streams.service.reporter import Reporter
@@ -30,7 +30,6 @@ from samehand.streams.settings import DAY
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.state.store import State
 
-_LEARNING_THREADS = 2  # one for each ridge model of a shard; more would take more memory
 _Result = TypeVar("_Result")
 
 
@@ -44,7 +43,7 @@ class Worker:
         self.thread = EngineThread()
         self.backend = backend
         self.queue = JobQueue(self.thread)
-        threads = ThreadPoolExecutor(_LEARNING_THREADS, thread_name_prefix="fit")
+        threads = FitThreads(self.thread)
         models = ModelManager(backend.settings.half_life_days * DAY, folder / "model.npz", threads)
         # The engine has a view of its own, since the backend's changes on the event loop.
         self.engine = Engine(LedgerView(backend.erasure_key), models)
