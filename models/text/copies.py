@@ -31,6 +31,10 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 # A letter of a script without spaces says about as much as two of ours.
 _LETTERS = np.where(KINDS >= DIGIT, 0, np.where(KINDS >= HAN, 2, 1)).astype(np.uint8)
+# A rolling hash moves left by three bits for each letter, and adds its value.
+_SHIFTS = 3 * _LETTERS
+_VALUES = LOWERED * _LETTERS * np.uint64(int(_MIX) ** 2 % (1 << 64))
+_WHOLE_FACTOR = np.uint64(pow(3 * int(_MIX) ** 2, -1, 1 << 64))
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,7 @@ class Shingles:
         """Hashes normalised posts."""
         hashes = np.empty((texts.ends - texts.starts).sum(), np.uint64)
         counts, letters = np.zeros((2, len(texts)), np.intp)
-        _shingle(
-            (texts.codes, texts.starts, texts.ends), _LETTERS, LOWERED, hashes, counts, letters
-        )
+        _shingle((texts.codes, texts.starts, texts.ends), _SHIFTS, _VALUES, hashes, counts, letters)
         hashes.resize(counts.sum(), refcheck=False)
         return Shingles(hashes, counts, letters)
 
@@ -69,7 +71,7 @@ class Shingles:
     def mostly(self, chosen: Indices) -> Flags:
         """Returns which posts have at least half of their hashes among those chosen."""
         hits = np.bincount(self.posts[chosen], minlength=len(self.counts))
-        return (2 * hits >= self.counts) & (hits >= np.clip(self.counts, 1, 2))
+        return (2 * hits >= self.counts) & (hits >= 1 + (self.counts > 1))
 
 
 class Copy(NamedTuple):
@@ -149,14 +151,15 @@ class Originals:
         sources = np.empty(len(shingles.hashes), np.int32)
         index = self._filter, self._directory, self.hashes, self.sources, self._owners
         _search(shingles.hashes, shingles.counts, least, index, self._watched, sources)
-        chosen = np.flatnonzero(sources != _ABSENT)
+        (chosen,) = (sources != _ABSENT).nonzero()
         return chosen, sources[chosen]
 
     def _copies(self, shingles: Shingles, chosen: Indices, sources: Sources) -> list[Copy]:
-        chosen, sources = chosen[sources != _BOILERPLATE], sources[sources != _BOILERPLATE]
         if not len(chosen):
             return []
-        pairs, hits = np.unique(shingles.posts[chosen] << 32 | sources, return_counts=True)
+        chosen, sources = chosen[sources != _BOILERPLATE], sources[sources != _BOILERPLATE]
+        posts = shingles.counts.cumsum().searchsorted(chosen, "right")
+        pairs, hits = np.unique(posts << 32 | sources, return_counts=True)
         posts, originals = pairs >> 32, pairs & 0xFFFFFFFF
         counts, sizes = shingles.counts[posts], self.sizes[originals]
         whole = (hits == counts) & (shingles.letters[posts] >= _LETTERS_TO_ACCUSE)
@@ -297,8 +300,8 @@ def _merge(old: _Entries, numbers: Sources, new: _Entries, out: _Entries) -> Non
 @kernel
 def _shingle(
     texts: tuple[Codes, Indices, Indices],
-    weights: Bytes,
-    lowered: Codes,
+    shifts: Bytes,
+    values: Hashes,
     hashes: Hashes,
     counts: Indices,
     letters: Indices,
@@ -306,20 +309,20 @@ def _shingle(
     codes, starts, ends = texts
     size = np.uintp(0)
     for post in range(len(starts)):
-        first, length = size, np.intp(0)
-        recent = whole = np.uint64(0)
+        first = size
+        recent = squares = bits = np.uint64(0)
         for code in codes[starts[post] : ends[post]]:
-            code = min(code, np.uint32(LAST))
-            weight = np.uint64(weights[code])
-            # Three bits of each letter leave the top of `recent` with each letter that follows.
-            letter = np.uint64(lowered[code]) * _MIX * weight
-            recent = (recent << np.uint64(3) * weight) + letter
-            whole += recent * recent * weight
-            length += np.intp(weight)
-            mixed = recent * _MIX
-            hashes[size] = mixed << np.uint64(3)
-            size += np.uintp((mixed >> np.uint64(61) == 0) & (weight > 0) & (length > 21))
-        if length >= _LEAST_LETTERS:
-            hashes[size] = whole
+            code = code if code < LAST else np.uint32(LAST)
+            shift = np.uint64(shifts[code])
+            recent = hashes[size] = (recent << shift) + values[code]
+            squares += recent * recent * shift
+            bits += shift
+            if bits >= 64:
+                size += np.uintp((recent >> np.uint64(61) == 0) & (shift > 0))
+        for at in range(first, size):
+            hashes[at] <<= np.uint64(3)
+        letters[post] = bits // 3
+        if letters[post] >= _LEAST_LETTERS:
+            hashes[size] = squares * _WHOLE_FACTOR
             size += np.uintp(1)
-        counts[post], letters[post] = size - first, length
+        counts[post] = size - first

@@ -1,9 +1,9 @@
 """Flattening: takes case or punctuation out of normalised posts, and sees where there is none."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samehand.models.compiled import Bytes, Codes, Indices, kernel, step
 from samehand.models.text import alphabet as ab
@@ -11,8 +11,15 @@ from samehand.models.text.alphabet import DIGIT, EMOJI, LAST, LOWER, SIGN, SPACE
 from samehand.models.text.normalising import Texts
 
 _SMALL, _CAPITAL, _SIGN, _CASED = (1 << 8 * place for place in range(4))
-_ALL_SEEN = 1 << LOWER | 1 << UPPER | 1 << SIGN
-_EMOJI_SELECTOR = 0xFE0F  # it cannot be seen, and outlasts a tool that strips emoji
+_BLANK = ord(" ")
+_IS_SIGN = (ab.KINDS == SIGN) | (ab.KINDS == EMOJI)
+
+_BITS = np.uint16(1) << np.where(_IS_SIGN, SIGN, ab.KINDS)  # one for each kind
+_BITS[0xFE0F] = 0  # the emoji selector cannot be seen, and outlasts a tool that strips emoji
+_LETTERS, _ALL_SEEN = (1 << DIGIT) - 1, 1 << LOWER | 1 << UPPER | 1 << SIGN
+
+_WITHOUT_SIGNS = np.where(_IS_SIGN, 0, ab.LOWERED)
+_WITHOUT_SIGNS[ab.KINDS == SPACE] = _BLANK
 
 
 class Traits(NamedTuple):
@@ -32,57 +39,60 @@ class Traits(NamedTuple):
 def traits(texts: Texts) -> Codes:
     """Returns each post's `Traits`, a byte for each, so that one sum counts them all."""
     found = np.empty(len(texts), np.uint32)
-    _find_traits(texts.codes, texts.starts, texts.ends, ab.KINDS, found)
+    _find_traits(texts.codes, texts.starts, texts.ends, _BITS, found)
     return found
 
 
 def flattened(texts: Texts, *, signs: bool) -> Texts:
     """Returns the posts in lower case, and without punctuation or emoji unless `signs` stay."""
-    places = np.append(0, (texts.ends - texts.starts).cumsum())
-    codes, starts, ends = np.empty(places[-1], np.uint32), places[:-1], places[1:].copy()
-    tables = ab.KINDS, ab.LOWERED
-    _flatten((texts.codes, texts.starts, texts.ends), tables, signs, (codes, starts, ends))
-    return replace(texts, codes=codes, origins=codes[:0], starts=starts, ends=ends)
-
-
-@step
-def _kind(kinds: Bytes, code: int) -> int:
-    return kinds[np.uint32(code if code < LAST else LAST)]  # type: ignore[no-any-return]
+    sizes = texts.ends - texts.starts
+    ends, codes = sizes.cumsum(), np.empty(sizes.sum(), np.uint32)
+    starts, table = ends - sizes, ab.LOWERED if signs else _WITHOUT_SIGNS
+    _flatten((texts.codes, texts.starts, texts.ends), table, signs, (codes, starts, ends))
+    return Texts(codes, codes[:0], starts, ends, texts.fingerprints)
 
 
 @kernel
-def _find_traits(codes: Codes, starts: Indices, ends: Indices, kinds: Bytes, found: Codes) -> None:
+def _find_traits(
+    codes: Codes, starts: Indices, ends: Indices, bits: NDArray[np.uint16], found: Codes
+) -> None:
     for post in range(len(starts)):
-        text, seen, first = codes[starts[post] : ends[post]], 0, DIGIT  # seen: a bit for each kind
-        for code in text:
-            first = _kind(kinds, code)
-            if first < DIGIT:
-                break
-        for code in text:
-            seen |= (code != _EMOJI_SELECTOR) << _kind(kinds, code)
+        seen = first = 0  # the bits of all the kinds, and of those up to the first letter
+        for code in codes[starts[post] : ends[post]]:
+            seen |= bits[code if code < LAST else np.uint32(LAST)]
+            if not first & _LETTERS:
+                first = seen
             if seen & _ALL_SEEN == _ALL_SEEN:
                 break
         letters = _SMALL * (seen >> LOWER & 1) | _CAPITAL * (seen >> UPPER & 1)
-        signs = _SIGN * ((seen >> SIGN | seen >> EMOJI) & 1)
-        found[post] = letters | signs | _CASED * (first <= UPPER)
+        cased = _CASED * ((first >> LOWER | first >> UPPER) & 1)
+        found[post] = letters | _SIGN * (seen >> SIGN & 1) | cased
 
 
 @kernel
 def _flatten(
     texts: tuple[Codes, Indices, Indices],
-    tables: tuple[Bytes, Codes],
+    table: Codes,
     signs: bool,
     out: tuple[Codes, Indices, Indices],
 ) -> None:
-    (codes, starts, ends), (kinds, lowered), (flat, firsts, lasts) = texts, tables, out
+    (codes, starts, ends), (flat, firsts, lasts) = texts, out
     for post in range(len(starts)):
-        size, spaced = firsts[post], False
-        for code in codes[starts[post] : ends[post]]:
-            kind = _kind(kinds, code)
-            if not signs and SPACE <= kind <= EMOJI:
-                spaced |= kind == SPACE  # spaces between words become one, and others go
-                continue
-            if spaced and flat[size - 1] != ab.START and code != ab.END:
-                flat[size], size = ord(" "), size + 1
-            flat[size], size, spaced = lowered[code] if kind == UPPER else code, size + 1, False
-        lasts[post] = size
+        text, own = codes[starts[post] : ends[post]], flat[firsts[post] : lasts[post]]
+        for at in range(len(text)):
+            own[at] = table[text[at]] if text[at] < LAST else text[at]
+        if not signs:
+            lasts[post] = firsts[post] + _close_up(own)
+
+
+@step
+def _close_up(text: Codes) -> int:
+    """Drops zeros, and every blank but one between words. Returns the new size."""
+    size, last = np.uintp(1), np.uint32(_BLANK)
+    for code in text[1:-1]:
+        text[size] = code
+        size += np.uintp((code != 0) & ((code != _BLANK) | (last != _BLANK)))
+        last = code if code else last
+    size -= np.uintp(text[size - np.uintp(1)] == _BLANK)
+    text[size] = ab.END
+    return int(size + 1)

@@ -39,6 +39,6 @@ class Lexicon:
 
     def languages(self, batch: TextBatch, grams: ft.Grams) -> Indices:
         """Returns the language of each writer, given any n-grams of the batch's posts."""
-        totals = np.vstack([(0, 0), grams.words.cumsum(0)])
-        words = np.diff(totals[batch.bounds], axis=0)
+        totals = np.cumulative_sum(grams.words, axis=0, include_initial=True)[batch.bounds]
+        words = totals[1:] - totals[:-1]
         return language.languages(batch.scripts, words, self.usual_share)

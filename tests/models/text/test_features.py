@@ -1,3 +1,4 @@
+import re
 import struct
 
 import mmh3
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from samehand.models.features import Vocabulary
 from samehand.models.scorers.vectors import Vectors
 from samehand.models.text import features as ft
+from samehand.models.text.alphabet import LAST
 from samehand.models.text.normalising import prepare
 
 NO_COMMON_WORDS = np.zeros(ft.COMMON_WIDTH, np.uint8)
@@ -57,6 +59,26 @@ def test_word_grams_equal_mmh3(some):
 def test_a_token_is_the_mmh3_of_its_lower_case(word):
     symbol = mmh3.hash(word.lower().encode("utf-32-le"), signed=False)
     assert expected_keys([symbol], ft.TOKENS, 1, 1)[0] in keys(word, ft.TOKENS, 1)
+
+
+@pytest.mark.parametrize(
+    ("family", "pieces"),
+    [
+        (ft.SHAPES, {"[a-z]+": "a", "[A-Z]{2,}": "B", "[A-Z]": "A", "語+": "K", "🙂": chr(LAST)}),
+        (ft.PUNCTUATION, {r"\w+(?: \w+)*": "w"}),
+        (ft.LENGTHS, {"[a-zA-Z]+|語+": len, "[^ ]": "\0", " ": ""}),
+    ],
+)
+@given(text=st.text("abAB語🙂!  \n", max_size=40))
+def test_a_family_has_a_symbol_and_a_span_for_each_piece(family, pieces, text):
+    texts, expected = prepare([text]), []
+    pattern = "|".join(f"({one})" for one in [*pieces, "(?s:.)"])
+    for found in re.finditer(pattern, texts.text(0, texts.ends[0])):
+        if symbol := [*pieces.values(), found[0]][found.lastindex - 1]:
+            code = min(len(found[0]), 12) if symbol is len else ord(symbol)
+            expected.append((*expected_keys([code], family, 1, 1), *found.span()))
+    grams = ft.extract(texts, NO_COMMON_WORDS, ft.orders({family: (1, 1)}), spans=True)
+    assert [*zip(grams.keys, *grams.spans, strict=True)] == expected
 
 
 @given(batches)
