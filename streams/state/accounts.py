@@ -307,7 +307,7 @@ class Accounts:
         judged_by[candidates] = columns["candidate_of"][candidates].astype(str)
         judged_by[self._untested(rows)] = ""
         names = map(table.names.__getitem__, rows.tolist())
-        found_by = arrived.tolist(), repeat(False), judged_by.tolist()
+        found_by = arrived.tolist(), judged_by.tolist()
         return [*map(Row, names, repeat(HEAD), table.encode(rows), indexed, *found_by)]
 
     def _drop_oldest_page(self, account: Account) -> None:

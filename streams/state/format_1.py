@@ -1,10 +1,11 @@
-"""Reads the heads that format 1 stored. Each is written in today's form when it next changes."""
+"""Reads the heads and rows that format 1 stored. Each takes today's form when it next changes."""
 
 import msgspec
 from msgspec import Struct
 
 from samehand.streams.state.account import Account
 from samehand.streams.state.details import LastAlert, PageRef, PostPage, TombstonePage
+from samehand.streams.state.store import Row
 
 _ARRAY = b"\xdc"  # how MessagePack starts one of over 15 items
 
@@ -30,8 +31,18 @@ class _Head(Struct, array_like=True, gc=False):
 
 
 _decode = msgspec.msgpack.Decoder(_Head).decode
+_decode_row = msgspec.msgpack.Decoder(Row).decode
 _COLUMNS = "opened", "first_seen", "count", "tested", "quotable", "dedup_keys", "tombstones"
 _DETAILS = "pages", "tombstone_times", "tombstone_pages", "raised", "copies", "quotable_ids"
+
+
+def decode_row(record: bytes) -> Row:
+    """Reads a changelog's row. In format 1 it had a flag before its last field."""
+    try:
+        return _decode_row(record)
+    except msgspec.ValidationError:
+        fields = msgspec.msgpack.decode(record, type=list)
+        return msgspec.convert(fields[:5] + fields[6:], Row)
 
 
 def is_format_1(head: bytes) -> bool:

@@ -48,7 +48,6 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     data: bytes | None = None
     indexed: Sequence[str] = ()  # ids of posts that may be deleted without naming the account
     arrived: int | None = None  # of the account's oldest post
-    ranked: bool = False  # unused: it keeps the place of the stored field after it
     judged_by: str | None = None  # the model that has it as a candidate; "" with untested posts
 
 
@@ -171,7 +170,7 @@ class State:
         query = "SELECT data, arrived, judged_by FROM heads WHERE account = ?"
         for data, arrived, judged_by in run(query, (account,)):
             head = self._plain(HEAD, data)
-            rows.append(Row(account, HEAD, head, ids[HEAD], arrived, judged_by=judged_by))
+            rows.append(Row(account, HEAD, head, ids[HEAD], arrived, judged_by))
         return rows
 
     def heads(self, accounts: Sequence[str]) -> dict[str, bytes]:

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from samehand.models.records import Post
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.alert_state import AlertState
 from samehand.streams.state.details import Details, LastAlert, PageRef, PostPage, TombstonePage
+from samehand.streams.state.format_1 import decode_row
 from samehand.streams.state.packed_posts import pack, unpack
 from samehand.streams.state.ragged import Ragged
 from samehand.streams.state.store import HEAD, Row, State
@@ -110,3 +112,19 @@ def test_every_field_of_a_format_1_head_survives_being_written_again():
     details = Details(pages, ("7",), (2.0, 3.0), filed, raised, {"watched": 3}, ["5"])
     assert account.details == details
     assert state.owners("7") == state.owners("5") == ["a"]
+
+
+def test_reading_an_account_adds_nothing_to_it():
+    accounts = Accounts(State(None))
+    account, alerts = accounts.open("a", 0), AlertState(accounts)
+    before = accounts.table.bytes_used
+    read = account.newest, accounts.kept_posts(account), accounts.evidence(account, 1)
+    assert (*read, alerts.last("a", "id"), alerts.has_copied("a", "b")) == (0, [], [], None, False)
+    assert accounts.table.bytes_used == before
+
+
+@pytest.mark.parametrize("ranked", [True, False])
+def test_a_format_1_changelog_row_keeps_its_last_field(ranked):
+    row = Row("a", HEAD, b"head", ["7"], 5, judged_by="a model")
+    old = msgspec.msgpack.encode(["a", HEAD, b"head", ["7"], 5, ranked, "a model"])
+    assert decode_row(old) == decode_row(msgspec.msgpack.encode(row)) == row

@@ -6,6 +6,7 @@ import msgspec
 from aiokafka import ConsumerRecord
 
 from samehand.connectors.kafka import clients
+from samehand.streams.state.format_1 import decode_row
 from samehand.streams.state.store import Row, State
 
 TOKEN = "seal"  # the metadata key of the latest commit's token; null while republishing
@@ -16,7 +17,6 @@ Pair = tuple[bytes, bytes | None]
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_key = msgspec.msgpack.Decoder(tuple[str, int] | str).decode
-_decode_row = msgspec.msgpack.Decoder(Row).decode
 _TOKEN_KEY = _encode(TOKEN)
 
 
@@ -116,7 +116,7 @@ class Replay:
 
 
 def _row(key: tuple[str, int], value: bytes | None) -> Row:
-    row = Row(*key) if value is None else _decode_row(value)
+    row = Row(*key) if value is None else decode_row(value)
     if (row.account, row.page) != key:
         raise ValueError("the row is not its key's")
     return row
