@@ -1,10 +1,10 @@
 """Scores the first posts of live accounts, to show how today's strangers differ from history's."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from samehand.models.detection.held_out import (
 from samehand.models.detection.shard import Shard
 from samehand.models.detection.views import PLAIN, VIEWS, calibrating
 from samehand.models.features import FeatureSpace
+from samehand.models.parallel import by_key, each
 from samehand.models.scorers.prefilter import Slots, Windows
 from samehand.models.scorers.vectors import Vectors
 from samehand.models.text import language
@@ -60,8 +61,7 @@ class _Stretches(NamedTuple):
 class CohortScorer:
     """Calibrates every view's shards on the cohort, whose features it keeps for an epoch."""
 
-    def __init__(self, map_: Callable[..., Iterable[Any]]) -> None:
-        self._map = map_
+    def __init__(self) -> None:
         self._keys: dict[tuple[int, int], int] = {}
         self._stretches: dict[_Wanted, _Stretch | None] = {}  # None if it is of another view
 
@@ -75,7 +75,12 @@ class CohortScorer:
         wanted = self._wanted(cohort)
         self._stretches = {key: one for key, one in self._stretches.items() if key in wanted}
         own = {view: [one for one in wanted if one.view == view] for view in shards}
-        cases = [(view, shard) for view in shards for shard in shards[view]]
+        # Shard by shard, since views share weights, which are then still in the cache.
+        cases = [
+            case
+            for same in zip(*shards.values(), strict=True)
+            for case in zip(shards, same, strict=True)
+        ]
         lacking = [_lacking(own[view], shard) for view, shard in cases]
         unread = set().union(*set(lacking)) - self._stretches.keys()
         self._read({one: account for one, account in wanted.items() if one in unread}, spaces)
@@ -83,13 +88,12 @@ class CohortScorer:
         unsuited = {key for key, one in self._stretches.items() if one is None}
         keys = {view: tuple(one.key for one in own[view] if one not in unsuited) for view in own}
         distinct = {some: shard for some, (_, shard) in zip(lacking, cases, strict=True)}
-        joining = self._map(self._joined, distinct, distinct.values())
-        joined = dict(zip(distinct, joining, strict=True))
+        joined = by_key(distinct, lambda some: self._joined(some, distinct[some]))
         jobs = [
             (shard, keys[v], joined[some]) for (v, shard), some in zip(cases, lacking, strict=True)
         ]
-        done = iter(self._map(lambda job: _calibrated(*job), jobs))
-        return {view: tuple(islice(done, len(shards[view]))) for view in shards}
+        done = each(lambda job: _calibrated(*job), jobs)
+        return {view: tuple(done[at :: len(shards)]) for at, view in enumerate(shards)}
 
     def _wanted(self, cohort: Sequence[ClassPosts]) -> dict[_Wanted, ClassPosts]:
         known, self._keys, wanted = self._keys, {}, {}
@@ -109,7 +113,7 @@ class CohortScorer:
             by_name.setdefault(account.name, (account, []))[1].append(one)
         accounts, step = [*by_name.values()], _ACCOUNTS_AT_ONCE
         parts = (accounts[first : first + step] for first in range(0, len(accounts), step))
-        for stretches in self._map(partial(_read, spaces), parts):
+        for stretches in each(partial(_read, spaces), parts):
             self._stretches.update(stretches)
 
     def _joined(self, wanted: Sequence[_Wanted], shard: Shard) -> _Stretches | None:

@@ -72,16 +72,15 @@ class Shard:
         """Returns the shard with thresholds set from its held-out scores and the cohort's."""
         cohort = _cast(cohort, np.float16)
         stored = self.strangers, HeldOutScores.joined([self.borrowed, cohort]), self.aliases
-        known, live, own = (_cast(one, np.float32) for one in stored)
-        everyone = HeldOutScores.joined([known, live])
+        everyone = HeldOutScores.joined([replace(s, scores=s.scores[:, :0]) for s in stored[:2]])
         calibrations = {}
         for language in np.unique(everyone.languages).tolist():
-            parts = (one[one.languages == language] for one in (known, live, own))
+            parts = (_cast(one[one.languages == language], np.float32) for one in stored)
             if calibration := Calibration.fit(self.layout, self.classes, *parts):
                 calibrations[language] = calibration
         # Aliases would take the places of the strangers whom the prefilter is meant to pass.
         aliases = [writer for one in calibrations.values() for writer in one.likely_aliases]
-        everyone = everyone[~np.isin(everyone.writers, aliases)]
+        everyone = _cast(everyone[~np.isin(everyone.writers, aliases)], np.float32)
         prefilter = self.prefilter.calibrated(everyone) if len(everyone) else self.prefilter
         return replace(
             self, cohort=cohort, cohort_keys=keys, calibrations=calibrations, prefilter=prefilter

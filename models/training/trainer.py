@@ -104,7 +104,7 @@ class Trainer:
 
     def _reset(self, epoch: int | None) -> None:
         self._epoch = epoch
-        self._cohort = CohortScorer(each)
+        self._cohort = CohortScorer()
         self._offered: set[int] = set()  # the strangers that the background's learner was given
         self._background_learner: BackgroundLearner | None = None
         self._background: Background | None = None
