@@ -1,13 +1,13 @@
 """Shares work among an executor's threads, at any depth of calls."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Other = TypeVar("_Other")
 _executor = ContextVar[Executor | None]("executor", default=None)
@@ -47,7 +47,7 @@ def each(work: Callable[..., _Result], *arguments: Iterable[Any]) -> list[_Resul
         calls.clear()  # a cancelled call stays in the pool's queue, and would keep its arrays
 
 
-def by_key(keys: Collection[_Key], work: Callable[[_Key], _Result]) -> dict[_Key, _Result]:
+def by_key(keys: Collection[_Item], work: Callable[[_Item], _Result]) -> dict[_Item, _Result]:
     """Returns `work`'s result for each key, as `each` does."""
     return dict(zip(keys, each(work, keys), strict=True))
 
@@ -56,3 +56,15 @@ def together(first: Callable[[], _Result], second: Callable[[], _Other]) -> tupl
     """Returns the results of two calls, as `each` makes them."""
     results: list[Any] = each(lambda call: call(), (first, second))
     return results[0], results[1]
+
+
+def in_parts(
+    items: Sequence[_Item], size_of: Callable[[_Item], int], size: int
+) -> Iterator[Sequence[_Item]]:
+    """Cuts the items into runs, each of which ends as soon as it has reached `size`."""
+    start = filled = 0
+    for end, item in enumerate(items, 1):
+        filled += size_of(item)
+        if filled >= size or end == len(items):
+            yield items[start:end]
+            start, filled = end, 0

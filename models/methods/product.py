@@ -1,7 +1,6 @@
 """The product's own model behind the methods' interface, to be measured beside them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,12 +25,14 @@ class Product:
         batch = _batch(authors)
         lexicon = Lexicon.learn(map(batch.texts_of, range(len(authors))))
         sources = [ClassPosts(str(at), "watched", (), at) for at in range(len(authors))]
-        writers = [replace(one, language=0) for one in ClassSamples.read(sources, batch, lexicon)]
-        vectorisers = Vectorisers.fit(writers, [], lexicon, len(writers), 1)
+        groups = ClassSamples.read(sources, batch, lexicon)
+        for group in groups:
+            group.writers = [one._replace(language=0) for one in group.writers]
+        vectorisers = Vectorisers.fit(groups, [], lexicon, len(authors), 1)
         nobody = BackgroundLearner(vectorisers, DEFAULT_HALF_LIFE, [], []).publish([])
 
         def read(wanted: Sequence[ClassPosts]) -> list[ClassSamples]:
-            return [writers[one.digest] for one in wanted]
+            return groups if wanted else []
 
         shard = ShardLearner(nobody, read).update(0, sources, [], nobody)[PLAIN]
         self._style, self._shard = vectorisers.styles[PLAIN], shard.calibrated(shard.cohort, ())

@@ -11,7 +11,7 @@ from functools import cache, partial
 import numpy as np
 
 from samehand.models.compiled import Floats, Indices, aligned_zeros, kernel, prefetch, step
-from samehand.models.parallel import each
+from samehand.models.parallel import each, in_parts
 from samehand.models.scorers.lanes import BLOCK, load, multiply_add, store
 from samehand.models.scorers.vectors import COLUMN, WIDEST, Arrays, Vectors
 
@@ -103,12 +103,10 @@ def _blocks(parts: Parts) -> list[list[Vectors]]:
 
 def _joined(parts: Parts) -> Iterator[tuple[int, Vectors]]:
     """Yields runs of the parts, joined, each with the number of its first row."""
-    start = first = size = 0
-    for end, part in enumerate(parts, 1):
-        size += len(part.values)
-        if size >= _VALUES_AT_ONCE or end == len(parts):
-            yield first, (rows := Vectors.joined(parts[start:end]))
-            start, first, size = end, first + len(rows), 0
+    first = 0
+    for some in in_parts(parts, lambda part: len(part.values), _VALUES_AT_ONCE):
+        yield first, Vectors.joined(some)
+        first += sum(map(len, some))
 
 
 @cache

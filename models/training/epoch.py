@@ -2,7 +2,7 @@
 
 import io
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, compress
@@ -16,16 +16,16 @@ from samehand.models.compiled import Floats
 from samehand.models.detection.held_out import CALIBRATION_LENGTHS, writer_id
 from samehand.models.detection.packing import pack, unpack
 from samehand.models.detection.views import PLAIN, VIEWS
-from samehand.models.parallel import by_key, each, together
+from samehand.models.parallel import by_key, each, in_parts, together
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.copies import Originals
 from samehand.models.text.language import scripts_of
 from samehand.models.text.lexicon import Lexicon
 from samehand.models.text.subjects import stem_shares, without_subjects
-from samehand.models.training.class_samples import ClassSamples
+from samehand.models.training.class_samples import ClassSamples, first_writers
 from samehand.models.training.vectorisers import CountVectoriser, StyleVectoriser
 
-_WRITERS_AT_ONCE = 16  # are read by one thread, in memory that the next can use again
+_POSTS_AT_ONCE = 3000  # are read by one thread, in memory that the next can use again
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,12 @@ class Vectorisers:
         shards: int,
     ) -> "Vectorisers":
         """Fits to these writers, for a watchlist of so many authors and shards."""
-        typical = (*authors[: watched // shards], *others)
-        stretches = [stretch for one in typical for stretch in one.stretches()]
+        stretches = [
+            one.stretches() for one in (*first_writers(authors, watched // shards), *others)
+        ]
         ranks = [
-            sorted(rank for rank, index, _, _ in stretches if index == length_index)
-            for length_index in range(len(CALIBRATION_LENGTHS))
+            sorted(chain(*(one.ranks[one.length_indices == index].tolist() for one in stretches)))
+            for index in range(len(CALIBRATION_LENGTHS))
         ]
         last_ranks = dict.fromkeys(VIEWS, tuple(map(_last, ranks, params.FLAT_STRETCHES)))
         # Every author's latest posts are held out in the plain view.
@@ -60,12 +61,14 @@ class Vectorisers:
 
         def style(name: str) -> StyleVectoriser:
             most = VIEWS[name].vocabulary // (2 if shards > params.WIDE_SHARDS else 1)
-            writers = [one.in_view(name) for one in (*authors, *others)]
-            return StyleVectoriser.fit(writers, lexicon, VIEWS[name].orders, most)
+            groups = [one.in_view(name) for one in (*authors, *others)]
+            return StyleVectoriser.fit(groups, lexicon, VIEWS[name].orders, most)
 
         styles, counts = together(
             lambda: by_key([name for name, view in VIEWS.items() if view.vocabulary], style),
-            lambda: CountVectoriser.fit([*authors, *others[: params.PREFILTER_CLASSES]], lexicon),
+            lambda: CountVectoriser.fit(
+                [*authors, *first_writers(others, params.PREFILTER_CLASSES)], lexicon
+            ),
         )
         return Vectorisers(lexicon, styles, counts, last_ranks)
 
@@ -104,11 +107,14 @@ class FrozenEpoch:
             tuple(one.digest for one in compress(snapshot.strangers, ~reposters)),
             tuple(writer_id(one.name) for one in compress(snapshot.strangers, reposters)),
             {writer_id(one.name): (len(one.posts), float(one.posts[-1].time)) for one in chosen},
-            tuple(sorted({one.script for one in chosen}.union(*map(_usual_scripts, authors)))),
+            tuple(
+                sorted({one.script for one in chosen}.union(*chain(*map(_usual_scripts, authors))))
+            ),
             erasures,
             tuple(sorted(map(writer_id, accounts))),
         )
-        epoch.unread.update((one.source.digest, one) for one in (*authors, *others))
+        reusable = others if shards > 1 else (*authors, *others)  # a group's authors span shards
+        epoch.unread.update((group.writers[0].source.digest, group) for group in reusable)
         return epoch
 
     @staticmethod
@@ -135,14 +141,16 @@ class FrozenEpoch:
 
         `sources` must be all watched authors, or all strangers.
         """
-        ready = [self.unread.pop(one.digest) for one in sources if one.digest in self.unread]
-        done = {one.source.digest for one in ready}
+        wanted = {one.digest for one in sources}
+        found = [self.unread.pop(one.digest) for one in sources if one.digest in self.unread]
+        ready = [group for group in found if all(w.source.digest in wanted for w in group.writers)]
+        done = {one.source.digest for group in ready for one in group.writers}
         rest = [one for one in sources if one.digest not in done]
         return ready + _read(rest, self.vectorisers.lexicon, self.stems)
 
     @cached_property
     def unread(self) -> dict[int, ClassSamples]:
-        """The samples that the epoch was fitted to, which save reading them again at once."""
+        """The samples that the epoch was fitted to, by their first writers, to be used at once."""
         return {}
 
     @property
@@ -191,18 +199,17 @@ def _chosen(authors: Sequence[ClassPosts]) -> list[ClassPosts]:
     return [*chosen, *{one.script: one for one in rest if one.script not in scripts}.values()]
 
 
-def _usual_scripts(author: ClassSamples) -> list[int]:
-    """Returns the scripts that the author often writes. Any may seem the main one after a post."""
-    shares = np.bincount(scripts_of(author.texts)) / len(author.texts)
-    return [*map(int, np.flatnonzero(shares >= params.SCRIPT_SHARE))]
+def _usual_scripts(authors: ClassSamples) -> Iterator[list[int]]:
+    """Yields the scripts that each author often writes. Any may seem the main one after a post."""
+    for own in np.split(scripts_of(authors.texts), authors.bounds[1:-1]):
+        yield np.flatnonzero(np.bincount(own) / len(own) >= params.SCRIPT_SHARE).tolist()
 
 
 def _read(sources: Sequence[ClassPosts], lexicon: Lexicon, stems: Floats) -> list[ClassSamples]:
-    def read(first: int) -> list[ClassSamples]:
-        some = sources[first : first + _WRITERS_AT_ONCE]
+    def read(some: Sequence[ClassPosts]) -> list[ClassSamples]:
         batch = TextBatch.of([one.posts for one in some]).original()
         if some[0].role == "watched":
             batch = replace(batch, texts=without_subjects(batch.texts, batch.bounds, stems))
         return ClassSamples.read(some, batch, lexicon)
 
-    return [*chain.from_iterable(each(read, range(0, len(sources), _WRITERS_AT_ONCE)))]
+    return [*chain(*each(read, in_parts(sources, lambda one: len(one.posts), _POSTS_AT_ONCE)))]

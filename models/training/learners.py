@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, islice
+from itertools import chain, compress, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
 from samehand.models.scorers.gram import in_order
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
-from samehand.models.training.class_samples import ClassSamples
+from samehand.models.training.class_samples import ClassSamples, Stretches
 from samehand.models.training.epoch import Vectorisers
 from samehand.models.training.vectorisers import Vectoriser
 
@@ -88,9 +88,10 @@ class _Scorers:
         }
         self.classes: dict[int, _Class] = {}
 
-    def learn(self, writers: Sequence[ClassSamples], ranks: Mapping[int, int]) -> None:
+    def learn(self, groups: Sequence[ClassSamples], ranks: Mapping[int, int]) -> None:
         """Teaches new classes to the scorers that have room for background accounts of `ranks`."""
-        for writer, class_ in zip(writers, each(self._class_of, writers), strict=True):
+        writers = chain(*(group.writers for group in groups))
+        for writer, class_ in zip(writers, chain(*each(self._classes, groups)), strict=True):
             digest = writer.source.digest
             self.classes[digest] = class_
             for key, (member, _) in self.members.items():
@@ -98,31 +99,33 @@ class _Scorers:
                 if ranks.get(digest, 0) < member.background:
                     self.scorers[key].learn_many(class_.windows[key], digest, writer.times)
 
-    def _class_of(self, writer: ClassSamples) -> _Class:
-        plans = {}
-        every = np.array([*writer.stretches()]).reshape(-1, 4)
+    def _classes(self, group: ClassSamples) -> list[_Class]:
+        every, plans = group.stretches(), {}
         for view, last_ranks in self.vectorisers.last_ranks.items():
-            plan = every[:, 1:].astype(np.intp)
-            plan = plan[every[:, 0] <= np.take(last_ranks, plan[:, 0])]
-            plans[view] = plan[calibrating(view, writer.in_view(view).texts, *plan.T[1:])]
-        vectors: dict[int, tuple[Vectors, Vectors]] = {}
-        windows, tracked = {}, {}
+            plan = every.only(every.ranks <= np.take(last_ranks, every.length_indices))
+            texts = group.in_view(view).texts
+            plans[view] = plan.only(calibrating(view, texts, plan.starts, plan.ends))
+        made: dict[int, list[tuple[Vectors, Vectors]]] = {}
         for key, (_, vectoriser) in self.members.items():
-            if id(vectoriser) not in vectors:
-                vectors[id(vectoriser)] = _vectors(vectoriser, key, writer, plans)
-            windows[key], tracked[key] = vectors[id(vectoriser)]
-        length_indices, starts, ends = np.vstack([*plans.values()]).T
-        labels = writer.source.writer, length_indices, ends - starts, writer.language
-        seen = int(writer.windows.searchsorted(writer.windows[-1] - WINDOW, "right")) - 1
-        return _Class(
-            np.stack(np.broadcast_arrays(*labels), axis=1),
-            np.repeat([*plans], [*map(len, plans.values())]),
-            writer.language,
-            seen,
-            (starts >= writer.windows[seen]) & (seen > 0),
-            windows,
-            tracked,
-        )
+            if id(vectoriser) not in made:
+                made[id(vectoriser)] = _vectors(vectoriser, key, group, plans)
+        vectors = {key: made[id(vectoriser)] for key, (_, vectoriser) in self.members.items()}
+
+        held = Stretches._make(map(np.concatenate, zip(*plans.values(), strict=True)))
+        views = np.repeat([*plans], [len(plan.owners) for plan in plans.values()])
+        classes = []
+        for at, (writer, first) in enumerate(zip(group.writers, group.bounds, strict=False)):
+            own, windows = held.only(rows := held.owners == at), writer.windows
+            labels = np.empty((len(own.owners), 4), np.intp)
+            labels[:] = writer.source.writer, 0, 0, writer.language
+            labels[:, 1], labels[:, 2] = own.length_indices, own.ends - own.starts
+            seen = int(windows.searchsorted(windows[-1] - WINDOW, "right")) - 1
+            latest = (own.starts >= first + windows[seen]) & (seen > 0)
+            learned, tracked = ({key: one[at][k] for key, one in vectors.items()} for k in (0, 1))
+            classes.append(
+                _Class(labels, views[rows], writer.language, seen, latest, learned, tracked)
+            )
+        return classes
 
     def forget(self, digest: int) -> None:
         del self.classes[digest]
@@ -131,16 +134,26 @@ class _Scorers:
 
 
 def _vectors(
-    vectoriser: Vectoriser, key: _Key, writer: ClassSamples, plans: dict[str, Indices]
-) -> tuple[Vectors, Vectors]:
-    """The windows that a scorer learns, and the stretches that it scores, view after view."""
-    windows, own = vectoriser.vectors(writer.in_view(key.view), *plans[key.view].T[1:])
-    stretches = [own]
+    vectoriser: Vectoriser, key: _Key, group: ClassSamples, plans: dict[str, Stretches]
+) -> list[tuple[Vectors, Vectors]]:
+    """Each writer's windows, which a scorer learns, and stretches, which it scores view by view."""
+    plan, writers = plans[key.view], np.arange(len(group.writers) + 1)
+    windows, own = vectoriser.samples(group.in_view(key.view), plan.starts, plan.ends)
+    stretches = [_split(own, plan.owners.searchsorted(writers))]
     for view in _users(key)[1:]:
-        if (runs := plans[view].T[1:]).size:
-            rest = writer.in_view(view).since(first := runs.min())
-            stretches.append(vectoriser.vectors(rest, *runs - first)[1])
-    return in_order(windows), in_order(Vectors.joined(stretches))
+        if len((plan := plans[view]).owners):
+            used = np.unique(np.concatenate([*map(np.arange, plan.starts, plan.ends)]))
+            texts, runs = group.in_view(view).texts.take(used), (plan.starts, plan.ends)
+            vectors = vectoriser.vectors(texts, *used.searchsorted(runs))
+            stretches.append(_split(vectors, plan.owners.searchsorted(writers)))
+    # Joining copies, so that a writer's memory is freed without the rest of the group's.
+    by_writer = zip(_split(windows, group.window_bounds), *stretches, strict=True)
+    return [(Vectors.joined([own]), Vectors.joined(rest)) for own, *rest in by_writer]
+
+
+def _split(vectors: Vectors, bounds: Indices) -> list[Vectors]:
+    ordered = in_order(vectors)
+    return [ordered.rows(start, end) for start, end in pairwise(bounds.tolist())]
 
 
 class _Columns(NamedTuple):
@@ -189,11 +202,11 @@ class BackgroundLearner:
         vectorisers: Vectorisers,
         half_life: float,
         order: Sequence[int],
-        writers: Sequence[ClassSamples],
+        groups: Sequence[ClassSamples],
     ) -> None:
         self._scorers = _Scorers(vectorisers, half_life, None)
         self._ranks = {digest: rank for rank, digest in enumerate(order)}
-        self._scorers.learn(writers, self._ranks)
+        self._scorers.learn(groups, self._ranks)
         each(lambda scorer: scorer.finish(), self._scorers.scorers.values())
 
     def publish(self, strangers: Sequence[ClassPosts]) -> Background:

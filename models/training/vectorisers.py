@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,28 +13,33 @@ from samehand.models import params
 from samehand.models.compiled import Codes, Floats, Indices, kernel
 from samehand.models.features import Present, Vocabulary
 from samehand.models.parallel import each
-from samehand.models.scorers.prefilter import SLOTS, Slots, Windows, damped
+from samehand.models.scorers.prefilter import SLOTS, Slots, Windows
 from samehand.models.scorers.vectors import Arrays, Vectors
 from samehand.models.text.features import ALL_ORDERS
 from samehand.models.text.lexicon import Lexicon
+from samehand.models.text.normalising import Texts
 from samehand.models.training.class_samples import ClassSamples
 
 _Halves = NDArray[np.float16]  # an epoch must fit in one Kafka record
 _LARGEST_HALF = 60_000  # just under float16's range
-_GROUPS = 4  # of writers, for threads to share. It is fixed, since it changes how sums are rounded
+_SUMS = 6  # that `_measure` keeps for each n-gram
+_SHARES = 4  # of the writers, for threads. It is fixed, since it changes how sums are rounded
 
 
 class Vectoriser(Protocol):
-    """Turns a writer's posts into the vectors that a scorer reads."""
+    """Turns writers' posts into the vectors that a scorer reads."""
 
     @property
     def width(self) -> int:
         """The number of features."""
 
-    def vectors(
-        self, writer: ClassSamples, starts: Indices, ends: Indices
+    def vectors(self, texts: Texts, starts: Indices, ends: Indices) -> Vectors:
+        """Returns the vector of each run of posts."""
+
+    def samples(
+        self, group: ClassSamples, starts: Indices, ends: Indices
     ) -> tuple[Vectors, Vectors]:
-        """Returns the vectors of the writer's windows, and of the given runs of their posts."""
+        """Returns the vectors of the writers' windows, and of the given runs of their posts."""
 
 
 @dataclass(frozen=True)
@@ -49,27 +54,28 @@ class StyleVectoriser(Vectoriser):
 
     @staticmethod
     def fit(
-        writers: Sequence[ClassSamples],
+        groups: Sequence[ClassSamples],
         lexicon: Lexicon,
         orders: Indices = ALL_ORDERS,
         most: int = params.VOCABULARY,
     ) -> "StyleVectoriser":
         """Chooses the vocabulary and its weights."""
-        size = sum(int((writer.texts.ends - writer.texts.starts).sum()) for writer in writers)
-        keys = (lexicon.grams(writer.texts, orders).keys for writer in writers)
+        size = sum(int((group.texts.ends - group.texts.starts).sum()) for group in groups)
+        keys = (lexicon.grams(group.texts, orders).keys for group in groups)
         plain = Vocabulary.commonest(keys, most, min(size, 1 << 20))
 
         def measure(some: Sequence[ClassSamples]) -> Floats:
-            sums = np.zeros((len(_Sums._fields), len(plain)), np.float32)
-            for writer in some:
-                writer.present = plain.present(lexicon.grams(writer.texts, orders))
-                _Sums(*sums).add(plain, writer.present, writer)
+            sums = np.zeros((_SUMS, len(plain)), np.float32)
+            for group in some:
+                group.present = plain.present(lexicon.grams(group.texts, orders))
+                _measure(plain, group.present, group, sums)
             return sums
 
-        sums = _Sums(*np.sum(each(measure, (writers[at::_GROUPS] for at in range(_GROUPS))), 0))
-        emphasis = sums.emphasis(len(writers), sum(len(one.windows) - 1 for one in writers))
+        *spread, rates = np.sum(each(measure, (groups[at::_SHARES] for at in range(_SHARES))), 0)
+        writers = [one for group in groups for one in group.writers]
+        emphasis = _emphasis(spread, len(writers), sum(len(one.times) for one in writers))
         strangers = sum(one.source.role != "watched" for one in writers)
-        halves = (one.astype(np.float16) for one in (emphasis, sums.rates / max(strangers, 1)))
+        halves = (one.astype(np.float16) for one in (emphasis, rates / max(strangers, 1)))
         return StyleVectoriser(lexicon, orders, plain.keys, *halves)
 
     @cached_property
@@ -83,54 +89,54 @@ class StyleVectoriser(Vectoriser):
         return len(self.vocabulary)
 
     @override
-    def vectors(
-        self, writer: ClassSamples, starts: Indices, ends: Indices
+    def vectors(self, texts: Texts, starts: Indices, ends: Indices) -> Vectors:
+        return self.vocabulary.pool(self._present(texts), starts, ends)
+
+    @override
+    def samples(
+        self, group: ClassSamples, starts: Indices, ends: Indices
     ) -> tuple[Vectors, Vectors]:
-        posts = writer.present or self.vocabulary.present(
-            self.lexicon.grams(writer.texts, self.orders)
-        )
-        writer.present, pool = None, self.vocabulary.pool
-        return pool(posts, writer.windows[:-1], writer.windows[1:]), pool(posts, starts, ends)
+        posts, group.present = group.present or self._present(group.texts), None
+        windows, pool = group.windows, self.vocabulary.pool
+        return pool(posts, windows[:-1], windows[1:]), pool(posts, starts, ends)
+
+    def _present(self, texts: Texts) -> Present:
+        return self.vocabulary.present(self.lexicon.grams(texts, self.orders))
 
 
-class _Sums(NamedTuple):
-    """Sums over writers, of how each n-gram varies within them and between them."""
+def _measure(vocabulary: Vocabulary, posts: Present, group: ClassSamples, sums: Floats) -> None:
+    """Adds how each n-gram varies within these writers and between them, and strangers' rates."""
+    in_a_row, scattered, totals, squares, by_writer, rates = sums
+    windows, sizes = group.windows, np.diff(group.bounds)
+    counts = vocabulary.count(posts, windows[:-1], windows[1:])
+    counts.count_into(in_a_row)
+    _add_squares(
+        counts.arrays, group.window_bounds, np.zeros_like(totals), totals, squares, by_writer
+    )
+    hands = [
+        first + np.arange(len(one.posts)) % len(one.times)
+        for one, first in zip(group.writers, group.window_bounds, strict=False)
+    ]
+    dealt = posts.take(np.argsort(np.concatenate(hands), kind="stable"))
+    vocabulary.count(dealt, windows[:-1], windows[1:]).count_into(scattered)
+    if any(strangers := [one.source.role != "watched" for one in group.writers]):
+        shown = Vectors(np.ones(len(posts.columns), np.float32), posts.columns, posts.bounds)
+        rates += shown.total((strangers / sizes).astype(np.float32).repeat(sizes), len(rates))
 
-    in_a_row: Floats
-    scattered: Floats
-    sums: Floats
-    squares: Floats
-    by_writer: Floats
-    rates: Floats  # of strangers' posts that show it
 
-    def add(self, vocabulary: Vocabulary, posts: Present, writer: ClassSamples) -> None:
-        in_a_row, scattered, sums, squares, by_writer, rates = self
-        starts, ends = writer.windows[:-1], writer.windows[1:]
-        counts = vocabulary.count(posts, starts, ends)
-        counts.count_into(in_a_row)
-        dealt = posts.take(np.argsort(np.arange(len(posts)) % len(counts), kind="stable"))
-        vocabulary.count(dealt, starts, ends).count_into(scattered)
-        ones = np.ones(len(counts), np.float32)
-        squares += counts.total(ones, len(sums))
-        total = replace(counts, values=np.sqrt(counts.values)).total(ones, len(sums))
-        sums += total
-        by_writer += total * total / len(counts)
-        if writer.source.role != "watched":
-            rates += posts.shares(len(rates))
+def _emphasis(spread: Sequence[Floats], writers: int, windows: int) -> Floats:
+    """Favours n-grams that are habits, are well attested, and differ between writers.
 
-    def emphasis(self, writers: int, windows: int) -> Floats:
-        """Favours n-grams that are habits, are well attested, and differ between writers.
-
-        One that comes in bursts is a topic: it is in fewer windows of posts in a row than windows
-        of scattered posts. A habit is in as many of each.
-        """
-        in_a_row, scattered, sums, squares, by_writer, _ = self
-        floor = params.VARIANCE_FLOOR / windows
-        within = np.maximum(squares - by_writer, 0) / max(windows - writers, 1) + floor
-        between = np.maximum(by_writer - sums * sums / windows, 0) / max(writers - 1, 1) + floor
-        evenness = ((in_a_row + 1) / (scattered + 1)) ** params.BURSTINESS_POWER
-        attested = in_a_row / (in_a_row + params.RARE_WINDOWS)
-        return np.asarray(evenness * attested * np.sqrt(between / within)).clip(max=_LARGEST_HALF)
+    One that comes in bursts is a topic: it is in fewer windows of posts in a row than windows of
+    scattered posts. A habit is in as many of each.
+    """
+    in_a_row, scattered, totals, squares, by_writer = spread
+    floor = params.VARIANCE_FLOOR / windows
+    within = np.maximum(squares - by_writer, 0) / max(windows - writers, 1) + floor
+    between = np.maximum(by_writer - totals * totals / windows, 0) / max(writers - 1, 1) + floor
+    evenness = ((in_a_row + 1) / (scattered + 1)) ** params.BURSTINESS_POWER
+    attested = in_a_row / (in_a_row + params.RARE_WINDOWS)
+    return np.asarray(evenness * attested * np.sqrt(between / within)).clip(max=_LARGEST_HALF)
 
 
 @dataclass(frozen=True)
@@ -141,10 +147,10 @@ class CountVectoriser(Vectoriser):
     counts: Codes  # of each slot
 
     @staticmethod
-    def fit(writers: Sequence[ClassSamples], lexicon: Lexicon) -> "CountVectoriser":
+    def fit(groups: Sequence[ClassSamples], lexicon: Lexicon) -> "CountVectoriser":
         """Counts the slots, to discount the common ones."""
-        slots = np.concatenate([Windows.of(one.texts, lexicon).slots for one in writers])
-        return CountVectoriser(lexicon, np.bincount(slots, minlength=SLOTS).astype(np.uint32))
+        counts = (np.bincount(Windows.of(one.texts, lexicon).slots, None, SLOTS) for one in groups)
+        return CountVectoriser(lexicon, np.sum([*counts], 0).astype(np.uint32))
 
     @property
     @override
@@ -152,16 +158,19 @@ class CountVectoriser(Vectoriser):
         return SLOTS
 
     @override
-    def vectors(
-        self, writer: ClassSamples, starts: Indices, ends: Indices
+    def vectors(self, texts: Texts, starts: Indices, ends: Indices) -> Vectors:
+        return self._means(Windows.of(texts, self.lexicon).of_runs(starts, ends))
+
+    @override
+    def samples(
+        self, group: ClassSamples, starts: Indices, ends: Indices
     ) -> tuple[Vectors, Vectors]:
-        posts, windows = Windows.of(writer.texts, self.lexicon), writer.windows
-        bounds = np.append(0, posts.ends)
-        samples = self._means(*damped(posts.slots, bounds[windows[:-1]], bounds[windows[1:]]))
+        posts = Windows.of(group.texts, self.lexicon)
+        samples = self._means(posts.pooled(group.windows))
         rows = samples.row_numbers
         lengths = np.sqrt(np.bincount(rows, np.square(samples.values))).astype(np.float32)
         unit = replace(samples, values=samples.values / lengths[rows])
-        return unit, self._means(*damped(posts.slots, bounds[starts], bounds[ends]))
+        return unit, self._means(posts.of_runs(starts, ends))
 
     def quantised(self, weights: Floats) -> tuple[NDArray[np.int8], Floats]:
         """Returns a scorer's weights as bytes for each slot, and the factor of each class."""
@@ -179,16 +188,36 @@ class CountVectoriser(Vectoriser):
         relative = np.sort(self.counts)[::-1] / self.counts.mean()
         return np.asarray((relative + params.PREFILTER_SMOOTHING) ** -0.5, np.float32)
 
-    def _means(self, slots: Slots, bounds: Indices) -> Vectors:
-        """The mean n-gram of each run."""
-        rows = (
-            np.empty(len(slots) + 1, np.float32),
-            np.empty(len(slots) + 1, np.uint32),
-            bounds.copy(),
-        )
+    def _means(self, windows: Windows) -> Vectors:
+        """The mean n-gram of each window."""
+        slots, bounds = windows.damped
+        values, columns = np.empty(len(slots), np.float32), np.empty(len(slots), np.uint32)
+        rows = values, columns, (bounds := bounds.copy())
         _average(slots, self._columns, self._emphasis, np.zeros(SLOTS, np.uint32), rows)
-        values, columns, bounds = rows
         return Vectors(values[: bounds[-1]], columns[: bounds[-1]], bounds)
+
+
+@kernel
+def _add_squares(
+    counts: Arrays,
+    writers: Indices,
+    own: Floats,
+    totals: Floats,
+    squares: Floats,
+    by_writer: Floats,
+) -> None:
+    """The counts' values are squares. `own` is zeros, in which each writer's totals are made."""
+    values, columns, bounds = counts
+    for writer in range(len(writers) - 1):
+        first, end = np.uintp(bounds[writers[writer]]), np.uintp(bounds[writers[writer + 1]])
+        share = np.float32(1 / (writers[writer + 1] - writers[writer]))
+        for at in range(first, end):
+            squares[columns[at]] += values[at]
+            own[columns[at]] += np.sqrt(values[at])
+        for column in columns[first:end]:
+            total, own[column] = own[column], 0
+            totals[column] += total
+            by_writer[column] += total * total * share
 
 
 @kernel
