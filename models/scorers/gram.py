@@ -18,7 +18,7 @@ from samehand.models.scorers.vectors import COLUMN, WIDEST, Arrays, Vectors
 # Columns of a band: a block's fit the first-level cache, and the second. The narrow ones repay
 # their overhead where a tenth of the vectors have a column, which is about this share of columns.
 _NARROW, _WIDE, _COMMON_SHARE = 128, 1024, 1 / 8
-_VALUES_AT_ONCE = 4_000_000  # are copied end to end, which bounds memory
+_VALUES_AT_ONCE = 3_000_000  # are copied end to end, which bounds memory
 _AHEAD = 4  # rows are fetched from memory this long before they are used
 
 Parts = Sequence[Vectors]
@@ -52,13 +52,14 @@ def weighted_sums(parts: Parts, amounts: Floats, width: int) -> Floats:
     classes = amounts.shape[1]
     amounts = np.pad(np.ascontiguousarray(amounts), [(0, 0), (0, -classes % BLOCK)])
     sums = aligned_zeros((width, amounts.shape[1]), np.float32)
-    sums.fill(0)  # a fresh page that is read before it is written faults twice
+    # A fresh page that is read before it is written faults twice.
+    each(lambda half: half.fill(0), np.array_split(sums, 2))
 
     def add(first: int, rows: Vectors, start: int) -> None:
         _add_sums(_reader(rows), amounts[first:], start, _bands(width), _table(), sums)
 
-    for first, rows in _joined(parts):
-        each(partial(add, first, rows), range(0, classes, BLOCK))
+    for first, run in _runs(parts):
+        each(partial(add, first, Vectors.joined(run)), range(0, classes, BLOCK))
     return sums[:, :classes]
 
 
@@ -79,9 +80,13 @@ def _products(sparse: Parts, dense: Parts, width: int, lower: bool) -> Floats:
         _multiply(_reader(rows), _reader(block), _bands(width), _table(), out)
         found[first + skipped :][: len(rows), start : start + BLOCK] = out[:, : len(block)]
 
-    for first, rows in _joined(sparse):
+    def fill_run(first: int, run: Parts) -> None:
+        rows = Vectors.joined(run)
         end = first + len(rows) if lower else found.shape[1]
         each(partial(fill, first, rows), range(0, end, BLOCK))
+
+    # A triangle's last rows take longest, so they go first.
+    each(fill_run, *zip(*reversed([*_runs(sparse)]), strict=True))
     return found
 
 
@@ -101,11 +106,11 @@ def _blocks(parts: Parts) -> list[list[Vectors]]:
     return blocks
 
 
-def _joined(parts: Parts) -> Iterator[tuple[int, Vectors]]:
-    """Yields runs of the parts, joined, each with the number of its first row."""
+def _runs(parts: Parts) -> Iterator[tuple[int, Parts]]:
+    """Yields runs of the parts, each with the number of its first row."""
     first = 0
     for some in in_parts(parts, lambda part: len(part.values), _VALUES_AT_ONCE):
-        yield first, Vectors.joined(some)
+        yield first, some
         first += sum(map(len, some))
 
 
