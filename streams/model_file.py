@@ -10,7 +10,7 @@ from samehand.models.compiled import aligned
 
 Arrays = Mapping[str, np.ndarray]
 
-_LARGE = 500_000  # bytes
+_LARGE = 100_000  # bytes: about as many as can be written in the time that a file takes to open
 _ELSEWHERE = "file of "
 
 

@@ -63,10 +63,15 @@ class ModelManager:
     """Owns the detector. `update` runs one call at a time, and any thread may read `detector`."""
 
     def __init__(
-        self, half_life: float, path: Path | None, executor: Executor | None = None
+        self,
+        half_life: float,
+        path: Path | None,
+        executor: Executor | None = None,
+        *,
+        live: bool = True,
     ) -> None:
         self.on_epoch: Callable[..., object] = lambda **facts: None
-        self._trainer = Trainer(half_life, executor)
+        self._trainer = Trainer(half_life, executor, live=live)
         self._file = ModelFile(path) if path else None
         self._made_by = np.array(f"{version('samehand')} {half_life!r}")
         self._snapshot = Snapshot()

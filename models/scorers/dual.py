@@ -33,6 +33,7 @@ class Block(NamedTuple):
     width: int
     inverse: Floats  # of the whitened and penalised Gram matrix
     projections: Floats  # of each sample on the background's samples
+    upper: Floats  # G's columns for these samples, in the background's rows
     rows: dict[Hashable, slice]
     tracked: dict[Hashable, Tracked]
 
@@ -40,7 +41,7 @@ class Block(NamedTuple):
     def empty(width: int) -> "Block":
         """Returns the block of a model that has learned nothing."""
         nothing = np.zeros((0, 0), np.float32)
-        return Block([], width, nothing, nothing, {}, {})
+        return Block([], width, nothing, nothing, nothing, {}, {})
 
 
 def split_rows(sizes: Mapping[Hashable, int]) -> dict[Hashable, slice]:
@@ -56,7 +57,6 @@ class DualSolution(Solution):
     shared: Block
     own: Block
     writers: Sequence[Hashable]
-    columns: Floats  # G's columns for the model's own samples
     duals: Floats  # samples by classes
     rows: Indices  # writers by their samples
     learned: Flags  # which of those are not padding
@@ -71,18 +71,13 @@ class DualSolution(Solution):
         shared: Block, own: Block, classes: Sequence[Hashable], writers: Sequence[Hashable]
     ) -> "DualSolution":
         """Solves for `classes`, and readies the held-out scores of `writers`."""
-        first = len(shared.inverse)
         targets = np.zeros((len(classes), len(own.inverse)), np.float32)
         for at, y in enumerate(classes):
             # Scaled so that prolific writers do not dominate.
             targets[at] = own.inverse[own.rows[y]].sum(0) / len(own.inverse[own.rows[y]]) ** 0.5
-        duals, columns = np.vstack([-(targets @ own.projections).T, targets.T]), own.inverse
-        if first:
-            columns = np.empty((len(duals), len(own.inverse)), np.float32)
-            np.matmul(own.projections.T, -own.inverse, out=columns[:first])
-            columns[first:] = own.inverse
+        duals = np.vstack([-(targets @ own.projections).T, targets.T])
         tracked = [own.tracked[y] for y in writers]
-        kernels = np.vstack([columns[:0], *(one.kernel for one in tracked)])
+        kernels = np.vstack([own.inverse[:0], *(one.kernel for one in tracked)])
         places = [_rows_of(y, shared, own) for y in writers]
         sizes = np.array([len(one) for one in places], np.intp)
         most = sizes.max(initial=1)
@@ -91,9 +86,10 @@ class DualSolution(Solution):
         blocks = np.zeros((len(writers), most, most), np.float32)
         leverage, done = np.zeros((len(kernels), most), np.float32), 0
         for y, one, place, block in zip(writers, tracked, places, blocks, strict=True):
-            part, size = columns[place.start : place.stop], len(place)
+            size, theirs = len(place), shared.rows.get(y)
+            part = own.upper[theirs] if theirs else own.inverse[own.rows.get(y, slice(0))]
             pull = one.kernel @ part.T
-            if theirs := shared.rows.get(y):
+            if theirs:
                 block[:size, :size] = (
                     shared.inverse[theirs, theirs] - part @ own.projections[:, theirs]
                 )
@@ -103,7 +99,7 @@ class DualSolution(Solution):
             leverage[done : (done := done + len(pull)), :size] = pull
         owners = np.array([at for at, one in enumerate(tracked) for _ in one.kernel], np.intp)
         solved = duals, rows, learned, blocks, owners, kernels, leverage, kernels @ targets.T
-        return DualSolution(shared, own, writers, columns, *solved)
+        return DualSolution(shared, own, writers, *solved)
 
     @override
     def without(self, excluded: Collection[Hashable]) -> Solution:
@@ -112,9 +108,11 @@ class DualSolution(Solution):
         gone = np.array(sorted(row for y in excluded for row in _rows_of(y, shared, own)), np.intp)
         if not len(gone):
             return self
-        part, theirs = self.columns[gone], shared.inverse[gone[gone < len(shared.inverse)]]
+        first = len(shared.inverse)
+        part = np.vstack([own.upper[gone[gone < first]], own.inverse[gone[gone >= first] - first]])
+        theirs = shared.inverse[gone[gone < first]]
         inverse = np.hstack([-part @ own.projections, part])
-        inverse[: len(theirs), : len(shared.inverse)] += theirs
+        inverse[: len(theirs), :first] += theirs
         pull = self.kernels @ part.T
         if len(theirs):
             pull[:, : len(theirs)] += (

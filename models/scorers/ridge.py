@@ -69,6 +69,7 @@ class ReplayRidge(Scorer):
         self._solved: dict[Hashable, Samples] = {}  # in the order of the inverse's rows
         self._inverse: _Inverse = np.zeros((0, 0), np.float32)
         self._projections = self._inverse.astype(np.float32)  # M(Xa) for each sample a
+        self._upper = self._projections  # as `Block` has it
         self._kernels: dict[Hashable, Tracked] = {}
         self._finished: Block | None = None
 
@@ -115,7 +116,11 @@ class ReplayRidge(Scorer):
         kernel = np.hstack([border[:size], corner]) if kept else corner
         if cross.size:
             kernel -= cross[:size] @ projections.T
-        self._inverse = _bordered(self._inverse, keep, kernel) if kept else _inverted(kernel)
+        if not kept:
+            self._inverse = (inverse := _inverted(kernel))
+            self._upper = projections.T @ -inverse
+        elif new or not keep.all():
+            self._border(keep, kernel, projections)
         self._solved, self._projections = kept | new, projections
 
         crosses = {y: one.kernel for y, one in shared.tracked.items()} | _split(cross[size:], ours)
@@ -123,7 +128,21 @@ class ReplayRidge(Scorer):
         self._extend_kernels(added)
         rows = split_rows({y: len(own.times) for y, own in self._solved.items()})
         inverse = self._inverse.astype(np.float32, copy=False)
-        return Block([*earlier, *added], width, inverse, projections, rows, self._kernels)
+        return Block(
+            [*earlier, *added], width, inverse, projections, self._upper, rows, self._kernels
+        )
+
+    def _border(self, keep: Flags, kernel: Floats, projections: Floats) -> None:
+        """Drops some of the inverse's rows, and appends `kernel`'s, by a change of low rank."""
+        left, right = _schur_change(self._inverse, keep, kernel)
+        gone = np.pad(self._inverse[~keep][:, keep], [(0, 0), (0, len(kernel))])
+        moved = np.vstack([-left.astype(np.float32) @ projections, self._projections[~keep]])
+        upper = moved.T @ np.vstack([right, gone], dtype=np.float32)
+        inverse, kept = left.T @ right, np.flatnonzero(keep)
+        for row, old in zip(inverse, kept.tolist(), strict=False):
+            row[: len(kept)] += self._inverse[old].take(kept)
+        upper[:, : len(kept)] += self._upper.take(kept, 1)
+        self._inverse, self._upper = inverse, upper
 
     def _tracked_now(self, keep: Flags) -> dict[Hashable, Vectors]:
         """Returns the tracked vectors, and drops the kernels of any other vector or sample."""
@@ -188,24 +207,19 @@ def _inverted(matrix: Floats) -> Floats:
     return matrix
 
 
-def _bordered(inverse: _Inverse, keep: Flags, kernel: Floats) -> _Inverse:
-    """Returns the inverse of a matrix after dropping some of its rows and appending `kernel`'s.
+def _schur_change(inverse: _Inverse, keep: Flags, kernel: Floats) -> tuple[_Inverse, _Inverse]:
+    """Returns L and R, so that the new inverse is the kept part of the old one plus LᵀR.
 
-    Each step is a Schur complement, and so a change of low rank. It is made in double precision,
-    so that rounding does not build up however many follow each other.
+    Dropping rows and appending them are each a Schur complement. They are made in double
+    precision, so that rounding does not build up however many follow each other.
     """
-    if keep.all() and not len(kernel):
-        return inverse
-    kept, gone = np.flatnonzero(keep), inverse[~keep].astype(float)
+    gone = inverse[~keep].astype(float)
     lost = np.linalg.inv(np.linalg.cholesky(gone[:, ~keep])) @ gone[:, keep]
-    border, corner = np.hsplit(kernel.astype(float), [len(kept)])
+    border, corner = np.hsplit(kernel.astype(float), [keep.sum()])
     spread = np.zeros((len(kernel), len(keep)))
     spread[:, keep] = border
     pull = (spread @ inverse)[:, keep] - border @ lost.T @ lost
     factor = np.linalg.cholesky(corner - pull @ border.T)
     gained = np.linalg.inv(factor) @ np.hstack([-pull, np.eye(len(kernel))])
     lost = np.pad(lost, [(0, 0), (0, len(kernel))])
-    result: _Inverse = np.vstack([gained, -lost]).T @ np.vstack([gained, lost])
-    for row, old in zip(result, kept.tolist(), strict=False):
-        row[: len(kept)] += inverse[old].take(kept)
-    return result
+    return np.vstack([gained, -lost]), np.vstack([gained, lost])

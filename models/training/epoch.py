@@ -153,11 +153,6 @@ class FrozenEpoch:
         """The samples that the epoch was fitted to, by their first writers, to be used at once."""
         return {}
 
-    @property
-    def kept_learners(self) -> int:
-        """How many shards' learners stay in memory."""
-        return params.KEPT_LEARNERS[self.shards > params.WIDE_SHARDS]
-
     def learnable(self, strangers: Sequence[ClassPosts]) -> list[ClassPosts]:
         """Returns the strangers, less the reposters."""
         return [one for one in strangers if writer_id(one.name) not in self.reposters]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import mmh3
 
+from samehand.models import params
 from samehand.models.class_posts import ClassPosts, Snapshot, digest
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
 from samehand.models.detection.cohort import CohortScorer
@@ -26,13 +27,17 @@ class Trainer:
     """Gives the same detector for an epoch and a corpus, to rounding, whatever it learned before.
 
     The learners are built only when a shard must change, so a saved detector is quick to resume.
+    Unless it is `live`, a new epoch's are mostly dropped, since its shards may never change.
     """
 
     def __init__(
-        self, half_life: float = DEFAULT_HALF_LIFE, executor: Executor | None = None
+        self,
+        half_life: float = DEFAULT_HALF_LIFE,
+        executor: Executor | None = None,
+        *,
+        live: bool = True,
     ) -> None:
-        self._half_life = half_life
-        self._executor = executor
+        self._half_life, self._executor, self._live = half_life, executor, live
         self._learners: dict[int, ShardLearner] = {}
         self.clear()
 
@@ -61,8 +66,11 @@ class Trainer:
             return self._update(snapshot, epoch, earlier)
 
     def _update(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector | None) -> Detector:
+        room = params.KEPT_LEARNERS[epoch.shards > params.WIDE_SHARDS]
         if epoch.digest != self._epoch:
             self._reset(epoch.digest)
+            if not (self._live or any(one.role == "cohort" for one in snapshot.strangers)):
+                room = min(params.KEPT_LEARNERS)
         strangers = epoch.learnable(snapshot.strangers)
         shared = digest(
             epoch.digest, self._half_life, [(one.digest, one.role) for one in strangers]
@@ -77,18 +85,24 @@ class Trainer:
                 shards[shard.digest][view] = shard
         due = [at for at, group in enumerate(groups) if group and digests[at] not in shards]
         if due or not earlier:
+            from samehand.models.training.learners import ShardLearner
+
             background, negatives = self._shared(epoch, strangers)
             spaces = background.spaces
+            # Learners that exist go first, so that any which must make room are soon gone.
+            due.sort(key=lambda at: at not in self._learners)
+            kept = [*(at for at in self._learners if at not in due), *due][-room:]
+            learners = {at: one for at, one in self._learners.items() if at in kept or at in due}
+            self._learners = {}
 
-            def learn(at: int, learner: "ShardLearner") -> dict[str, Shard]:
+            def learn(at: int) -> dict[str, Shard]:
+                learner = learners.pop(at, None) or ShardLearner(background, epoch.read)
+                if at in kept:
+                    learners[at] = learner
                 return learner.update(digests[at], groups[at], negatives, background)
 
-            # In rounds, so that only so many learners are ever in memory.
-            due.sort(key=lambda at: at not in self._learners)
-            for first in range(0, len(due), epoch.kept_learners):
-                some = due[first : first + epoch.kept_learners]
-                learned = each(learn, some, self._learners_for(some, epoch, background))
-                shards.update(zip([digests[at] for at in some], learned, strict=True))
+            shards.update(zip([digests[at] for at in due], each(learn, due), strict=True))
+            self._learners = {at: learners[at] for at in kept}
         else:
             spaces = earlier.spaces
         self._learners = {at: one for at, one in self._learners.items() if groups[at]}
@@ -128,15 +142,3 @@ class Trainer:
         if not self._background or members != self._members:
             self._background, self._members = self._background_learner.publish(members), members
         return self._background, [*others.values()]
-
-    def _learners_for(
-        self, shards: Sequence[int], epoch: FrozenEpoch, background: "Background"
-    ) -> list["ShardLearner"]:
-        """Returns these shards' learners, and drops the least recently used to make room."""
-        from samehand.models.training.learners import ShardLearner
-
-        known = self._learners
-        wanted = {at: known.get(at) or ShardLearner(background, epoch.read) for at in shards}
-        others = [(at, one) for at, one in known.items() if at not in wanted]
-        self._learners = dict([*others, *wanted.items()][-epoch.kept_learners :])
-        return [*wanted.values()]

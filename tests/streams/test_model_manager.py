@@ -5,6 +5,7 @@ import pickle
 import random
 import string
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from itertools import chain
 
@@ -222,11 +223,34 @@ def test_a_changed_half_life_is_applied_within_the_epoch(tmp_path):
     assert after.opinions["linear"] > before.opinions["linear"]
 
 
-def test_only_the_shards_changed_last_keep_their_learners(monkeypatch):
-    def learners():
-        gc.collect()
-        return sum(type(one) is ShardLearner for one in gc.get_objects())
+def learners():
+    gc.collect()
+    return sum(type(one) is ShardLearner for one in gc.get_objects())
 
+
+def test_a_scan_keeps_learners_only_once_their_shards_change(monkeypatch):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    before, ledger = learners(), enrolled(13)
+    models = ModelManager(DEFAULT_HALF_LIFE, None, live=False)
+    updated(models, ledger)
+    assert (len(models.detector.shards), learners() - before) == (4, 2)
+    updated(models, ledger, remove(Sample, "other-0"))
+    assert learners() - before == 4
+
+
+def test_threads_change_no_bit_of_the_model(monkeypatch):
+    def learned(executor):
+        ledger, models = enrolled(), ModelManager(DEFAULT_HALF_LIFE, None, executor)
+        updated(models, ledger)
+        updated(models, ledger, *watch(0, 50), remove(Sample, "other-0"))
+        return pack(models.detector)
+
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    with ThreadPoolExecutor(3) as threads:
+        np.testing.assert_equal(learned(threads), learned(None))
+
+
+def test_only_the_shards_changed_last_keep_their_learners(monkeypatch):
     monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
     monkeypatch.setattr(params, "KEPT_LEARNERS", (2, 1))
     before, ledger, models = learners(), enrolled(13), manager()
