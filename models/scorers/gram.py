@@ -6,6 +6,7 @@ It is quickest when columns go from common to rare.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 
 import numpy as np
@@ -56,7 +57,8 @@ def weighted_sums(parts: Parts, amounts: Floats, width: int) -> Floats:
     each(lambda half: half.fill(0), np.array_split(sums, 2))
 
     def add(first: int, rows: Vectors, start: int) -> None:
-        _add_sums(_reader(rows), amounts[first:], start, _bands(width), _table(), sums)
+        with _reading(rows, width) as reader:
+            _add_sums(reader, amounts[first:], start, _bands(width), _table(), sums)
 
     for first, run in _runs(parts):
         each(partial(add, first, Vectors.joined(run)), range(0, classes, BLOCK))
@@ -77,7 +79,8 @@ def _products(sparse: Parts, dense: Parts, width: int, lower: bool) -> Floats:
         skipped = max(start - first, 0) if lower else 0
         rows, block = rows.rows(skipped, len(rows)), Vectors.joined(blocks[start // BLOCK])
         out = aligned_zeros((len(rows), BLOCK), np.float32)
-        _multiply(_reader(rows), _reader(block), _bands(width), _table(), out)
+        with _reading(rows, width) as reader, _reading(block, width) as block_reader:
+            _multiply(reader, block_reader, _bands(width), _table(), out)
         found[first + skipped :][: len(rows), start : start + BLOCK] = out[:, : len(block)]
 
     def fill_run(first: int, run: Parts) -> None:
@@ -120,8 +123,12 @@ def _bands(width: int) -> Indices:
     return np.array([*range(0, common, _NARROW), *range(common, width, _WIDE), width])
 
 
-def _reader(rows: Vectors) -> _Reader:
-    return rows.arrays, rows.bounds.copy()
+@contextmanager
+def _reading(rows: Vectors, width: int) -> Iterator[_Reader]:
+    """Yields a reader, and checks afterwards that it passed over no column under `width`."""
+    yield rows.arrays, (places := rows.bounds.copy())
+    if (rows.columns[places[:-1][places[:-1] < rows.bounds[1:]]] & COLUMN < width).any():
+        raise ValueError("a vector's columns are not in order")
 
 
 def _table() -> Floats:
@@ -137,6 +144,12 @@ def _unread(reader: _Reader, row: int) -> tuple[np.uintp, np.uintp]:
     return np.uintp(places[row]), np.uintp(bounds[row + 1])
 
 
+@step
+def _is_within(entry: np.uint32, first: int, last: int) -> bool:
+    """One comparison, in which a column that is out of order is outside too."""
+    return bool(np.uintp((entry & COLUMN) - first) < np.uintp(last - first))
+
+
 @kernel
 def _multiply(sparse: _Reader, block: _Reader, bands: Indices, table: Floats, out: Floats) -> None:
     for band in range(len(bands) - 1):
@@ -146,14 +159,14 @@ def _multiply(sparse: _Reader, block: _Reader, bands: Indices, table: Floats, ou
         (values, columns, _), places = block
         for row in range(len(places) - 1):
             at, end = _unread(block, row)
-            while at < end and columns[at] & COLUMN < last:
+            while at < end and _is_within(columns[at], first, last):
                 table[np.uintp(((columns[at] & COLUMN) - first) * BLOCK + row)] = values[at]
                 at += np.uintp(1)
             places[row] = at
         (values, columns, _), places = sparse
         for row in range(len(places) - 1):
             (at, end), total = _unread(sparse, row), load(out, row * BLOCK)
-            while at < end and columns[at] & COLUMN < last:
+            while at < end and _is_within(columns[at], first, last):
                 cell = ((columns[at] & COLUMN) - first) * BLOCK
                 total = multiply_add(values[at], load(table, cell), total)
                 at += np.uintp(1)
@@ -173,7 +186,7 @@ def _add_sums(
             store(table, (column - first) * BLOCK, load(sums, column * classes + start))
         for row in range(len(places) - 1):
             (at, end), amount = _unread(sparse, row), load(amounts, row * classes + start)
-            while at < end and columns[at] & COLUMN < last:
+            while at < end and _is_within(columns[at], first, last):
                 cell = ((columns[at] & COLUMN) - first) * BLOCK
                 store(table, cell, multiply_add(values[at], amount, load(table, cell)))
                 at += np.uintp(1)

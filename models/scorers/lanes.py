@@ -29,7 +29,9 @@ _numba.register_model(Lanes)(
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    array = signature.args[0]
+    assert (array.dtype, array.layout) == (numba.float32, "C")
+    data = context.make_array(array)(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
 
 

@@ -128,9 +128,7 @@ class ReplayRidge(Scorer):
         self._extend_kernels(added)
         rows = split_rows({y: len(own.times) for y, own in self._solved.items()})
         inverse = self._inverse.astype(np.float32, copy=False)
-        return Block(
-            [*earlier, *added], width, inverse, projections, self._upper, rows, self._kernels
-        )
+        return Block(earlier + added, width, inverse, projections, self._upper, rows, self._kernels)
 
     def _border(self, keep: Flags, kernel: Floats, projections: Floats) -> None:
         """Drops some of the inverse's rows, and appends `kernel`'s, by a change of low rank."""

@@ -58,3 +58,13 @@ def test_weighted_sums(classes):
     amounts = np.asfortranarray(rng.random((len(dense(MANY)), classes), np.float32))
     found = gram.weighted_sums(MANY, amounts, WIDTH)
     np.testing.assert_allclose(found, dense(MANY).T @ amounts, 1e-5)
+
+
+def test_columns_past_the_width_count_for_nothing():
+    expected = dense(MANY)[:, :1500] @ dense(FEW)[:, :1500].T
+    np.testing.assert_allclose(gram.products(MANY, FEW, 1500), expected, 1e-5)
+
+
+def test_columns_out_of_order_are_refused():
+    with pytest.raises(ValueError, match="not in order"):
+        gram.products([shuffled(20)], FEW, WIDTH)

@@ -49,10 +49,11 @@ def solution(request):
         teach(background, y)
     background.finish()
     model = ReplayRidge(WIDTH, background=background)
+    teach(model, OWN[0])  # its rows stay through every update, and so gather any rounding
     for step in range(request.param):
-        teach(model, OWN[step % 3], random_rows(1 + step % 20))
+        teach(model, OWN[1 + step % 2], random_rows(1 + step % 20))
         model.solve([])
-    for y in OWN:
+    for y in OWN[1:]:
         teach(model, y)
         if request.param:
             model.solve([])
