@@ -103,7 +103,7 @@ class Runner:
         elif batch.posts:
             engine.history.note_live_posts()
         if batch.amendments and engine.authors_changed:
-            self.record(self._sampler.share())  # so that no later alert quotes a removed post
+            self.share_samples()  # so that no later alert quotes a removed post
         return result
 
     def score(self, ingested: Ingested) -> Scored:
@@ -152,6 +152,10 @@ class Runner:
     def record(self, changes: Sequence[Change]) -> None:
         """Changes the ledger, for good from the next checkpoint."""
         self.engine.record(self._sampler, changes)
+
+    def share_samples(self) -> None:
+        """Brings the ledger's samples up to date with this partition's accounts."""
+        self.record(self._sampler.share())
 
     def recover(self, published: Iterable[Notice | PostScore], now: float) -> None:
         """Makes deletes reach the alerts and scores that went out since the last checkpoint."""

@@ -31,7 +31,6 @@ _POLL_SECONDS = 0.1
 _MOST_REST_SECONDS = 1.0  # after an update, scoring has as long to itself, up to this
 _SAVE_SECONDS = 60.0
 _FIT_THREADS = 2  # one for each ridge model of a shard; more would take more memory
-_BUSY = 0.25  # of the time in rounds. Beside a busier engine, two threads doubled alerts' delay
 
 _Result = TypeVar("_Result")
 _log = structlog.get_logger()
@@ -148,8 +147,10 @@ class LearningLoop:
 
     async def _update(self) -> None:
         began = time.monotonic()
-        async with self._thread.turn():
-            learning = await self._thread.call(self._start_update)
+        if self._thread.is_busy and self._engine.may_score_while_learning:
+            for partition in [*self._partitions.values()]:  # so that the start is short
+                await partition.share_samples()
+        learning = await self._thread.call_in_turn(self._start_update)
         await asyncio.shield(asyncio.wrap_future(learning))
         await self._thread.call(self._engine.finish_update)
         self._rest_until = time.monotonic() + min(time.monotonic() - began, _MOST_REST_SECONDS)
@@ -159,7 +160,7 @@ class LearningLoop:
         engine, self._passed_update_point = self._engine, False
         if not engine.may_score_while_learning:
             return engine.start_update(INLINE)
-        self._thread.is_contended = self._thread.load > _BUSY
+        self._thread.is_contended = self._thread.is_busy
         learning = engine.start_update(self._learner)
         learning.add_done_callback(lambda _: setattr(self._thread, "is_contended", False))
         return learning

@@ -1,10 +1,11 @@
-"""One partition in the service: publishes its runner's output, and checkpoints it every second."""
+"""One partition in the service: publishes its runner's output, and checkpoints it."""
 
 import asyncio
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
+from itertools import count
 from typing import Any, Protocol
 
 import msgspec
@@ -22,7 +23,9 @@ from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import Row
 
 _COMMIT_SECONDS = 1.0
-_MOST_COMMIT_WAITS = 6  # while time is short: fewer commits rewrite each account fewer times
+# Fewer commits rewrite each account fewer times. Under load, two waits saved a quarter of a core.
+_BUSY_COMMIT_WAITS, _MOST_COMMIT_WAITS = 2, 6
+_WRITE_ROWS, _MOST_WRITES = 1024, 16  # each takes about 5 ms
 
 
 class Replica(Protocol):
@@ -117,6 +120,12 @@ class Partition:
             if isinstance(notice, Redaction) and notice.account in self._backend.ledger.author_of:
                 self._to_repeat.append(notice)
 
+    async def share_samples(self) -> None:
+        """Passes its new samples to the engine, unless it has been given up."""
+        async with self.thread.turn():
+            if not self.closed:
+                await self.thread.call(self.runner.share_samples)
+
     def finish(self, silent_since: float) -> None:
         """Starts testing the accounts that have been silent since this time."""
         self._silent_since = silent_since
@@ -147,15 +156,30 @@ class Partition:
             await self.run(runner.finish(since) if since else runner.maintenance.backfill())
 
     async def keep_committing(self) -> None:
-        """Checkpoints about once a second, for ever."""
+        """Checkpoints about once a second, or less often while the worker is short of time."""
         while True:
-            # At random, so that partitions do not all hold up scoring at the same moment.
-            for _ in range(_MOST_COMMIT_WAITS):
+            for waits in count(1):
+                # At random, so that partitions do not all hold up scoring at the same moment.
                 hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
-                if hurried or not (self.throughput.in_backlog or self.thread.is_contended):
+                if hurried or waits >= self._waits_between_commits():
                     break
             with metrics.STAGE.labels("commit").time():
+                await self._write_ahead()
                 await self._commit()
+
+    def _waits_between_commits(self) -> int:
+        if self.throughput.in_backlog or self.thread.is_contended:
+            return _MOST_COMMIT_WAITS
+        return _BUSY_COMMIT_WAITS if self.thread.is_busy else 1
+
+    async def _write_ahead(self) -> None:
+        """Does most of a checkpoint's work in short turns, since posts must wait for each."""
+        thread = self.thread
+        if thread.is_busy and not self.throughput.in_backlog:
+            await self.share_samples()
+            for _ in range(_MOST_WRITES):
+                if await thread.call_in_turn(self.runner.accounts.flush, _WRITE_ROWS) < _WRITE_ROWS:
+                    break
 
     async def _commit(self) -> None:
         async with self.thread.turn():

@@ -9,7 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-_OTHER_WORK = 1 / 3  # of the time that rounds take: about what checkpoints need under load
+# The time that other work gets for a second of rounds: what checkpoints need under load, and the
+# least that keeps them going while an update takes much of the CPU.
+_OTHER_WORK, _LEAST_OTHER_WORK = 1 / 3, 1 / 10
+_MOST_DEBT = 0.1  # seconds, so that one long fit or compaction does not hold back checkpoints
+_BUSY = 0.25  # of the time. At half of a worker's peak, rounds take two thirds
 
 _Result = TypeVar("_Result")
 
@@ -26,13 +30,18 @@ class EngineThread(ThreadPoolExecutor):
         self._in_rounds = self._round_ended = 0.0
 
     @property
-    def load(self) -> float:
-        """The share of about the last second that rounds took."""
-        return self._in_rounds * math.exp(self._round_ended - time.monotonic())
+    def is_busy(self) -> bool:
+        """Whether rounds took much of about the last second."""
+        return self._load() > _BUSY
 
     def call(self, work: Callable[..., _Result], *arguments: Any) -> asyncio.Future[_Result]:
         """Queues a call at once, and returns its future result."""
         return asyncio.get_running_loop().run_in_executor(self, work, *arguments)
+
+    async def call_in_turn(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Makes a call between two rounds."""
+        async with self.turn():
+            return await self.call(work, *arguments)
 
     @asynccontextmanager
     async def turn(self, *, is_round: bool = False) -> AsyncIterator[None]:
@@ -55,11 +64,15 @@ class EngineThread(ThreadPoolExecutor):
         finally:
             took = time.monotonic() - began
             if is_round:
-                self._credit = min(self._credit, 0) + took * _OTHER_WORK
-                self._in_rounds, self._round_ended = self.load + took, time.monotonic()
+                share = _LEAST_OTHER_WORK if self.is_contended else _OTHER_WORK
+                self._credit = min(self._credit, 0) + took * share
+                self._in_rounds, self._round_ended = self._load() + took, time.monotonic()
             else:
-                self._credit = max(self._credit, 0) - took
+                self._credit = max(max(self._credit, 0) - took, -_MOST_DEBT)
             self._turn.release()
+
+    def _load(self) -> float:
+        return self._in_rounds * math.exp(self._round_ended - time.monotonic())
 
 
 @asynccontextmanager

@@ -224,10 +224,11 @@ class Accounts:
         self.flush()
         yield from self._state.accounts_to_finalise(str(tag), step)
 
-    def flush(self) -> None:
-        """Writes the changed accounts to the state."""
+    def flush(self, most: int | None = None) -> int:
+        """Writes the changed accounts to the state, or the `most` newest, and returns how many."""
+        changed = np.flatnonzero(self.table.changed)[::-1][:most]
         # In key order, each page of the table's index is visited once.
-        rows = sorted(np.flatnonzero(self.table.changed).tolist(), key=self.table.names.__getitem__)
+        rows = sorted(changed.tolist(), key=self.table.names.__getitem__)
         writing = INLINE.submit(self._write, ())
         for first in range(0, len(rows), _WRITTEN_AT_ONCE):
             heads = self._head_rows(np.array(rows[first : first + _WRITTEN_AT_ONCE]))
@@ -235,6 +236,7 @@ class Accounts:
             writing = self._executor.submit(self._write, heads)
         writing.result()
         self.table.changed[rows] = False
+        return len(rows)
 
     def trim(self) -> None:
         """Empties the cache if it is full. Accounts loaded before this must be loaded again."""
