@@ -45,7 +45,9 @@ class FitThreads(ThreadPoolExecutor):
 
     @override
     def submit(self, fn: Callable[..., _Result], /, *args: Any, **kw: Any) -> Future[_Result]:
-        return (INLINE if self._engine_thread.is_contended else super()).submit(fn, *args, **kw)
+        if self._engine_thread.is_contended:
+            return INLINE.submit(fn, *args, **kw)
+        return super().submit(fn, *args, **kw)
 
 
 class LearningLoop:
