@@ -38,6 +38,9 @@ class _Wanted(NamedTuple):
     length_index: int
 
 
+Choice = dict[_Wanted, ClassPosts]
+
+
 @dataclass
 class _Stretch:
     """The features of such posts."""
@@ -65,14 +68,26 @@ class CohortScorer:
         self._keys: dict[tuple[int, int], int] = {}
         self._stretches: dict[_Wanted, _Stretch | None] = {}  # None if it is of another view
 
+    def choose(self, cohort: Sequence[ClassPosts]) -> Choice:
+        """Returns the stretches to score, in every view."""
+        known, self._keys, wanted = self._keys, {}, {}
+        for index, length in enumerate(CALIBRATION_LENGTHS):
+            accounts = (one for one in cohort if reaches(len(one.posts), index))
+            for one in islice(accounts, params.COHORT_STRETCHES[index]):
+                # A stretch keeps its key while its account goes on writing.
+                key = known.get((one.digest, index)) or digest(one.name, index, one.posts[:length])
+                self._keys[one.digest, index] = key
+                for view in VIEWS if length >= params.FLAT_POSTS else [PLAIN]:
+                    wanted[_Wanted(view, key, index)] = one
+        return wanted
+
     def calibrated(
         self,
         shards: Mapping[str, Sequence[Shard]],
         spaces: Mapping[str, FeatureSpace],
-        cohort: Sequence[ClassPosts],
+        wanted: Choice,
     ) -> dict[str, tuple[Shard, ...]]:
-        """Returns each view's shards, calibrated. Each scores only the stretches that it lacks."""
-        wanted = self._wanted(cohort)
+        """Returns some views' shards, calibrated. Each scores only the stretches that it lacks."""
         self._stretches = {key: one for key, one in self._stretches.items() if key in wanted}
         own = {view: [one for one in wanted if one.view == view] for view in shards}
         # Shard by shard, since views share weights, which are then still in the cache.
@@ -95,19 +110,7 @@ class CohortScorer:
         done = each(lambda job: _calibrated(*job), jobs)
         return {view: tuple(done[at :: len(shards)]) for at, view in enumerate(shards)}
 
-    def _wanted(self, cohort: Sequence[ClassPosts]) -> dict[_Wanted, ClassPosts]:
-        known, self._keys, wanted = self._keys, {}, {}
-        for index, length in enumerate(CALIBRATION_LENGTHS):
-            accounts = (one for one in cohort if reaches(len(one.posts), index))
-            for one in islice(accounts, params.COHORT_STRETCHES[index]):
-                # A stretch keeps its key while its account goes on writing.
-                key = known.get((one.digest, index)) or digest(one.name, index, one.posts[:length])
-                self._keys[one.digest, index] = key
-                for view in VIEWS if length >= params.FLAT_POSTS else [PLAIN]:
-                    wanted[_Wanted(view, key, index)] = one
-        return wanted
-
-    def _read(self, wanted: dict[_Wanted, ClassPosts], spaces: Mapping[str, FeatureSpace]) -> None:
+    def _read(self, wanted: Choice, spaces: Mapping[str, FeatureSpace]) -> None:
         by_name: dict[str, tuple[ClassPosts, list[_Wanted]]] = {}
         for one, account in wanted.items():
             by_name.setdefault(account.name, (account, []))[1].append(one)
@@ -168,8 +171,9 @@ def _read(
 
     found: dict[_Wanted, _Stretch | None] = dict.fromkeys(one for _, one in cases)
     for view, space in spaces.items():
+        if not (wanted := np.array([one.view == view for _, one in cases])).any():
+            continue
         texts = VIEWS[view].flatten(batch.texts)
-        wanted = np.array([one.view == view for _, one in cases])
         if len(rows := np.flatnonzero(wanted & calibrating(view, texts, starts, ends))):
             read = _stretches(view, space, (texts, scripts), starts[rows], labels[rows])
             found.update(zip([cases[row][1] for row in rows], read, strict=True))

@@ -1,9 +1,10 @@
-"""Everything fitted, in the form that scores posts. It holds no post's text."""
+"""Everything fitted, in the form that scores posts. What is saved of it holds no text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ __all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures", "in_parts"]
 _CHARS_AT_ONCE = 250_000
 _SHARDS_VERIFIED = 2
 _GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)  # the counts of posts that an explanation scores
+_CALIBRATING = Lock()
+
+_Views = dict[str, tuple[Shard, ...]]
 
 
 class PostFeatures(NamedTuple):
@@ -52,16 +56,17 @@ class PostFeatures(NamedTuple):
 
 @dataclass(frozen=True)
 class Detector:
-    """Scores posts against the watchlist. It never changes: an update makes another.
+    """Scores posts against the watchlist. Its results never change: an update makes another.
 
     `version` is a digest of the epoch and of the posts learned. Post features are valid within
     one version.
     """
 
     version: str
+    revision: str  # a digest of the models and their calibration, which `version` leaves out
     spaces: dict[str, FeatureSpace]  # by view
     originals: Originals
-    views: dict[str, tuple[Shard, ...]]  # each has the same authors in the same places
+    views: _Views  # each has the same authors in the same places
 
     @property
     def space(self) -> FeatureSpace:
@@ -73,11 +78,25 @@ class Detector:
         """The plain view's shards."""
         return self.views[PLAIN]
 
+    @property
+    def calibrated_views(self) -> set[str]:
+        """The views whose thresholds have been set."""
+        views = self.views.items()
+        return {view for view, own in views if all(one.cohort_keys is not None for one in own)}
+
     @cached_property
-    def revision(self) -> str:
-        """A digest of the models and their calibration, which `version` leaves out."""
-        keys = (one.cohort_keys or () for one in chain(*self.views.values()))
-        return f"{self.version}-{hash(tuple(keys)):x}"
+    def deferred(self) -> dict[str, Callable[[_Views], _Views]]:
+        """What calibrates each of the other views, when `shards_in` first asks for it."""
+        return {}
+
+    def shards_in(self, view: str) -> tuple[Shard, ...]:
+        """Returns a view's shards, calibrated."""
+        if view in self.deferred:
+            with _CALIBRATING:
+                if calibrated := self.deferred.get(view):
+                    self.views.update(calibrated({view: self.views[view]}))
+                    del self.deferred[view]
+        return self.views[view]
 
     @cached_property
     def authors(self) -> tuple[str, ...]:
@@ -114,11 +133,13 @@ class Detector:
         """Returns which latest windows, of accounts of `counts` posts, are worth verifying."""
         promising, sizes = np.zeros(len(counts), np.bool_), window_sizes(counts)
         views = views_by_traits(windows.traits, sizes)
-        views[counts <= np.count_nonzero(self._least_rates > rate)] = -1  # too short to alert
-        for place, shards in reversed([*enumerate(self.views.values())]):
+        for place, view in reversed([*enumerate(self.views)]):
+            if not (chosen := views == place).any():
+                continue
+            shards = self.shards_in(view)
             if place and not all(one.calibrations for one in shards):
-                views[views == place] = 0
-            elif len(rows := np.flatnonzero(views == place)):
+                views[chosen] = 0
+            elif len(rows := np.flatnonzero(chosen & (counts > self._too_few(view, rate)))):
                 own, share = windows[rows], rate / max(len(shards), 1)
                 for shard in shards:
                     thresholds = shard.prefilter.thresholds_for(share, counts[rows])
@@ -143,7 +164,7 @@ class Detector:
     ) -> Explanation:
         """Explains a match. The last step of its growth says how many posts the score rests on."""
         view, watched, batch = match.flattened, match.watched, self._own_words([evidence])
-        space, shard = self.spaces[view], self.views[view][self._places[watched]]
+        space, shard = self.spaces[view], self.shards_in(view)[self._places[watched]]
         size, least = len(batch.posts), params.FLAT_POSTS if view else 1
         sizes = [*(early for early in _GROWTH if least <= early < size), size]
         every = np.ones(len(sizes), np.bool_)
@@ -188,7 +209,7 @@ class Detector:
             verifier = Verifier.read(view, self.spaces[view], own, accounts, sizes[accounts])
             counts = [evidence[account].count for account in accounts.tolist()]
             likely = self._likely_shards(view, own, shards)[accounts]
-            for shard, chosen in zip(self.views[view], likely.T, strict=True):
+            for shard, chosen in zip(self.shards_in(view), likely.T, strict=True):
                 for row, match in verifier.matches(
                     shard, chosen, counts, len(self.authors), most=most
                 ):
@@ -199,7 +220,7 @@ class Detector:
 
     def _likely_shards(self, view: str, batch: TextBatch, most: int) -> Flags:
         """Writers by shards: of many, only those that the prefilter ranks first are verified."""
-        shards = self.views[view]
+        shards = self.shards_in(view)
         if len(shards) <= most:
             return np.ones((batch.writers, len(shards)), np.bool_)
         windows = Windows.of(VIEWS[view].flatten(batch.texts), self.space.lexicon)
@@ -207,16 +228,19 @@ class Detector:
         normalised = np.stack([one.prefilter.normalised(windows, sizes) for one in shards], 1)
         return np.asarray(normalised >= np.sort(normalised)[:, [-most]])
 
+    def _too_few(self, view: str, rate: float) -> int:
+        """The most posts on which no match in a view, or the plain one, could alert at a rate."""
+        if view not in self._least_rates:
+            sizes, shards = np.arange(1, WINDOW), chain(*map(self.shards_in, {view, PLAIN}))
+            calibrations = [one for shard in shards for one in shard.calibrations.values()]
+            rarest = [one.rarest(sizes, len(self.authors)) for one in calibrations]
+            rates = 10.0 ** -np.max(rarest or np.inf, 0) / [*map(share_of_rate, range(1, WINDOW))]
+            self._least_rates[view] = np.minimum.accumulate(rates)
+        return int(np.count_nonzero(self._least_rates[view] > rate))
+
     @cached_property
-    def _least_rates(self) -> Floats:
-        """The lowest rate at which any match alerts, on so few posts or fewer, from one up."""
-        sizes = np.arange(1, WINDOW)
-        shards = chain(*self.views.values())
-        calibrations = [one for shard in shards for one in shard.calibrations.values()]
-        rarest = np.max([one.rarest(sizes, len(self.authors)) for one in calibrations] or np.inf, 0)
-        return np.minimum.accumulate(
-            10.0**-rarest / np.array([*map(share_of_rate, range(1, WINDOW))])
-        )
+    def _least_rates(self) -> dict[str, Floats]:
+        return {}
 
     @cached_property
     def shard_of(self) -> dict[str, Shard]:

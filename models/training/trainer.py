@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import TYPE_CHECKING
 
 import mmh3
@@ -10,10 +11,10 @@ import mmh3
 from samehand.models import params
 from samehand.models.class_posts import ClassPosts, Snapshot, digest
 from samehand.models.corpus import DEFAULT_HALF_LIFE, Corpus
-from samehand.models.detection.cohort import CohortScorer
+from samehand.models.detection.cohort import Choice, CohortScorer
 from samehand.models.detection.detector import Detector
 from samehand.models.detection.shard import Shard
-from samehand.models.detection.views import VIEWS
+from samehand.models.detection.views import PLAIN, VIEWS
 from samehand.models.errors import UserError
 from samehand.models.parallel import each, using
 from samehand.models.text.copies import Originals
@@ -27,7 +28,8 @@ class Trainer:
     """Gives the same detector for an epoch and a corpus, to rounding, whatever it learned before.
 
     The learners are built only when a shard must change, so a saved detector is quick to resume.
-    Unless it is `live`, a new epoch's are mostly dropped, since its shards may never change.
+    Unless it is `live`, a new epoch's are mostly dropped, since its shards may never change,
+    and a flattened view is calibrated only once an account has needed it.
     """
 
     def __init__(
@@ -111,10 +113,23 @@ class Trainer:
         known = earlier.originals if earlier else self._originals
         self._originals = known.updated(snapshot.authors, snapshot.strangers)
         version = f"{digest(digests, [one.digest for one in snapshot.strangers]) % 2**64:016x}"
-        by_view = {view: [one[view] for one in current] for view in VIEWS}
-        views = self._cohort.calibrated(by_view, spaces, snapshot.cohort)
-        detector = Detector(version, spaces, self._originals, views)
-        return earlier if earlier and earlier.revision == detector.revision else detector
+        views = {view: tuple(one[view] for one in current) for view in VIEWS}
+        choice = self._cohort.choose(snapshot.cohort)
+        revision = f"{version}-{digest([one.key for one in choice]):x}"
+        detector = Detector(version, revision, spaces, self._originals, views)
+        return self._calibrate(detector, choice, earlier)
+
+    def _calibrate(self, detector: Detector, choice: Choice, earlier: Detector | None) -> Detector:
+        """Calibrates a new detector's views, or leaves that to it. It may return `earlier`."""
+        used = earlier.calibrated_views if earlier else set()
+        due = set(VIEWS) if self._live else used | {PLAIN}
+        calibrated = partial(self._cohort.calibrated, spaces=detector.spaces, wanted=choice)
+        if earlier and earlier.revision == detector.revision and due <= used:
+            detector = earlier
+        else:
+            detector.views.update(calibrated({v: detector.views[v] for v in VIEWS if v in due}))
+        detector.deferred.update(dict.fromkeys(VIEWS.keys() - due, calibrated))
+        return detector
 
     def _reset(self, epoch: int | None) -> None:
         self._epoch = epoch

@@ -16,6 +16,7 @@ from samehand.streams.backends.event_log import EventLog
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Output, Runner, Scored
+from samehand.streams.schedule import OPTIONAL_POINTS
 from samehand.streams.stages.batching import Batcher, MicroBatch
 from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import State
@@ -42,7 +43,7 @@ class BatchBackend:
         self.ledger.apply(state.ledger())
         # They hash, verify and learn, and results do not depend on how many there are.
         self._threads = threads = ThreadPoolExecutor(joblib.cpu_count())
-        models = ModelManager(half_life, folder and folder / "model.npz", threads)
+        models = ModelManager(half_life, folder and folder / "model.npz", threads, live=False)
         self.engine = Engine(self.ledger, models)
         self.engine.update_due = False  # history waits for the first update point
         self.runner = Runner(
@@ -128,7 +129,8 @@ class BatchBackend:
         if batch.at_update_point:
             self._before_update()
             # Only here, so that a resumed scan has the model that this one would.
-            if self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS:
+            is_due = self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS
+            if is_due and batch.position not in OPTIONAL_POINTS:
                 self._checkpoint()
         ingested = self.runner.ingest(batch, self._clock())
         self.counts += ingested.counts

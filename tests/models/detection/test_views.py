@@ -5,14 +5,28 @@ import re
 import numpy as np
 import pytest
 
+from samehand.models.class_posts import Snapshot
+from samehand.models.corpus import Corpus
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
-from samehand.models.detection.detector import Evidence
+from samehand.models.detection.detector import Detector, Evidence
+from samehand.models.detection.packing import pack, unpack
 from samehand.models.detection.views import VIEWS
 from samehand.models.scorers.prefilter import Windows
 from samehand.models.text.batch import TextBatch
+from samehand.models.training.trainer import Trainer
 from samehand.scanning import Scan
 from tests import invented
-from tests.models.fitted import AUTHORS, accused, alias, fit, matches, reworded, strangers, usual
+from tests.models.fitted import (
+    AUTHORS,
+    BACKGROUND,
+    accused,
+    alias,
+    fit,
+    matches,
+    reworded,
+    strangers,
+    usual,
+)
 
 BARE = "case, punctuation and emoji"
 
@@ -92,3 +106,21 @@ def test_another_view_needs_only_a_name_in_the_list(monkeypatch):
     monkeypatch.setitem(VIEWS, "signs", VIEWS[BARE]._replace(vocabulary=0))
     best = matches(fit(), reworded(alias(3), bare))[0]
     assert (best.watched, best.flattened) == ("watched-3", "signs")
+
+
+def test_a_view_that_is_calibrated_on_first_use_gives_the_same_matches():
+    cohort = {posts[0].account: posts for posts in strangers(60)}
+    corpus = Corpus(AUTHORS, BACKGROUND, cohort)
+    snapshot, trainer = Snapshot().updated(corpus), Trainer(live=False)
+    epoch = trainer.start_epoch(snapshot, 0)
+    lazy, eager = trainer.update(snapshot, epoch, None), fit(cohort=cohort)
+    assert matches(lazy, alias(3)) == matches(eager, alias(3))
+    assert (lazy.calibrated_views, eager.calibrated_views) == ({""}, set(VIEWS))
+    saved = unpack(pack(lazy), Detector)
+    resumed = Trainer(live=False).update(snapshot, epoch, saved)
+    served = Trainer().update(snapshot, epoch, unpack(pack(lazy), Detector))
+    assert served.calibrated_views == set(VIEWS)
+    for detector in (lazy, resumed, served):
+        for disguise, _ in DISGUISES:
+            posts = reworded(alias(3), disguise)
+            assert matches(detector, posts) == matches(eager, posts)
