@@ -16,7 +16,6 @@ QUOTED_CHARS = 2000
 
 _MOST_OF_A_KIND, _MOST_THREADS = 3, 10
 _DAY, _HOUR, _LEAST_TIMES = 86_400, 3600, 5
-_SIGNS: dict[OverlapKind, str] = {"host": "", "tag": "#", "addressee": "@"}
 _PATTERNS: dict[OverlapKind, re.Pattern[str]] = {  # the groups are what is marked, and the name
     "host": re.compile(r"://(?!t\.co/)(?:www\.)?(([\w-]+(?:\.[\w-]+)+))"),  # every tweet's is t.co
     "tag": re.compile(r"(#(?<![A-Za-z0-9&/]#)([^\W\d]\w*))"),
@@ -34,15 +33,7 @@ class Common:
     def __init__(self, account: Sequence[Post], author: Sequence[Post]) -> None:
         self._shown = {id(post): _items(post) for post in account}
         ours = Counter(item for shown in self._shown.values() for item in shown)
-        self._witness: dict[_Item, Post] = {}
-        if ours:
-            whole = "\0".join(texts := [post.text.lower() for post in author])
-            ends = [*accumulate(len(text) + 1 for text in texts)]
-            for item in ours.keys() - _NOBODY:
-                sought, at = _SIGNS[item[0]] + item[1], len(whole)
-                while item not in self._witness and (at := whole.rfind(sought, 0, at)) >= 0:
-                    if item in self._items_of(post := author[bisect(ends, at)]):
-                        self._witness[item] = post
+        self._witness = _latest_with(ours.keys() - _NOBODY, author)
         ranked = sorted(self._witness, key=lambda item: (-ours[item], item))
         by_kind = ([item for item in ranked if item[0] == kind] for kind in _PATTERNS)
         self._items = [item for items in by_kind for item in items[:_MOST_OF_A_KIND]]
@@ -90,6 +81,20 @@ def hours(account: Sequence[Quote], author: Sequence[Quote]) -> Hours | None:
     near = sum(min(time - ring[at - 1], ring[at] - time) <= _HOUR for time, at in places)
     covered = sum(min(later - earlier, 2 * _HOUR) for earlier, later in pairwise(ring[1:]))
     return Hours(near, len(ours), round(covered / _DAY, 2))
+
+
+def _latest_with(items: set[_Item], posts: Sequence[Post]) -> dict[_Item, Post]:
+    """The last of the posts to show each item, if any does."""
+    if not items:
+        return {}
+    whole = "\0".join(texts := [post.text[:QUOTED_CHARS] for post in posts])
+    ends = [*accumulate([len(text) + 1 for text in texts])]
+    return {
+        item: posts[bisect(ends, found.start())]
+        for kind in {kind for kind, _ in items}
+        for found in _PATTERNS[kind].finditer(whole)
+        if (item := (kind, found[2].lower())) in items
+    }
 
 
 def _items(post: Post) -> dict[_Item, tuple[int, int]]:

@@ -20,6 +20,7 @@ from samehand.models.records import Post
 from samehand.models.schema.alerts import Explanation, Habit, Quote, Span, when
 from samehand.models.text import features as ft
 from samehand.models.text.batch import TextBatch
+from samehand.models.text.normalising import prepare
 
 WATCHED_POSTS = 30
 _FOR, _AGAINST = 8, 4
@@ -122,7 +123,7 @@ def style(
 
     In a flattened view, only habits that flattening leaves as they are can have any weight.
     """
-    is_kept = np.isin(ft.FAMILIES, VIEWS[view].habits)
+    is_kept = np.array([family in VIEWS[view].habits for family in ft.FAMILIES])
 
     def weights(columns: Indices, language: int) -> Floats:
         class_, shares = shard.authors.index(watched), {next(iter(shard.weights)): 1.0}
@@ -167,19 +168,22 @@ def by_weights(
 
 def copy(post: Post, original: Post) -> Explanation:
     """Returns both posts, with the passages that they share."""
-    texts = TextBatch.of([[post, original]]).texts
-    words = ft.extract(texts, np.zeros(ft.COMMON_WIDTH, np.uint8), _TOKENS, spans=True)
-    sides = [words.keys[words.bounds[at] : words.bounds[at + 1]].tolist() for at in (0, 1)]
-    blocks = difflib.SequenceMatcher(None, *sides).get_matching_blocks()
+    texts = prepare([post.text, original.text])
+    words = ft.extract(texts, ft.NO_COMMON_WORDS, _TOKENS, spans=True)
+    keys, middle = words.keys.tolist(), words.bounds.item(1)
+    if keys[:middle] == keys[middle:]:  # as in most copies, and difflib is slow
+        blocks = [difflib.Match(0, 0, middle)]
+    else:
+        blocks = difflib.SequenceMatcher(None, keys[:middle], keys[middle:]).get_matching_blocks()
 
     def shared(side: int) -> Iterator[Span]:
         origins = texts.origins[texts.starts[side] : texts.ends[side]]
-        starts, ends = words.spans[:, words.bounds[side] :].clip(max=len(origins) - 1)
         for block in blocks:
             if block.size >= _LEAST_SHARED:
-                first, last = block[side], block[side] + block.size - 1
-                if (end := origins.item(ends[last])) <= QUOTED_CHARS:
-                    yield Span(origins.item(starts[first]), end)
+                first = side * middle + block[side]
+                start, end = words.spans.item(0, first), words.spans.item(1, first + block.size - 1)
+                if (end := origins.item(min(end, len(origins) - 1))) <= QUOTED_CHARS:
+                    yield Span(origins.item(start), end)
 
     quotes = (_quote(one, [*shared(side)][:_SPANS]) for side, one in enumerate((post, original)))
     return Explanation(posts=(next(quotes),), watched_posts=(next(quotes),))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samehand.models.class_posts import ClassPosts
-from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel, step
+from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel, prefetch, step
 from samehand.models.text.alphabet import DIGIT, HAN, KINDS, LAST, LOWERED
 from samehand.models.text.normalising import Texts, prepare
 
@@ -246,6 +246,8 @@ def _search(
     found: Sources,
 ) -> None:
     words, directory, known, sources, owners = index
+    for hash_ in hashes:  # other work has pushed the filter out of the cache
+        prefetch(words, int(_bits(hash_, words)[0]))
     end = 0
     for count in counts:
         start, end, hits = end, end + count, 0

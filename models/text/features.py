@@ -21,6 +21,7 @@ CHARACTERS, WORDS, SHAPES, PUNCTUATION, SKELETON, TOKENS, EDGES, LENGTHS = FAMIL
 UNSPACED_LETTERS = 8  # a family that only the prefilter reads, since it skips CHARACTERS
 FAMILY_SHIFT = 28  # a key is its family, then the top 28 bits of its hash
 COMMON_WIDTH = 1 << 16
+NO_COMMON_WORDS = np.zeros(COMMON_WIDTH, np.uint8)
 LONGEST_POST = 1200  # characters read of one post, so that no post outweighs a window
 
 _EDGE = 4

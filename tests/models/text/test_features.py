@@ -13,7 +13,6 @@ from samehand.models.text import features as ft
 from samehand.models.text.alphabet import LAST
 from samehand.models.text.normalising import prepare
 
-NO_COMMON_WORDS = np.zeros(ft.COMMON_WIDTH, np.uint8)
 batches = st.lists(st.text(max_size=80), min_size=1, max_size=5)
 
 
@@ -30,7 +29,7 @@ def expected_keys(symbols, family, least, most):
 
 
 def keys_by_post(batch, chosen=ft.ALL_ORDERS):
-    grams = ft.extract(prepare(batch), NO_COMMON_WORDS, chosen)
+    grams = ft.extract(prepare(batch), ft.NO_COMMON_WORDS, chosen)
     return [sorted(keys.tolist()) for keys in np.split(grams.keys, grams.bounds[1:-1])]
 
 
@@ -77,7 +76,7 @@ def test_a_family_has_a_symbol_and_a_span_for_each_piece(family, pieces, text):
         if symbol := [*pieces.values(), found[0]][found.lastindex - 1]:
             code = min(len(found[0]), 12) if symbol is len else ord(symbol)
             expected.append((*expected_keys([code], family, 1, 1), *found.span()))
-    grams = ft.extract(texts, NO_COMMON_WORDS, ft.orders({family: (1, 1)}), spans=True)
+    grams = ft.extract(texts, ft.NO_COMMON_WORDS, ft.orders({family: (1, 1)}), spans=True)
     assert [*zip(grams.keys, *grams.spans, strict=True)] == expected
 
 
@@ -89,7 +88,7 @@ def test_a_post_has_the_same_keys_in_any_batch(batch):
 @given(batches)
 def test_spans_lie_within_their_posts(batch):
     texts = prepare(batch)
-    grams = ft.extract(texts, NO_COMMON_WORDS, spans=True)
+    grams = ft.extract(texts, ft.NO_COMMON_WORDS, spans=True)
     sizes = (texts.ends - texts.starts).repeat(np.diff(grams.bounds))
     assert (grams.spans[0] <= grams.spans[1]).all()
     assert (grams.spans[1] <= sizes).all()
@@ -137,7 +136,7 @@ def test_a_vector_is_weighed_to_the_same_bits_wherever_it_lies_in_a_batch():
 
 def test_only_scripts_without_spaces_give_pairs_of_letters():
     texts, chosen = prepare(["ok 今天好", "all Latin"]), ft.orders({ft.UNSPACED_LETTERS: (2, 2)})
-    grams = ft.extract(texts, NO_COMMON_WORDS, chosen)
+    grams = ft.extract(texts, ft.NO_COMMON_WORDS, chosen)
     hashes = [murmur([*map(ord, pair)], ft.UNSPACED_LETTERS) for pair in ("今天", "天好")]
     assert (grams.keys << 32 - ft.FAMILY_SHIFT).tolist() == [one >> 4 << 4 for one in hashes]
     assert grams.bounds.tolist() == [0, 2, 2]
