@@ -20,6 +20,7 @@ _LONGEST_HASHTAG = 63
 _BASE = np.uint32(0x9E3779B1)
 _OLDEST = np.uint32(pow(int(_BASE), _PASSAGE, 1 << 32))  # the factor of the code that drops out
 _HASH, _POSTS, _LAST_POST = range(3)
+_BLANK = ord(" ")
 
 _Texts = tuple[Codes, Codes, Indices, Indices]
 
@@ -76,7 +77,7 @@ def _cut_all(
             twice = _mark_passages(slots[: len(text)], table, often, pasted)
             for at in range(1, len(text)):
                 if text[at] == HASHTAG and tags[_tag(origin, at), _POSTS] >= mostly:
-                    pasted[at] = pasted[at - (text[at - 1] == ord(" "))] = True
+                    pasted[at] = pasted[at - (text[at - 1] == _BLANK)] = True
             size = _keep(text, origin, pasted, slots, out[1][out[2][post] :])
             out[3][post] = out[2][post] + size
             if 2 * size < len(text) or twice >= max(_TEMPLATE, len(text) // 2):

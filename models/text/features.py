@@ -30,7 +30,7 @@ _U = np.uint32
 _Integer = int | np.integer[Any]
 _ALL, _UNCHANGED = _U(0xFFFFFFFF), _U(1)  # a mask, and a block that no kind has
 _HALF_DOUBLINGS = (2 * np.log2(np.arange(LONGEST_POST + 1).clip(1))).astype(np.uint8)
-_SHAPE_OF_KIND, _WORD = tuple(b"aAxKhTu"), ord("w")
+_SHAPE_OF_KIND, _CAPITALS, _WORD = tuple(b"aAxKhTu"), ord("B"), ord("w")
 _BLANK = ab.INVISIBLE + 1  # a kind of its own for " ", which is no token
 _KINDS = ab.KINDS.copy()
 _KINDS[ord(" ")] = _BLANK
@@ -178,7 +178,7 @@ def _extract(
 
 
 @step
-def _read(rows: Codes, family: int, length: int, tokens: int, signs: int) -> int:
+def _read(rows: Codes, family: int, length: int, tokens: int, signs: int) -> Any:
     """Fills a family's run, unless reading the tokens did. Returns its size."""
     if family == WORDS:
         return _read_words(rows, tokens, length)
@@ -244,7 +244,7 @@ def _read_characters(text: Codes, kinds: Bytes, lowered: Codes, rows: Codes) -> 
 
 
 @step
-def _split(rows: Codes, length: int) -> tuple[int, int]:
+def _split(rows: Codes, length: int) -> tuple[Any, Any]:
     """Hashes each token, its lower case and its shape, and fills the run of punctuation.
 
     Returns how many tokens and signs there are. A blank's place is taken by the next token.
@@ -254,14 +254,14 @@ def _split(rows: Codes, length: int) -> tuple[int, int]:
     for at in range(length):
         token, sign = _U(token + rows[_TOKEN_STEP + at]), _U(sign + rows[_SIGN_STEP + at])
         goes_on, block = rows[_GOES_ON + at], rows[_SHAPE_BLOCK + at]
-        exact = rows[_EXACT + token] = _mix(exact & goes_on, rows[_EXACT_BLOCK + at])
-        lower = rows[_LOWER + token] = _mix(lower & goes_on, rows[_LOWER_BLOCK + at])
-        changed = _mix(shape & goes_on, block)
+        exact = rows[_EXACT + token] = _mix(_U(exact & goes_on), rows[_EXACT_BLOCK + at])
+        lower = rows[_LOWER + token] = _mix(_U(lower & goes_on), rows[_LOWER_BLOCK + at])
+        changed = _mix(_U(shape & goes_on), block)
         shape = rows[_SHAPE + token] = shape if block == _UNCHANGED else changed
         size = rows[_cell(_SYMBOL, LENGTHS, token)] = _U((size & goes_on) + _U(1))
         rows[_cell(_END, TOKENS, token)] = at + 1
         rows[_SIGN + token] = rows[_cell(_SYMBOL, PUNCTUATION, sign)] = rows[_AS_SIGN + at]
-    return int(token + (_kind(rows, length - 1) != _BLANK)), int(sign + 1)
+    return token + (_kind(rows, length - 1) != _BLANK), sign + 1
 
 
 @step
@@ -296,7 +296,7 @@ def _read_words(rows: Codes, tokens: int, length: int) -> int:
         while end < length and not _divides(rows, end):
             state, end = _mix(state, rows[np.uintp(_EXACT_BLOCK + end)]), end + 1
         if end < length:
-            words = _emit(rows, WORDS, words, _finish(state, end - start), start, end)
+            words = _emit(rows, WORDS, words, _finish(state, _U(end - start)), start, end)
     return words
 
 
@@ -307,19 +307,19 @@ def _divides(rows: Codes, at: _Integer) -> bool:
 
 
 @step
-def _read_shapes(rows: Codes, length: int) -> int:
+def _read_shapes(rows: Codes, length: int) -> _Integer:
     """A symbol for each run of letters of one kind, and for each other character."""
     for at in range(_padded(length)):
         kind, shape = _kind(rows, at), rows[_CODE + at]
         for letter in range(DIGIT):
             shape = _U(_SHAPE_OF_KIND[letter]) if kind == letter else shape
         capitals = (kind == UPPER) & (_kind(rows, at, 1) == UPPER)
-        rows[_AS_SHAPE + at] = _U(ord("B")) if capitals else _U(LAST) if kind == EMOJI else shape
+        rows[_AS_SHAPE + at] = _U(_CAPITALS) if capitals else _U(LAST) if kind == EMOJI else shape
     place = _ALL
     for at in range(length):
         place = _U(place + rows[_SHAPE_STEP + at])
         rows[_cell(_SYMBOL, SHAPES, place)] = rows[_AS_SHAPE + at]
-    return int(place + 1)
+    return place + 1
 
 
 @step

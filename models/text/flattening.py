@@ -86,7 +86,7 @@ def _flatten(
 
 
 @step
-def _close_up(text: Codes) -> int:
+def _close_up(text: Codes) -> np.uintp:
     """Drops zeros, and every blank but one between words. Returns the new size."""
     size, last = np.uintp(1), np.uint32(_BLANK)
     for code in text[1:-1]:
@@ -95,4 +95,4 @@ def _close_up(text: Codes) -> int:
         last = code if code else last
     size -= np.uintp(text[size - np.uintp(1)] == _BLANK)
     text[size] = ab.END
-    return int(size + 1)
+    return size + 1

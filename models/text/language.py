@@ -6,7 +6,7 @@ UNFAMILIAR: some other language than the background's.
 
 import numpy as np
 
-from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel, step
+from samehand.models.compiled import Bytes, Codes, Flags, Indices, kernel
 from samehand.models.text.alphabet import DIGIT, HAN, HIRAGANA, KATAKANA, KINDS, LAST
 from samehand.models.text.normalising import Texts
 
@@ -31,13 +31,16 @@ def _scripts() -> Bytes:
 
 
 _SCRIPTS = _scripts()
+_LETTER_WEIGHTS = np.full(_COUNT, 2)
+_LETTER_WEIGHTS[[NO_SCRIPT, LATIN]] = 0, 1  # Latin names turn up in every language
 
 
 def scripts_of(texts: Texts) -> Indices:
     """Returns the main script of each post."""
-    letters, found = np.empty(_COUNT, np.intp), np.empty(len(texts), np.intp)
-    _find_scripts((texts.codes, texts.starts, texts.ends), _SCRIPTS, letters, found)
-    return found
+    letters = np.zeros((len(texts), _COUNT), np.uint32)
+    _count_letters(texts.codes, texts.starts, texts.ends, _SCRIPTS, letters)
+    letters[:, JAPANESE] += letters[:, CHINESE] * (letters[:, JAPANESE] > 0)
+    return np.asarray((letters * _LETTER_WEIGHTS).argmax(1))
 
 
 def main_scripts(scripts: Indices, owners: Indices, count: int) -> Indices:
@@ -60,39 +63,9 @@ def languages(scripts: Indices, words: Codes, usual_share: float) -> Indices:
 
 
 @kernel
-def _find_scripts(
-    texts: tuple[Codes, Indices, Indices], scripts: Bytes, letters: Indices, found: Indices
+def _count_letters(
+    codes: Codes, starts: Indices, ends: Indices, scripts: Bytes, out: Codes
 ) -> None:
-    codes, starts, ends = texts
     for post in range(len(starts)):
-        text, seen = codes[starts[post] : ends[post]], 0
-        for code in text:
-            seen |= 1 << _script(scripts, code)
-        seen &= ~(1 << NO_SCRIPT)
-        if seen & 1 << JAPANESE:
-            seen &= ~(1 << CHINESE)
-        if seen & (seen - 1):  # only several scripts need counting
-            found[post] = _commonest(text, scripts, letters)
-        else:
-            found[post] = NO_SCRIPT
-            while seen >> found[post] > 1:
-                found[post] += 1
-
-
-@step
-def _script(scripts: Bytes, code: int) -> int:
-    return scripts[np.uint32(code if code < LAST else LAST)]  # type: ignore[no-any-return]
-
-
-@step
-def _commonest(text: Codes, scripts: Bytes, letters: Indices) -> int:
-    for script in range(_COUNT):
-        letters[script] = 0
-    for code in text:
-        letters[_script(scripts, code)] += 2
-    letters[LATIN] //= 2  # Latin names turn up in every language
-    letters[JAPANESE] += letters[CHINESE] * (letters[JAPANESE] > 0)
-    best = LATIN
-    for script in range(LATIN, _COUNT):
-        best = script if letters[script] > letters[best] else best
-    return best
+        for code in codes[starts[post] : ends[post]]:
+            out[post, scripts[min(code, LAST)]] += 1

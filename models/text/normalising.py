@@ -19,10 +19,12 @@ from samehand.models.text.alphabet import DIGIT, EMOJI, LAST, MARK, SPACE, UNCAS
 _signed: Callable[[np.uint32 | np.uintp], int] = cast(
     Any, np.intp
 )  # in a kernel, `int` keeps it unsigned
-_JOINER = 0x200D
+# A call of `ord` in a kernel is slow to compile.
+_AT, _HASH, _SLASH, _DOT, _COLON, _DASH, _UNDERSCORE, _QUOTE, _NEWLINE, _BLANK = b"@#/.:-_>\n "
+_A, _Z, _W, _R, _T, _ZERO, _WIDE_ZERO, _JOINER = map(ord, "azwRT0０\u200d")
 _LONGEST_HOST = 64
 _OPENS = ab.KINDS == DIGIT  # which codes may open a mark, or end the text
-_OPENS[[ab.END, *map(ord, "@#/.>")]] = True
+_OPENS[[ab.END, _AT, _HASH, _SLASH, _DOT, _QUOTE]] = True
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _reveal(
     text[0], origin[0] = ab.START, 0
     while at < len(data):
         code, at = _signed(data[np.uintp(at)]), at + 1
-        if not ord(" ") <= code <= ord("~"):
+        if not 32 <= code < 127:  # printable ASCII stays as it is
             code, at = _decode(data, code, at)
             if code < LAST:
                 if code != _JOINER or _at(kinds, text[size - 1]) != EMOJI:
@@ -174,24 +176,22 @@ def _mark(text: Codes, origin: Codes, kinds: Bytes, opens: Flags) -> int:
         code, first, after = _signed(text[np.uintp(at)]), at, at + 1
         if _at(kinds, code) == DIGIT:
             code, after = _number(text, at, kinds)
-        elif code == ord("@") or code == ord("#"):
+        elif code in (_AT, _HASH):
             after = _name_end(text, at, _at(kinds, text[size - 1]), kinds)
             if after > at + 1:
-                if code == ord("@") and _ends_in_repost_sign(text, size, kinds):
+                if code == _AT and _ends_in_repost_sign(text, size, kinds):
                     size, cut = size - 3, True
                     break
-                code = ab.MENTION if code == ord("@") else ab.HASHTAG
-        elif code == ord("/") or code == ord("."):
+                code = ab.MENTION if code == _AT else ab.HASHTAG
+        elif code in (_SLASH, _DOT):
             start = _link_start(text, size, at)
             if start < size:
                 code, first, size, after = ab.LINK, start, start, _link_end(text, at, kinds)
-        elif code == ord(">") and _opens_quote(
-            text[size - 1], _at(kinds, text[after]), text[after]
-        ):
-            while at < last and text[at] != ord("\n"):
+        elif code == _QUOTE and _opens_quote(text[size - 1], _at(kinds, text[after]), text[after]):
+            while at < last and text[at] != _NEWLINE:
                 at += 1
             at += 1
-            while at < last and text[at] == ord("\n"):
+            while at < last and text[at] == _NEWLINE:
                 at += 1
             cut = at >= last
             continue
@@ -228,19 +228,19 @@ def _number(text: Codes, start: int, kinds: Bytes) -> tuple[int, int]:
             at += 1
         lengths = lengths * 10 + (at - part if at - part < 9 else 9)
     if end - start <= 4:
-        if sign == ord(":") and lengths in (12, 22, 122, 222):
+        if sign == _COLON and lengths in (12, 22, 122, 222):
             return ab.TIME, at
-        if sign in (45, 46, 47) and lengths in (422, 224, 124, 214, 114):  # - . /
+        if sign in (_DASH, _DOT, _SLASH) and lengths in (422, 224, 124, 214, 114):
             return ab.DATE, at
-        if sign == ord("/") and lengths in (222, 122, 212, 112):
+        if sign == _SLASH and lengths in (222, 122, 212, 112):
             return ab.DATE, at
-    return ord("０") if text[start] >> 8 == 0xFF else ord("0"), end
+    return _WIDE_ZERO if text[start] >> 8 == 0xFF else _ZERO, end
 
 
 @step
 def _name_end(text: Codes, sign: int, kind_before: int, kinds: Bytes) -> int:
     """Where the mention or hashtag that opens at `sign` ends: just after it, if there is none."""
-    at, mention = sign + 1, text[sign] == ord("@")
+    at, mention = sign + 1, text[sign] == _AT
     if kind_before <= UNCASED or kind_before == DIGIT:
         return at
     if not mention and _at(kinds, text[at]) == DIGIT and _at(kinds, text[at + 1]) >= DIGIT:
@@ -248,11 +248,11 @@ def _name_end(text: Codes, sign: int, kind_before: int, kinds: Bytes) -> int:
     ascii_only = mention and text[at] < 128
     while True:
         code = text[at]
-        joins = mention and at > sign + 1 and code in (45, 46, 64)  # - . @ inside a handle
+        joins = mention and at > sign + 1 and code in (_DASH, _DOT, _AT)  # inside a handle
         if joins:
             code = text[at + 1]
         kind = _at(kinds, code)
-        if not (code == ord("_") or kind <= DIGIT) or (ascii_only and UNCASED < kind < DIGIT):
+        if not (code == _UNDERSCORE or kind <= DIGIT) or (ascii_only and UNCASED < kind < DIGIT):
             return at
         at += 1
 
@@ -261,9 +261,9 @@ def _name_end(text: Codes, sign: int, kind_before: int, kinds: Bytes) -> int:
 def _ends_in_repost_sign(text: Codes, size: int, kinds: Bytes) -> bool:
     return bool(
         size > 3
-        and text[size - 3] == ord("R")
-        and text[size - 2] == ord("T")
-        and text[size - 1] == ord(" ")
+        and text[size - 3] == _R
+        and text[size - 2] == _T
+        and text[size - 1] == _BLANK
         and _at(kinds, text[size - 4]) > DIGIT
     )
 
@@ -271,18 +271,18 @@ def _ends_in_repost_sign(text: Codes, size: int, kinds: Bytes) -> bool:
 @step
 def _opens_quote(before: int, kind_after: int, after: int) -> bool:
     """A line that opens with ">", unless it is a face such as ">_<"."""
-    opens_line = before == ab.START or before == ord("\n")
+    opens_line = before == ab.START or before == _NEWLINE
     return opens_line and (kind_after <= SPACE or after in (34, 62, 64, 0x201C))  # " > @ “
 
 
 @step
 def _link_start(text: Codes, size: int, at: int) -> int:
     """Where in the output, `text[:size]`, a link began, if the sign at `at` shows one."""
-    slash, start = text[at] == ord("/"), size
+    slash, start = text[at] == _SLASH, size
     if not slash:
-        www = size > 3 and text[size - 1] == text[size - 2] == text[size - 3] == ord("w")
+        www = size > 3 and text[size - 1] == text[size - 2] == text[size - 3] == _W
         return size - 3 if www and _is_letter(text[at + 1]) else size
-    if text[size - 1] == ord(":") and text[at + 1] == ord("/"):
+    if text[size - 1] == _COLON and text[at + 1] == _SLASH:
         start -= 1
         while _is_letter(text[start - 1]) and size - start < _LONGEST_HOST:
             start -= 1
@@ -290,18 +290,18 @@ def _link_start(text: Codes, size: int, at: int) -> int:
     dot = size
     while size - start < _LONGEST_HOST:
         code = text[start - 1]
-        if not (_is_letter(code) or code in (45, 46, 48)):  # - . 0
+        if not (_is_letter(code) or code in (_DASH, _DOT, _ZERO)):
             break
         start -= 1
-        if code == ord(".") and dot == size:
+        if code == _DOT and dot == size:
             dot = start
-    named = start < dot < size - 2 and _is_letter(text[size - 1]) and text[dot - 1] != ord(".")
+    named = start < dot < size - 2 and _is_letter(text[size - 1]) and text[dot - 1] != _DOT
     return start if named else size
 
 
 @step
 def _is_letter(code: int) -> bool:
-    return ord("a") <= code | 32 <= ord("z")
+    return _A <= code | 32 <= _Z
 
 
 @step

@@ -21,6 +21,7 @@ _TIMES_USUAL = 8  # spares a favourite everyday word, and those that all long po
 # The same for its other words, set on twelve topics. With 3 posts, 60% more strangers alerted.
 _RELATED_TIMES, _RELATED_POSTS = 3, 2
 _SLOT_BITS = 14
+_BLANK = ord(" ")
 _MIX = np.uint32(0x9E3779B1)
 
 _Posts = tuple[Codes, Indices, Indices]
@@ -73,7 +74,7 @@ def _count(posts: _Posts, tables: _Tables, last_post: Indices, uses: Indices) ->
             start, (at, slot) = at, _word(codes, at, ends[post], tables)
             if not slot or last_post[slot] == post:
                 continue
-            if at - start >= _STEM or codes[start - 1] == codes[at] == ord(" "):
+            if at - start >= _STEM or codes[start - 1] == codes[at] == _BLANK:
                 uses[slot] += 1
                 last_post[slot] = post
 
@@ -90,9 +91,9 @@ def _cut(posts: _Posts, origins: Codes, tables: _Tables, subjects: Flags) -> Non
                 for source in range(at, after):
                     codes[size], origins[size] = codes[source], origins[source]
                     size += 1
-            elif codes[size - 1] == ord(" "):
+            elif codes[size - 1] == _BLANK:
                 size -= 1
-            elif codes[after] == ord(" "):
+            elif codes[after] == _BLANK:
                 after += 1
             at = after
         ends[post] = size
