@@ -80,7 +80,7 @@ class Vectors:
     @property
     def is_compact(self) -> bool:
         """Whether values and columns are one array."""
-        return np.may_share_memory(self.values, self.columns)
+        return not len(self.columns) or np.may_share_memory(self.values, self.columns)
 
     @property
     def arrays(self) -> Arrays:
