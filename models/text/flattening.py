@@ -16,7 +16,7 @@ _IS_SIGN = (ab.KINDS == SIGN) | (ab.KINDS == EMOJI)
 
 _BITS = np.uint16(1) << np.where(_IS_SIGN, SIGN, ab.KINDS)  # one for each kind
 _BITS[0xFE0F] = 0  # the emoji selector cannot be seen, and outlasts a tool that strips emoji
-_LETTERS, _ALL_SEEN = (1 << DIGIT) - 1, 1 << LOWER | 1 << UPPER | 1 << SIGN
+_LETTERS = (1 << DIGIT) - 1
 
 _WITHOUT_SIGNS = np.where(_IS_SIGN, 0, ab.LOWERED)
 _WITHOUT_SIGNS[ab.KINDS == SPACE] = _BLANK
@@ -57,13 +57,13 @@ def _find_traits(
     codes: Codes, starts: Indices, ends: Indices, bits: NDArray[np.uint16], found: Codes
 ) -> None:
     for post in range(len(starts)):
-        seen = first = 0  # the bits of all the kinds, and of those up to the first letter
-        for code in codes[starts[post] : ends[post]]:
-            seen |= bits[code if code < LAST else np.uint32(LAST)]
-            if not first & _LETTERS:
-                first = seen
-            if seen & _ALL_SEEN == _ALL_SEEN:
+        text, first, seen = codes[starts[post] : ends[post]], 0, 0
+        for code in text:
+            first |= bits[code if code < LAST else np.uint32(LAST)]
+            if first & _LETTERS:
                 break
+        for code in text:  # to stop early would spoil the processor's reading ahead
+            seen |= bits[code if code < LAST else np.uint32(LAST)]
         letters = _SMALL * (seen >> LOWER & 1) | _CAPITAL * (seen >> UPPER & 1)
         cased = _CASED * ((first >> LOWER | first >> UPPER) & 1)
         found[post] = letters | _SIGN * (seen >> SIGN & 1) | cased

@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from samehand.models.text import alphabet as ab
-from samehand.models.text.normalising import prepare
+from samehand.models.text.normalising import prepare, prepare_utf8
 
 MARKS = {ab.LINK: "<L>", ab.MENTION: "<M>", ab.HASHTAG: "<H>", ab.DATE: "<D>", ab.TIME: "<T>"}
 tricky = st.text(st.sampled_from("ab @#:/.>\n1RTwо\u200b\0\ud800語") | st.characters(), max_size=40)
@@ -107,3 +108,11 @@ def test_origins_point_forward_through_the_original(text):
     origins = texts.origins[texts.starts[0] : texts.ends[0]].tolist()
     assert origins == sorted(origins)
     assert origins[-1] <= len(text)
+
+
+def test_utf8_of_every_width_is_read_from_among_other_bytes():
+    posts = ["a é 語 🙂 \U0010ffff", "", "\u07ff\u0800\uffff\U00010000"]
+    data = np.frombuffer(bytearray(b"\xff".join(one.encode() for one in ["", *posts])), np.uint8)
+    gaps = np.flatnonzero(data == 0xFF)
+    texts = prepare_utf8(data, gaps + 1, np.append(gaps[1:], len(data)))
+    assert [*map(texts.text, texts.starts + 1, texts.ends - 1)] == posts
