@@ -30,7 +30,7 @@ __all__ = ["Copy", "Detector", "Evidence", "Match", "PostFeatures", "in_parts"]
 
 _CHARS_AT_ONCE = 250_000
 _SHARDS_VERIFIED = 2
-_GROWTH = (*range(1, WINDOW + 1), 30, 40, 60)  # the counts of posts that an explanation scores
+_GROWTH = (1, 2, 3, 4, 6, 8, 12, 16, 20, 30, 40, 60)  # counts of posts that an explanation scores
 _CALIBRATING = Lock()
 
 _Views = dict[str, tuple[Shard, ...]]
