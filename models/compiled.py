@@ -22,7 +22,7 @@ Flags = NDArray[np.bool_]
 
 CACHE_LINE = 64
 LANES = 32  # columns that `add_rows` takes together
-AHEAD = 32  # rows by which it fetches ahead
+AHEAD = 128  # rows by which it fetches ahead; with 32 a cold table took half as long again
 _MOST_LANES = 4 * LANES  # whose sums fit in vector registers
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
