@@ -49,7 +49,8 @@ def from_markdown(text: str) -> str:
 
 def from_bbcode(text: str) -> str:
     """Remove what a forum post has between [quote] and [/quote]."""
-    if "[" not in text or len(parts := _BBCODE_QUOTE.split(text)) == 1:
+    has_end_tag = "[" in text and "[/" in text  # one character is found far sooner than two
+    if not has_end_tag or len(parts := _BBCODE_QUOTE.split(text)) == 1:
         return text
     own, depth = [], 0
     for index, part in enumerate(parts):

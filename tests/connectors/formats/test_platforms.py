@@ -301,6 +301,7 @@ TOOLS = {
     "PRAW's deleted authors": ("author,body,created_utc\na,hi,\nNone,no,", [("a", "hi")]),
     "a reblog in a cell": ("username,content,reblog\na,hi,\na,no,{'id': 3}", [("a", "hi")]),
     "BBCode": ("poster_id,post_text\n7,[quote=b]no[/quote]hi", [("7", "hi")]),
+    "not BBCode": ("user,text\n7,a [quote needed] tag", [("7", "a [quote needed] tag")]),
     "Hacker News": ("author,comment_text\na,it&#x27;s<p>ok", [("a", "it's\n\nok")]),
     "older Discord CSV": (
         'Author;Date;Content;Attachments\na#0001;;"> no\nhi";',
