@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy, deepcopy
+from contextlib import suppress
 from typing import Any, cast
 
 import msgspec
@@ -13,6 +13,7 @@ from samehand.connectors.files.options import ReadOptions
 from samehand.connectors.files.typed import as_json
 from samehand.connectors.formats import jetstream, mastodon
 from samehand.connectors.formats.common import (
+    FAULTS,
     MAX_CONTAINERS,
     MAX_RECORD_BYTES,
     Chunk,
@@ -74,13 +75,16 @@ class LineDecoder:
     def decode_objects(self, objects: Sequence[Any], where: Callable[[int], str] = str) -> Chunk:
         """Convert dicts or records as `decode` does lines, and leave them unchanged."""
         if all(type(one) is Post for one in objects):
-            return gather(objects, self._from_object, where, [*map(copy, objects)])
+            posts = []
+            with suppress(*FAULTS):  # each is then tried on its own
+                posts = _typed_copy([*objects], list[Post])
+            return gather(objects, self._from_object, where, posts)
         values = map_cells(as_json, objects)
         return self.gather(objects, self._from_object, where, self.recogniser.convert_many(values))
 
     def _from_object(self, value: Any) -> Iterable[Outcome]:
         if isinstance(value, Record):
-            return [deepcopy(value)]
+            return [_typed_copy(value, type(value))]
         return self.recogniser.convert(as_json(value))
 
     def gather_numbered(
@@ -117,6 +121,11 @@ class LineDecoder:
 def mend_escapes(text: str) -> str:
     r"""Respell as JSON the \x0C with which Telegram Desktop used to write a control character."""
     return CONTROL_ESCAPE.sub(lambda found: rf"\u00{found[1]}" if found[1] else found[0], text)
+
+
+def _typed_copy(value: object, kind: Any) -> Any:
+    """Copy records and check their fields' types, since a wrong one would be stored unreadable."""
+    return msgspec.convert(as_json(value), kind, strict=False)
 
 
 def _is_too_long(line: bytes) -> bool:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import UTC, date, datetime, time
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -109,6 +110,29 @@ def test_records_are_copied_and_vetted():
         ("missing field", "2"),
         ("malformed record", "3"),
     ]
+
+
+def test_a_record_with_numpy_fields_gets_plain_ones():
+    given = Post("1", "heron9", np.float64(WHEN), np.str_("hi"), history=np.True_)
+    [post] = records(read_objects([given]))
+    assert msgspec.msgpack.encode(post) == msgspec.msgpack.encode(
+        Post("1", "heron9", float(WHEN), "hi", history=True)
+    )
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        Post("1", "heron9", WHEN, "hi", thread=12),
+        Post("1", "heron9", WHEN, float("nan")),
+        Post("1", "heron9", None, "hi"),
+        Delete(1, "heron9"),
+    ],
+)
+def test_a_record_with_a_field_of_the_wrong_type_is_skipped(wrong):
+    chunk = LineDecoder(ReadOptions()).decode_objects([wrong, POST])
+    assert chunk.records == [POST]
+    assert [(one.reason, one.where) for one in chunk.skipped] == [("malformed record", "0")]
 
 
 def test_objects_with_nothing_readable_are_an_error():
