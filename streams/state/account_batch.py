@@ -20,7 +20,10 @@ from samehand.streams.state.details import PostPage
 from samehand.streams.state.packed_posts import joined
 from samehand.streams.state.table import DEDUP_KEYS, KEY_BYTES, LATEST_POSTS, STRINGS
 
+_Times = NDArray[np.float64]
 _FILLING = -1.0  # in place of the newest time on a page that is not yet full
+# Dropping a page moves all its account's later keys, so these are added only so many pages ahead.
+_PAGES_AT_ONCE = 256  # fewer cost more in calls than they save
 
 
 class AccountBatch:
@@ -96,38 +99,41 @@ class AccountBatch:
         given = rows, posts.owners, posts.ids, posts.fingerprints, posts.times, posts.history
         kept = self._rows, table.columns, table.exists, table.changed
         found = _count(given, kept, now, (keys, counts, runs, newest))
-        accounts, starts, ends = runs[:, :found]
-        key_runs = starts * KEY_BYTES, (ends - starts) * KEY_BYTES
-        table.strings.extend(
-            accounts * STRINGS + DEDUP_KEYS, keys.ravel().view(np.uint8), *key_runs
-        )
         if (posts.handles or posts.indexed) and self._store.skip_indexing():
             posts = posts._replace(handles={}, indexed={})
         if posts.handles:
-            for owner in posts.handles.keys() & posts.owners[rows[starts]].tolist():
+            for owner in posts.handles.keys() & posts.owners[rows[runs[1, :found]]].tolist():
                 table.details(self._rows.item(owner)).handle = plain_key(posts.handles[owner])
-        self._fill_pages(posts, rows, runs[:, :found], newest[:found])
+        self._fill_pages(posts, rows, keys, runs[:, :found], newest[:found])
         return counts
 
     def _fill_pages(
-        self, posts: PostColumns, rows: Indices, runs: Indices, newest: NDArray[np.float64]
+        self, posts: PostColumns, rows: Indices, keys: Hashes, runs: Indices, newest: _Times
     ) -> None:
-        """Adds each run of `rows` that `_count` found to its account's latest page."""
+        """Adds each run of `rows` that `_count` found to its account's latest page and keys."""
         table, is_full = self._table, newest > _FILLING
         packed, places = joined(posts.packed, posts.spans.take(rows, 0))
         indexed = [*map(posts.indexed.get, rows.tolist())] if posts.indexed else []
         if is_full.any():
-            full = zip(*runs[:, is_full].tolist(), newest[is_full].tolist(), strict=True)
-            for row, start, end, time in full:
-                data = packed[places.item(start) : places.item(end)].tobytes()
-                ids = tuple(filter(None, indexed[start:end]))
-                self._store.close_page(row, PostPage(end - start, time, data, ids))
+            full, times = runs.compress(is_full, 1), newest[is_full].tolist()
+            for first in range(0, len(times), _PAGES_AT_ONCE):
+                some = slice(first, first + _PAGES_AT_ONCE)
+                self._add_keys(keys, full[:, some])
+                for row, start, end, time in zip(*full[:, some].tolist(), times[some], strict=True):
+                    data = packed[places.item(start) : places.item(end)].tobytes()
+                    ids = tuple(filter(None, indexed[start:end]))
+                    self._store.close_page(row, PostPage(end - start, time, data, ids))
             self._store.write_pages()
             runs = runs.compress(~is_full, 1)
+        self._add_keys(keys, runs)
         starts, ends = places[runs[1:]]
         table.strings.extend(runs[0] * STRINGS + LATEST_POSTS, packed, starts, ends - starts)
         for row, start, end in zip(*runs.tolist(), strict=True) if indexed else ():
             table.details(row).latest_indexed += tuple(filter(None, indexed[start:end]))
+
+    def _add_keys(self, keys: Hashes, runs: Indices) -> None:
+        cells, (starts, ends) = runs[0] * STRINGS + DEDUP_KEYS, runs[1:] * KEY_BYTES
+        self._table.strings.extend(cells, keys.ravel().view(np.uint8), starts, ends - starts)
 
     def _set(self, column: str, values: object) -> None:
         self._table.columns[column][self._rows] = values
@@ -136,10 +142,10 @@ class AccountBatch:
 
 @kernel
 def _count(
-    posts: tuple[Indices, Indices, Hashes, Hashes, NDArray[np.float64], Flags],
+    posts: tuple[Indices, Indices, Hashes, Hashes, _Times, Flags],
     table: tuple[Indices, np.ndarray, Flags, Flags],
     now: int,
-    results: tuple[Hashes, Indices, Indices, NDArray[np.float64]],
+    results: tuple[Hashes, Indices, Indices, _Times],
 ) -> int:
     """Counts posts in their accounts' columns, and gives each post's dedup key and count.
 

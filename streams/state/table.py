@@ -102,9 +102,8 @@ class AccountTable:
         """Returns when each account's first or last kept post arrived, or 0."""
         kept, firsts = self.kept(rows), self.strings.starts[rows * STRINGS + DEDUP_KEYS]
         ends = firsts + KEY_BYTES * (kept if last else 1)
-        return np.where(kept, self.strings.words.take(ends // 8 - 1, mode="clip"), 0).astype(
-            np.intp
-        )
+        times = self.strings.words.take(ends // 8 - 1, mode="clip")  # a key's last word
+        return np.where(kept, times, 0).astype(np.intp)
 
     def decode(self, rows: Indices, heads: Sequence[bytes]) -> None:
         """Fills empty rows from their stored heads."""

@@ -1,6 +1,6 @@
 """However records are gathered into batches and threads, the outcome is that of one at a time."""
 
-from itertools import accumulate
+from itertools import accumulate, product
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +9,7 @@ from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.scanning import Scan
 from samehand.streams.stages import batching, featurise
 from samehand.streams.stages.batching import Batcher
+from samehand.streams.state import account_batch
 from tests import invented
 from tests.invented import START
 from tests.streams.partition import Partition
@@ -36,6 +37,21 @@ def test_a_batch_keeps_what_its_records_would_one_by_one(records):
     for record in records:
         apart.observe([record])
     assert outcome(together) == outcome(apart)
+
+
+def test_duplicates_are_found_among_many_posts_of_an_account_in_one_batch(monkeypatch):
+    monkeypatch.setattr(account_batch, "_PAGES_AT_ONCE", 7)
+    texts = ["".join(letters) for letters in product("bcdfghjklm", repeat=3)]
+    own = [Post(text, "a", START, text) for text in texts]
+    again = [Post(text, "a", START, "other words") for text in texts[::2]]
+    again += [Post(f"new {text}", "a", START, text) for text in texts[::4]]
+    others = [Post(text, "b", START, text) for text in texts]
+    partition = Partition()
+    batch = batching.MicroBatch(featurise.PostsBuilder(own + others + again).build())
+    assert partition.runner.ingest(batch, 0).skipped == {"seen before": 500, "repeated text": 250}
+    account = partition.accounts.get("a")
+    kept = partition.kept("a")
+    assert [account.position_of(post.id) for post in kept] == [*range(account.kept)]
 
 
 def test_deletes_of_other_accounts_do_not_cut_a_batch_short():
