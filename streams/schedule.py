@@ -8,7 +8,8 @@ import math
 # While the cohort fills. On the development cases, points twice as close caught no more.
 _EARLY_POINTS = (0, 512, 2048, 8192, 32_768)
 # Each takes longer than all the posts before it, so only a model that lacks an author or imported
-# strangers learns at these. Others gain nothing that seven cases can show.
+# strangers learns at these. For others, at a rate of 1%, seven cases then catch 0.629 of aliases
+# with 160 false alerts, against 0.623 with 147.
 OPTIONAL_POINTS = (512, 2048, 32_768)
 _GAP = 1 << 18  # later, an update takes about as long as 40,000 posts
 
