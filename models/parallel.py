@@ -39,6 +39,7 @@ def each(work: Callable[..., _Result], *arguments: Iterable[Any]) -> list[_Resul
 
     futures = [executor.submit(copy_context().run, run, at) for at in range(len(calls))]
     try:
+        # A thread of the pool must not wait for a call that is queued, perhaps behind itself.
         own = {at: calls[at]() for at, one in enumerate(futures) if _in_pool.get() and one.cancel()}
         return [own[at] if at in own else one.result() for at, one in enumerate(futures)]
     finally:

@@ -102,6 +102,7 @@ class CohortScorer:
 
         unsuited = {key for key, one in self._stretches.items() if one is None}
         keys = {view: tuple(one.key for one in own[view] if one not in unsuited) for view in own}
+        # Most shards lack the same stretches, and any of them can lend its background.
         distinct = {some: shard for some, (_, shard) in zip(lacking, cases, strict=True)}
         joined = by_key(distinct, lambda some: self._joined(some, distinct[some]))
         jobs = [
@@ -120,14 +121,16 @@ class CohortScorer:
             self._stretches.update(stretches)
 
     def _joined(self, wanted: Sequence[_Wanted], shard: Shard) -> _Stretches | None:
+        """Joins those that suit their view. The background scores them once for all shards."""
         if not (found := {one.key: read for one in wanted if (read := self._stretches[one])}):
             return None
         stretches = found.values()
         vectors = Vectors.joined([one.vector for one in stretches])
         background = next(iter(shard.weights.values())).background.rows  # shared even after loading
-        known = [(last := one.scored) and last[0] is background and last[1] for one in stretches]
-        if all(known):
-            shared = [*map(np.array, zip(*filter(None, known), strict=True))]
+        scored = filter(None, [one.scored for one in stretches])
+        known = [rows for table, rows in scored if table is background]
+        if len(known) == len(stretches):
+            shared = [*map(np.array, zip(*known, strict=True))]
         else:
             shared = shard.background_scores(vectors)
             for one, rows in zip(stretches, zip(*shared, strict=True), strict=True):

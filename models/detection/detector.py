@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
-from samehand.models import params
+from samehand.models import parallel, params
 from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.detection import explain
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW, share_of_rate
@@ -254,9 +254,8 @@ class Detector:
 
 def in_parts(evidence: Sequence[Evidence]) -> Iterator[Sequence[Evidence]]:
     """Cuts accounts into the runs that are verified together, which bounds memory."""
-    start = size = 0
-    for end, one in enumerate(evidence, 1):
-        size += sum([len(post.text) for post in one.posts[-MAX_EVIDENCE:]])
-        if size >= _CHARS_AT_ONCE or end == len(evidence):
-            yield evidence[start:end]
-            start, size = end, 0
+    return parallel.in_parts(evidence, _characters, _CHARS_AT_ONCE)
+
+
+def _characters(evidence: Evidence) -> int:
+    return sum([len(post.text) for post in evidence.posts[-MAX_EVIDENCE:]])

@@ -13,9 +13,10 @@ import numpy as np
 
 from samehand.models.compiled import Floats, Indices, aligned_zeros, kernel, prefetch, step
 from samehand.models.parallel import each, in_parts
-from samehand.models.scorers.lanes import BLOCK, load, multiply_add, store
+from samehand.models.scorers.lanes import load, multiply_add, store
 from samehand.models.scorers.vectors import COLUMN, WIDEST, Arrays, Vectors
 
+BLOCK = 64  # vectors: enough to hide the latency of adding, and few enough for AVX2's registers
 # Columns of a band: a block's fit the first-level cache, and the second. The narrow ones repay
 # their overhead where a tenth of the vectors have a column, which is about this share of columns.
 _NARROW, _WIDE, _COMMON_SHARE = 128, 1024, 1 / 8
@@ -165,10 +166,10 @@ def _multiply(sparse: _Reader, block: _Reader, bands: Indices, table: Floats, ou
             places[row] = at
         (values, columns, _), places = sparse
         for row in range(len(places) - 1):
-            (at, end), total = _unread(sparse, row), load(out, row * BLOCK)
+            (at, end), total = _unread(sparse, row), load(out, row * BLOCK, BLOCK)
             while at < end and _is_within(columns[at], first, last):
                 cell = ((columns[at] & COLUMN) - first) * BLOCK
-                total = multiply_add(values[at], load(table, cell), total)
+                total = multiply_add(values[at], load(table, cell, BLOCK), total)
                 at += np.uintp(1)
             store(out, row * BLOCK, total)
             places[row] = at
@@ -183,13 +184,13 @@ def _add_sums(
     for band in range(len(bands) - 1):
         first, last = bands[band], bands[band + 1]
         for column in range(first, last):
-            store(table, (column - first) * BLOCK, load(sums, column * classes + start))
+            store(table, (column - first) * BLOCK, load(sums, column * classes + start, BLOCK))
         for row in range(len(places) - 1):
-            (at, end), amount = _unread(sparse, row), load(amounts, row * classes + start)
+            (at, end), amount = _unread(sparse, row), load(amounts, row * classes + start, BLOCK)
             while at < end and _is_within(columns[at], first, last):
                 cell = ((columns[at] & COLUMN) - first) * BLOCK
-                store(table, cell, multiply_add(values[at], amount, load(table, cell)))
+                store(table, cell, multiply_add(values[at], amount, load(table, cell, BLOCK)))
                 at += np.uintp(1)
             places[row] = at
         for column in range(first, last):
-            store(sums, column * classes + start, load(table, (column - first) * BLOCK))
+            store(sums, column * classes + start, load(table, (column - first) * BLOCK, BLOCK))

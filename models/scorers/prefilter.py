@@ -15,13 +15,13 @@ from samehand.models.compiled import (
     Flags,
     Floats,
     Indices,
-    add_lines,
     aligned,
     kernel,
 )
 from samehand.models.detection.alpha_spending import WINDOW, share_of_rate
 from samehand.models.detection.held_out import WINDOW_INDEX, HeldOutScores, interpolate
 from samehand.models.detection.score_norm import across, mean_and_spread
+from samehand.models.scorers.lanes import load, multiply_add, store
 from samehand.models.text import features as ft
 from samehand.models.text.flattening import traits
 from samehand.models.text.lexicon import Lexicon
@@ -41,6 +41,7 @@ SLOTS = 1 << 14
 _PASSING = np.geomspace(1, 0.001, 25)  # shares of strangers' windows
 _SHARES = np.array([share_of_rate(count) for count in range(1, 5 * WINDOW + 1)])
 _BATCH = 256  # int8 weights that an int16 can sum
+_ZEROS = np.zeros(CACHE_LINE, np.int16)
 # An n-gram counts at its 1st, 3rd, 9th... time in a window, much as the full models damp counts.
 # On the cases that halves the lost catches. Powers of 2 lose as few, and leave a quarter more work.
 _COUNTED = np.isin(np.arange(256), 3 ** np.arange(6)).astype(np.uint8)
@@ -198,7 +199,11 @@ def _average(slots: Slots, bounds: Indices, rows: NDArray[np.int8], means: Float
         for window in range(len(means)):
             start, end, out = bounds[window], bounds[window + 1], means[window, column:]
             for first in range(start, end, _BATCH):
-                add_lines(out, rows, slots[first : min(first + _BATCH, end)], column)
+                total = load(_ZEROS, 0, CACHE_LINE)
+                for at in range(np.uintp(first), np.uintp(min(first + _BATCH, end))):
+                    line = load(rows, slots[at] * rows.shape[1] + column, CACHE_LINE)
+                    total = multiply_add(1, line, total)
+                store(out, 0, multiply_add(1, total, load(out, 0, CACHE_LINE)))
             for k in range(CACHE_LINE if end > start else 0):
                 out[k] *= np.float32(1 / (end - start))
 

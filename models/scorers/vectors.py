@@ -7,17 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samehand.models.compiled import (
-    AHEAD,
-    LANES,
-    Codes,
-    Floats,
-    Indices,
-    add_rows,
-    aligned,
-    aligned_zeros,
-    kernel,
-)
+from samehand.models.compiled import Codes, Floats, Indices, aligned, aligned_zeros, kernel
+from samehand.models.scorers.lanes import AHEAD, LANES, add_rows
 
 WIDEST = 1 << 17  # columns
 COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
@@ -126,16 +117,12 @@ class Vectors:
         """Adds how many rows have each column."""
         _count(self.columns, counts)
 
-    def add_product(self, weights: Weights, out: Floats) -> None:
-        """Adds the product with `weights` to `out`, which is as wide as their padded rows."""
-        most = min(len(self.values), len(weights.rows)) + AHEAD + 1  # a row's columns are distinct
-        terms = np.empty(most, np.uint32), np.empty(most, np.float32)
-        _multiply(self.arrays, weights.rows, weights.scales, terms, out)
-
     def __matmul__(self, weights: Weights) -> Floats:
         products = np.zeros((len(self), weights.rows.shape[1]), np.float32)
         if weights.rows.size:
-            self.add_product(weights, products)
+            most = min(len(self.values), len(weights.rows))  # a row's columns are distinct
+            terms = np.empty(most + AHEAD, np.uint32), np.empty(most + 1, np.float32)
+            _multiply(self.arrays, weights.rows, weights.scales, terms, products)
         return products[:, : weights.classes]
 
 
