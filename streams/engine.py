@@ -123,7 +123,8 @@ class Engine:
     def is_complete(self) -> bool:
         """Whether the model has every author that it could, and enough imported strangers."""
         imported = sum(one.role == "background" for one in self.ledger.samples.values())
-        has_all = len(self.authors) == len(self.ledger.active) or not self.authors_changed
+        modelled = {one.name for one in self.authors.values()}
+        has_all = modelled == self.ledger.active.keys() or not self.authors_changed
         return self.may_score_while_learning and has_all and imported >= MIN_BACKGROUND_ACCOUNTS
 
     def update_model(self) -> None:

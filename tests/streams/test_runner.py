@@ -360,3 +360,10 @@ def test_only_a_model_that_lacks_something_learns_at_an_optional_point(
     before = ready.engine.detector
     ready.runner.ingest(MicroBatch(at_update_point=True, position=position), NOW)
     assert (ready.engine.detector is not before) == learns
+
+
+def test_an_author_who_takes_anothers_place_is_learned_at_an_optional_point(ready):
+    ready.change(remove(WatchEntry, "watched-0"), entry("newcomer"))
+    ready.observe(Writer(300).posts("newcomer", 40, LATER))
+    ready.runner.ingest(MicroBatch(at_update_point=True, position=512), NOW)
+    assert "newcomer" in ready.engine.detector.authors
