@@ -79,8 +79,11 @@ class ModelManager:
         self._recorded: Epoch | None = None  # the ledger's, at the last update
         self._epoch: FrozenEpoch | None = None  # that one, or a later one of our own
         self._unrecorded: list[Change] = []
-        self.detector = self._load()
-        self._saved: object = self.detector or _UNKNOWN
+        self._latest = loaded = self._load()
+        self._saved: object = loaded or _UNKNOWN
+        # A scan may have left views uncalibrated. It updates before it scores; a service may not.
+        is_partial = loaded and loaded.calibrated_views != loaded.views.keys()
+        self.detector = None if live and is_partial else loaded
 
     def update(self, ledger: LedgerView, *, new_epoch: bool = False) -> list[Change]:
         """Brings `detector` in step with the ledger, and returns changes to record in the ledger.
@@ -114,7 +117,7 @@ class ModelManager:
 
     def save(self) -> None:
         """Writes the detector to disk, if it has changed."""
-        detector = self.detector
+        detector = self._latest
         if self._file and detector is not self._saved:
             self._file.save({_MADE_BY: self._made_by, **pack(detector)} if detector else {})
             self._saved = detector
@@ -135,9 +138,9 @@ class ModelManager:
             self._epoch = self._trainer.start_epoch(snapshot, erasures) if ready else None
             self._record(reason)
         if self._epoch and ready:
-            self.detector = self._trainer.update(snapshot, self._epoch, self.detector)
+            self.detector = self._latest = self._trainer.update(snapshot, self._epoch, self._latest)
         else:
-            self.detector = None
+            self.detector = self._latest = None
             self._trainer.clear()
 
     def _record(self, reason: str) -> None:

@@ -238,6 +238,20 @@ def test_a_scan_keeps_learners_only_once_their_shards_change(monkeypatch):
     assert learners() - before == 4
 
 
+def test_a_service_uses_a_scans_model_only_once_every_view_is_calibrated(tmp_path, monkeypatch):
+    ledger, path = enrolled(), tmp_path / "model.npz"
+    updated(scan := ModelManager(DEFAULT_HALF_LIFE, path, live=False), ledger)
+    scan.save()
+    service = manager(path)
+    assert service.detector is None
+    service.save()  # as at an early stop, which must keep the file
+    monkeypatch.setattr(ShardLearner, "__init__", None)  # nothing may need learning again
+    updated(service := manager(path), ledger)
+    posts = reworded(alias(3), str.lower)
+    assert matches(service.detector, posts) == matches(scan.detector, posts)
+    assert matches(service.detector, posts)[0].flattened == "case"
+
+
 def test_threads_change_no_bit_of_the_model(monkeypatch):
     def learned(executor):
         ledger, models = enrolled(), ModelManager(DEFAULT_HALF_LIFE, None, executor)
