@@ -22,7 +22,8 @@ from samehand.streams.service.tasks import background
 from samehand.streams.service.throughput import is_live
 
 LINGER_SECONDS = 0.025  # lets a trickle gather, since each batch has a fixed cost downstream
-_FULL_BATCH, _FULL_LIVE_BATCH = 500, 2_000  # a busy feed gathers over 500 in one linger
+# A full batch shows that more is waiting. A busy live feed gathers over 500 in one linger.
+_FULL_BATCH, _FULL_LIVE_BATCH = 500, 1_000  # no more than a WebSocket gives at once
 
 _log = structlog.get_logger()
 

@@ -1,9 +1,12 @@
 import asyncio
+import time
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from samehand.connectors.sources.base import Batch, SourceSettings, Status
+from samehand.connectors.sources.websocket import MAX_BATCH
 from samehand.models.records import Delete
 from samehand.streams.service.connector import Connector
 from tests.reading import POST
@@ -11,9 +14,9 @@ from tests.reading import POST
 PAUSE = 0.5
 
 
-def last_report(record):
-    """Runs a source that gives one record after a pause, and ends."""
-    batches, reports = [None, Batch([record])], []
+def last_report(*records):
+    """Runs a source that gives one batch after a pause, and ends."""
+    batches, reports = [None, Batch(records)], []
 
     class Slow:
         status = Status(connected=True)
@@ -49,3 +52,9 @@ def test_a_source_that_sends_only_deletes_counts_as_idle(record, is_idle):
     report = last_report(record)
     assert (report.records, report.ended) == (1, True)
     assert (report.idle_seconds >= PAUSE) == is_idle
+
+
+@pytest.mark.parametrize(("size", "is_behind"), [(MAX_BATCH - 1, False), (MAX_BATCH, True)])
+def test_a_full_batch_of_live_posts_shows_that_its_source_is_behind(size, is_behind):
+    report = last_report(*[replace(POST, time=time.time())] * size)
+    assert (report.backlog_seconds > 0) == is_behind
