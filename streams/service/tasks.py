@@ -25,7 +25,7 @@ class EngineThread(ThreadPoolExecutor):
         super().__init__(1, thread_name_prefix="engine")
         self.is_contended = False  # while it is busy, and an update runs beside it
         self._turn = asyncio.Lock()
-        self._waiting = Counter[bool]()  # rounds, and other work
+        self._waiting = Counter[bool]()  # for a turn, by whether they are rounds
         self._credit = 0.0  # the seconds that other work is owed
         self._in_rounds = self._round_ended = 0.0
 
@@ -52,7 +52,7 @@ class EngineThread(ThreadPoolExecutor):
         self._waiting[is_round] += 1
         try:
             await self._turn.acquire()
-            while is_round == (self._credit > 0) and self._waiting[not is_round]:
+            while self._must_give_way(is_round):
                 self._turn.release()
                 await asyncio.sleep(0)
                 await self._turn.acquire()
@@ -62,16 +62,25 @@ class EngineThread(ThreadPoolExecutor):
         try:
             yield
         finally:
-            took = time.monotonic() - began
-            if is_round:
-                share = _LEAST_OTHER_WORK if self.is_contended else _OTHER_WORK
-                self._credit = min(self._credit, 0) + took * share
-                self._in_rounds, self._round_ended = self._load() + took, time.monotonic()
-            else:
-                self._credit = max(max(self._credit, 0) - took, -_MOST_DEBT)
+            self._charge(is_round, time.monotonic() - began)
             self._turn.release()
 
+    def _must_give_way(self, is_round: bool) -> bool:
+        """A round gives way while other work is owed time, and other work while it is not."""
+        is_owed = self._credit > 0
+        return self._waiting[not is_round] > 0 and (is_owed if is_round else not is_owed)
+
+    def _charge(self, is_round: bool, seconds: float) -> None:
+        """Notes a turn's length. Credit that other work did not use is not carried over."""
+        if is_round:
+            share = _LEAST_OTHER_WORK if self.is_contended else _OTHER_WORK
+            self._credit = min(self._credit, 0) + seconds * share
+            self._in_rounds, self._round_ended = self._load() + seconds, time.monotonic()
+        else:
+            self._credit = max(max(self._credit, 0) - seconds, -_MOST_DEBT)
+
     def _load(self) -> float:
+        """The seconds spent in rounds, each discounted by a factor of e for each second of age."""
         return self._in_rounds * math.exp(self._round_ended - time.monotonic())
 
 
