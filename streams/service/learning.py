@@ -98,12 +98,8 @@ class LearningLoop:
             await nap(self._wake, _POLL_SECONDS)
             receiving, self._receiving = self._receiving, []
             await asyncio.gather(*receiving)
-            # An erasure must leave the saved model at once, even if no partition is held.
-            if (erasures := len(self._engine.ledger.erasures)) != self._erasures_saved:
-                await self._update()
-                await self.save()
-                self._erasures_saved = erasures
-            elif self._partitions:
+            await self._save_erasures()
+            if self._partitions:
                 await self._learn_if_due(time.monotonic())
             elif time.monotonic() - self._finished_at > SILENT_SECONDS:
                 # Deletes must reach a spare worker's model too.
@@ -111,10 +107,22 @@ class LearningLoop:
             self._announce_authors()
             is_unsaved = self._engine.learned_at != self._saved_model
             if is_unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
-                await self.save()
+                await self._save()
 
-    async def save(self) -> None:
-        """Saves the model, which spares the next start a fit."""
+    async def stop(self) -> None:
+        """Saves the latest model, which spares the next start a fit. `run` must have ended."""
+        await self._thread.call(self._engine.finish_update)
+        await self._save_erasures()
+        await self._save()
+
+    async def _save_erasures(self) -> None:
+        """Takes newly erased accounts out of the saved model, even if no partition is held."""
+        if (erasures := len(self._engine.ledger.erasures)) != self._erasures_saved:
+            await self._update()
+            await self._save()
+            self._erasures_saved = erasures
+
+    async def _save(self) -> None:
         self._saved_at, self._saved_model = time.monotonic(), self._engine.learned_at
         await asyncio.wrap_future(self._learner.submit(self._engine.models.save))
 

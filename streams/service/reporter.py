@@ -85,7 +85,7 @@ class Reporter:
             model=model,
             model_time=self._engine.learned_at,
             ledger_position=self._backend.ledger_position,
-            lag_seconds=max((one.throughput.lag_seconds for one in held), default=0.0),
+            lag_seconds=max((one.throughput.longest_wait for one in held), default=0.0),
             posts=self._posts.total,
             posts_per_second=self._posts.per_second(),
             skipped=dict(self._skipped),

@@ -113,7 +113,7 @@ class JobQueue:
                 await self._taken.wait()
             self._jobs.append(job)
             self._records += len(job.value)
-            job.partition.throughput.pending += 1
+            job.partition.throughput.pending.append(time.monotonic())
             self._taken.clear()
             self._has_jobs.set()
 
@@ -130,7 +130,7 @@ class JobQueue:
                     metrics.STAGE.labels("wait").observe(max(time.time() - job.arrived, 0))
                 await Round([*_joined(jobs)], self._thread).send(self.first_stage)
                 for job in jobs:
-                    job.partition.throughput.pending -= 1
+                    job.partition.throughput.pending.popleft()
 
 
 def _joined(jobs: Sequence[Job[_Value]]) -> Iterator[Job[list[_Value]]]:

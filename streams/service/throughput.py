@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from samehand.models.records import Post, Record
@@ -26,7 +26,7 @@ class Throughput:
     def __init__(self) -> None:
         self.last_arrival = self.lag_seconds = 0.0
         self.waiting = 0  # batches, in Kafka
-        self.pending = 0  # jobs that the agents have yet to finish
+        self.pending: deque[float] = deque()  # when each job that is yet to finish was queued
         # By the monotonic clock. A partition that has just opened may hold untested posts.
         self.active_at, self.imported_at = time.monotonic(), -math.inf
         self.skipped: Counter[str] = Counter()
@@ -36,8 +36,13 @@ class Throughput:
     @property
     def in_backlog(self) -> bool:
         """Whether records are coming as fast as they can be taken."""
-        busy = self.pending > 0 or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
+        busy = bool(self.pending) or time.monotonic() - self.active_at < _BACKLOG_GAP_SECONDS
         return busy and (self._catching_up or self.lag_seconds > _BACKLOG_LAG)
+
+    @property
+    def longest_wait(self) -> float:
+        """The seconds that the oldest record has waited, for the agents or among them."""
+        return max(self.lag_seconds, time.monotonic() - self.pending[0] if self.pending else 0)
 
     def note_round(self, records: Sequence[Record], size: int) -> None:
         """Notes that the agents have taken these records, among `size` of all partitions."""

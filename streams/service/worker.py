@@ -69,7 +69,7 @@ class Worker:
             jobs = self._learning.run(), self._reporter.run(), self._indexer.run()
             async with background(self.queue.keep_sending(), *jobs):
                 yield
-            await self._learning.save()
+            await self._learning.stop()
         finally:
             self.backend.on_change.remove(self._learning.receive)
             self.thread.shutdown(wait=False)

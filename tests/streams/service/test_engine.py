@@ -5,6 +5,7 @@ import multiprocessing
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from numba.core.dispatcher import Dispatcher
 from samehand.connectors.kafka.clients import read_all
 from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Alert, Redaction
+from samehand.models.schema.ledger import Erasure, put
 from samehand.scanning import Scan
 from samehand.settings import load
 from samehand.streams.model_manager import ModelManager
@@ -133,6 +135,38 @@ def test_a_batch_that_waits_behind_an_interrupted_step_is_dropped_with_its_parti
 
     with embedded(tmp_path) as service:
         service.call(lose, service.backend.worker)
+
+
+def test_posts_that_wait_for_stalled_agents_count_as_lag(tmp_path):
+    async def stall(backend):
+        worker = backend.worker
+        async with worker.thread.turn():
+            await worker.submit(Job(worker.partitions[0], Writer(0).posts("ann", 1), time.time()))
+            await asyncio.to_thread(until, lambda: service.status().lag_seconds, "some lag", 10)
+
+    with embedded(tmp_path) as service:
+        service.call(stall, service.backend)
+
+
+def test_an_account_forgotten_just_before_a_stop_leaves_the_saved_model(
+    kafka, tmp_path, monkeypatch
+):
+    is_late, nap = threading.Event(), learning.nap
+
+    async def oversleep(*_):
+        is_late.set()
+        await nap(asyncio.Event(), None)
+
+    with client(load(None, {"state": str(tmp_path), "kafka": kafka}), workers=1) as service:
+        taught(service, 4)
+        monkeypatch.setattr(learning, "nap", oversleep)
+        assert is_late.wait(60)
+        service.write(put(Erasure(service.ledger.digest("watched-0"), datetime.now(UTC))))
+        position = service.backend.ledger_position
+        until(lambda: service.status().workers[0].ledger_position >= position)
+    (path,) = tmp_path.rglob("model.npz")
+    saved = ModelManager(service.backend.settings.half_life_days * DAY, path)
+    assert saved.detector.authors == ("watched-1", "watched-2", "watched-3")
 
 
 def test_a_watched_authors_new_habit_is_learned_as_it_is_posted(tmp_path):
