@@ -65,7 +65,8 @@ def posts_tested(call, worker, number):
 
 def test_a_forgotten_author_leaves_the_saved_model_of_a_worker_with_no_partition(settings):
     def saved():
-        detector = ModelManager(DEFAULT_HALF_LIFE, settings.folder / "model.npz").detector
+        path = settings.folder / "model.npz"
+        detector = ModelManager(DEFAULT_HALF_LIFE, path, live=False).detector
         return detector and detector.authors
 
     with spare_worker(settings) as (_, backend, portal, _):
