@@ -115,6 +115,11 @@ class ModelManager:
         self._applied = inputs.source
         return self._unrecorded
 
+    @property
+    def is_unsaved(self) -> bool:
+        """Whether an update has made the file out of date, even by leaving no model."""
+        return self._applied is not None and self._latest is not self._saved
+
     def save(self) -> None:
         """Writes the detector to disk, if it has changed."""
         detector = self._latest

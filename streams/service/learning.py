@@ -71,7 +71,6 @@ class LearningLoop:
         self._erasures_saved = 0
         self._finished_revision: int | None = None  # the ledger's, when every account was tested
         self._finished_at = self._rest_until = self._saved_at = -math.inf
-        self._saved_model: float | None = None  # when it was learned
         engine.on_update = metrics.STAGE.labels("learn").observe
         engine.models.on_epoch = lambda **facts: _log.info("started an epoch", **facts)
 
@@ -105,8 +104,7 @@ class LearningLoop:
                 # Deletes must reach a spare worker's model too.
                 await self._finish(time.monotonic(), paused=True)
             self._announce_authors()
-            is_unsaved = self._engine.learned_at != self._saved_model
-            if is_unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
+            if self._engine.models.is_unsaved and time.monotonic() - self._saved_at > _SAVE_SECONDS:
                 await self._save()
 
     async def stop(self) -> None:
@@ -123,7 +121,8 @@ class LearningLoop:
             self._erasures_saved = erasures
 
     async def _save(self) -> None:
-        self._saved_at, self._saved_model = time.monotonic(), self._engine.learned_at
+        if self._engine.detector:  # removing a model is quick, and need not delay the next
+            self._saved_at = time.monotonic()
         await asyncio.wrap_future(self._learner.submit(self._engine.models.save))
 
     async def _learn_if_due(self, now: float) -> None:

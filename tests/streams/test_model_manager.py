@@ -416,3 +416,15 @@ def test_writers_with_no_words_of_their_own_are_passed_over():
     assert accused(models.detector, [alias(1)], 0.01) == ["watched-1"]
     updated(models, ledger, *(emptied(f"other-{n}") for n in range(70)))
     assert models.detector is None
+
+
+def test_a_first_update_that_gives_no_model_outdates_the_saved_one(tmp_path):
+    updated(models := manager(path := tmp_path / "model.npz"), enrolled())
+    models.save()
+    restarted = manager(path)
+    assert not restarted.is_unsaved
+    updated(restarted, LedgerView(b"key"))
+    assert restarted.is_unsaved
+    restarted.save()
+    assert not restarted.is_unsaved
+    assert manager(path).detector is None
