@@ -32,6 +32,12 @@ def lines(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+def to_last_digit(match):
+    """Sums in batches of other sizes can round the other way."""
+    score, chance = pytest.approx(match["score"], abs=0.0011), match["by_chance"]
+    return match | {"score": score, "by_chance": pytest.approx(chance, rel=0.011)}
+
+
 def similar(console, **search):
     return console.api("POST", "/similar", json=search)
 
@@ -75,7 +81,8 @@ def test_the_service_answers_as_the_files_do_and_audits_it(console, tmp_path):
     file = invented.write_posts(tmp_path / "posts.jsonl", POSTS)
     for more in ((), ("--since", f"{POSTS[-20].time:.0f}")):
         asked = lines(console.run("similar", "--to", "HERON", "--reason", "ticket 7", *more))
-        assert asked == lines(samehand("similar", file, "--to", "heron", *more))
+        from_file = lines(samehand("similar", file, "--to", "heron", *more))
+        assert asked == [*map(to_last_digit, from_file)]
     assert [one["account"] for one in asked] == ["vole"]
     shown, *_, first = console.audit(action="similar")
     assert ([one["name"] for one in first["subjects"]], first["reason"]) == (["heron"], "ticket 7")
