@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import contextmanager
 
+import pytest
 from msgspec.structs import replace
 
 from samehand.connectors.kafka import clients
