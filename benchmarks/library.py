@@ -39,7 +39,8 @@ def calls(posts, path):
     for way, given in ways.items():
         yield f"read, {way}", count, seconds(partial(samehand.read, given), 3)
     watchlist = busiest(posts)
-    samehand.scan(posts[:10_000], watchlist=busiest(posts[:10_000]))  # loads the kernels
+    few = posts[:: max(count // 10_000, 1)]
+    samehand.scan(few, watchlist=busiest(few))  # loads the kernels
     for way in "file", "pandas":
         scan = partial(samehand.scan, ways[way], watchlist=watchlist)
         yield f"scan, {way}", count, seconds(scan)

@@ -21,10 +21,10 @@ from benchmarks.speed.running import FEW, SAMEHAND, Enrolled, feed, least, run
 from benchmarks.workload import Workload
 from samehand.models.records import Post
 from samehand.scanning import Scan
-from tests.exports import WRITERS
 from tests.invented import write_posts
 
 POSTS = 200_000
+COMMON_FORMATS = "JSON lines", "CSV", "Jetstream", "Mastodon", "Twitter v2", "Reddit", "Telegram"
 
 
 class Bench:
@@ -78,10 +78,11 @@ def start(bench):
 
 
 def formats(bench):
-    posts = feed(bench.workload, POSTS // 4)
-    heading("Format", "CPU µs a post")
-    for form in WRITERS:
-        row(form, bench.enrolled.per_post(posts, form, repeats=1).cpu)
+    posts = feed(bench.workload, POSTS)
+    costs = {form: bench.enrolled.per_post(posts, form).cpu for form in COMMON_FORMATS}
+    heading("Format", "CPU µs a post", "Times our own")
+    for form, cost in costs.items():
+        row(form, cost, cost / costs["JSON lines"])
 
 
 def volume(bench):
