@@ -72,9 +72,10 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), *_FIRST_PROBABILITIES)
     standard = -np.log(-np.log(_FITTED_QUANTILES))
     rising = everyone.argsort()
+    ordered = everyone[rising]
     for _ in range(_EM_STEPS):
-        ordered = everyone[rising], np.concatenate([weights, probabilities])[rising]
-        low, high = _ordered_quantiles(*ordered, _FITTED_QUANTILES)
+        ordered_weights = np.concatenate([weights, probabilities])[rising]
+        low, high = _ordered_quantiles(ordered, ordered_weights, _FITTED_QUANTILES)
         scale, share = (
             max(high - low, LEAST_SCALE) / (standard[1] - standard[0]),
             probabilities.mean(),

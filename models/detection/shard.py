@@ -72,6 +72,7 @@ class Shard:
         """Returns the shard with thresholds set from its held-out scores and the cohort's."""
         cohort = _cast(cohort, np.float16)
         stored = self.strangers, HeldOutScores.joined([self.borrowed, cohort]), self.aliases
+        # Without the full scores, which are large, and which the prefilter does not read.
         everyone = HeldOutScores.joined([replace(s, scores=s.scores[:, :0]) for s in stored[:2]])
         calibrations = {}
         for language in np.unique(everyone.languages).tolist():
