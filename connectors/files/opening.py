@@ -33,6 +33,7 @@ _ALLOWANCE = 32 << 20
 ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 ZIP_MAGIC = b"PK\3\4"
 
+_NULS = re.compile(rb"\n\0+")
 _COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
     rb"|(?P<bz2>BZh[1-9])|(?P<lzma>\xfd7zX)"
@@ -211,7 +212,8 @@ def as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
 def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
     """Yield each block's whole lines, each ending in a line feed.
 
-    Of a line past the limit, only enough is kept to show it.
+    Of a line past the limit, only enough is kept to show it. NULs that start a line are dropped:
+    a crash leaves them where a file had room reserved.
     """
     partial = bytearray()
     after_return = False
@@ -221,6 +223,8 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
         after_return = block.endswith(b"\r")
         if b"\r" in block:
             block = b"\n".join(block.splitlines()) + b"\n" * block.endswith((b"\r", b"\n"))
+        if b"\0" in block:
+            block = _NULS.sub(b"\n", block if partial else block.lstrip(b"\0"))
         lines = io.BytesIO(block).readlines()  # several times as quick as `split`
         rest = lines.pop() if lines and not block.endswith(b"\n") else b""
         if lines:

@@ -52,7 +52,7 @@ class _Lines:
             self.blocks += 1
         line = self.waiting.popleft()
         self.number += 1
-        self.row.append(line.lstrip(b"\0").decode(errors="surrogateescape"))
+        self.row.append(line.decode(errors="surrogateescape"))
         self._row_bytes += len(line) + 50  # short lines cost more than their length
         if self._row_bytes > MAX_RECORD_BYTES:
             raise too_long()
@@ -156,7 +156,7 @@ class Table:
         rows, taken, first = [], 0, lines.number + 1
         with suppress(csv.Error, UnicodeDecodeError):
             for row in reader:
-                if len(row) != width or row[-1] == last or "\0" in row[0] or not any(row):
+                if len(row) != width or row[-1] == last or not any(row):
                     break
                 end = reader.line_num
                 if end > taken + 1 and self._is_unquoted_row(lines.waiting[end - 1].decode()):

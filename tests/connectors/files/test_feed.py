@@ -225,3 +225,16 @@ def test_only_a_pipe_with_nothing_in_it_pauses():
         assert feed.pauses(0.01)
     with read_feed(io.BytesIO(CLEAN)) as feed:
         assert not feed.pauses(0.01)
+
+
+@pytest.mark.parametrize("step", [7, 10_000])
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(b'user,text\na,first\nb,"two\nlines"\nc,last\n', id="CSV"),
+        pytest.param(b"[2024-03-04 10:15] <a> one\n[2024-03-04 10:16] <b> two\n", id="IRC"),
+        pytest.param(WRITERS["mbox"](POSTS), id="mbox"),
+    ],
+)
+def test_nuls_that_start_a_line_cost_no_post(content, step):
+    assert read(Trickle(content.replace(b"\n", b"\n" + b"\0" * 9), step)) == read(content)
