@@ -19,6 +19,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
+import numpy as np
 from typing_extensions import override
 
 from samehand.connectors.formats.common import MAX_RECORD_BYTES
@@ -222,7 +223,7 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
             block = block.removeprefix(b"\n")
         after_return = block.endswith(b"\r")
         if b"\r" in block:
-            block = b"\n".join(block.splitlines()) + b"\n" * block.endswith((b"\r", b"\n"))
+            block = _with_line_feeds(block)
         if b"\0" in block:
             block = _NULS.sub(b"\n", block if partial else block.lstrip(b"\0"))
         lines = io.BytesIO(block).readlines()  # several times as quick as `split`
@@ -234,6 +235,14 @@ def split_lines(blocks: Iterable[bytes]) -> Iterator[list[bytes]]:
             partial += rest
     if partial:
         yield [bytes(partial) + b"\n"]
+
+
+def _with_line_feeds(block: bytes) -> bytes:
+    """End each line in a line feed alone. Replacing two bytes at once is several times as slow."""
+    codes = np.frombuffer(block, np.uint8)
+    if (codes.take(np.flatnonzero(codes == ord("\r")) + 1, mode="clip") == ord("\n")).all():
+        return block.replace(b"\r", b"")
+    return b"\n".join(block.splitlines()) + b"\n" * block.endswith((b"\r", b"\n"))
 
 
 def batched(

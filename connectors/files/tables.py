@@ -156,7 +156,7 @@ class Table:
         rows, taken, first = [], 0, lines.number + 1
         with suppress(csv.Error, UnicodeDecodeError):
             for row in reader:
-                if len(row) != width or row[-1] == last or not any(row):
+                if len(row) != width or row[-1] == last or not (row[0] or any(row)):
                     break
                 end = reader.line_num
                 if end > taken + 1 and self._is_unquoted_row(lines.waiting[end - 1].decode()):

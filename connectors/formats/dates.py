@@ -2,9 +2,13 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, cast
+
+import msgspec
+import numpy as np
 
 from samehand.connectors.formats.common import AMBIGUOUS, UNDATED, Unreadable, quoted
 from samehand.connectors.formats.rows import map_cells
@@ -18,6 +22,7 @@ _EASTERN_DATE = re.compile(r"(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]")
 _TWITTER_DATE = re.compile(r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d [-+]\d{4} \d{4}")
 _MONTHS = {"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * n :][:3]: f"{n + 1:02}" for n in range(12)}
 _1970 = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
+_PACKED_TIME = np.dtype([("kind", "u2"), ("seconds", ">u4")])  # MessagePack's "timestamp 32"
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")
 _NO_DATE = frozenset({"", "-", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "\\n"})
 _SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
@@ -54,7 +59,7 @@ class Dates:
 
     def column(self, values: list[Any], faulty: set[int]) -> list[float]:
         """Return `seconds` of each value. The indices of unreadable ones join `faulty`."""
-        with suppress(ValueError, TypeError, OverflowError):
+        with suppress(ValueError, TypeError, OverflowError, IndexError):
             if seconds := _all_alike(values):
                 return seconds
         return map_cells(self.seconds, values, faulty=faulty)
@@ -122,10 +127,25 @@ def _all_alike(values: list[Any]) -> list[float]:
         return []
     if _TWITTER_DATE.fullmatch(first):
         values = [*map(_from_twitter, values)]
-    if {value[4:5] for value in values} != {"-"}:
+    if [value for value in values if value[4] != "-"]:
         return []
     moments = [*map(datetime.fromisoformat, values)]
-    return [(m.timestamp() if m.tzinfo else (m - _1970).total_seconds()) or _ZERO for m in moments]
+    return whole_seconds(moments) or [
+        (m.timestamp() if m.tzinfo else (m - _1970).total_seconds()) or _ZERO for m in moments
+    ]
+
+
+def whole_seconds(times: Sequence[datetime | float]) -> list[float]:
+    """Return seconds since 1970 if all are datetimes with a zone and no fraction, and else none.
+
+    MessagePack has a form for just these, and encodes it ten times as fast as `timestamp` runs.
+    """
+    packed = msgspec.msgpack.encode(times)
+    header = len(packed) - len(times) * _PACKED_TIME.itemsize
+    if header != (1 if len(times) < 16 else 3):  # any other time, or a float, takes more bytes
+        return []
+    seconds = np.frombuffer(packed, _PACKED_TIME, offset=header)["seconds"]
+    return cast(list[float], np.maximum(seconds, _ZERO).tolist())
 
 
 def _from_twitter(text: str) -> str:

@@ -136,10 +136,11 @@ class Reader:
 
     def _posts(self, rows: Rows) -> list[Outcome | None]:
         fields: dict[str, list[Any]] = {}
-        for field, key, rest in self._worst_first:
-            if (column := rows.at(key, *rest)).count(None) < rows.size:
-                worse = fields.get(field)
-                fields[field] = [*map(_better, column, worse)] if worse else column
+        for field, key, rest in reversed(self._worst_first):
+            if (better := fields.get(field)) and all(better) and "NA" not in better:
+                continue
+            if any(column := rows.at(key, *rest)) or column.count(None) < rows.size:
+                fields[field] = [*map(_better, better, column)] if better else column
         odd: set[int] = set()
         blank = [""] * rows.size
         ids, accounts, threads, urls, handles = (
@@ -169,13 +170,16 @@ class Reader:
         return posts
 
     def _names(self, field: str, cells: list[Any], odd: set[int]) -> list[str]:
+        may_be_dressed = self._is_table and field in _NUMBERED
         if (types := set(map(type, cells))) == {int}:
             return [*map(str, cells)]
         if types == {str}:
             names = [*map(str.strip, cells)]
-            if NO_ID.isdisjoint(names) and not _is_dressed("\n".join([*names, ""])):
+            joined = "\n".join(names) + "\n"
+            is_dressed = may_be_dressed and (".0\n" in joined or '"\n' in joined)
+            if NO_ID.isdisjoint(names) and "+" not in joined and not is_dressed:
                 return names
-        if self._is_table and field in _NUMBERED:
+        if may_be_dressed:
             cells = [*map(_undressed, cells)]
         return map_cells(_account_name if field == "account" else as_name, cells, faulty=odd)
 
@@ -259,10 +263,6 @@ def _dated(day: Any, time: Any) -> Any:
     if day is None or type(time) is not str or (time and not _TIME_OF_DAY.match(time)):
         return time
     return f"{_MIDNIGHT.sub('', str(day))} {time.strip()}"
-
-
-def _is_dressed(lines: str) -> bool:
-    return "+" in lines or ".0\n" in lines or '"\n' in lines
 
 
 def _undressed(cell: Any) -> Any:

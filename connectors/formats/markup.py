@@ -43,7 +43,7 @@ def from_chat(text: str) -> str:
 
 def from_markdown(text: str) -> str:
     """Remove the paragraphs that Markdown quotes."""
-    text = text.replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n") if "\r" in text else text
     return (_QUOTED_PARAGRAPH.sub("", text) if ">" in text else text).strip("\n")
 
 
@@ -79,8 +79,12 @@ def from_html(content: str) -> str:
     ):
         raise Unreadable("text too long", f"the limit is {MAX_TAGS:,} HTML tags")
     text = content.removeprefix("<p>").removesuffix("</p>")
-    if "<" in text:
+    if "<" in text and "\n" in text:
         text = _BREAK.sub("\n", text)
+    elif "<" in text:  # twice as quick as the pattern
+        text = text.replace("<br>", "\n")
+        if "<" in text:
+            text = text.replace("<br />", "\n").replace("<br/>", "\n")
     if "<" in text:  # one character is found far sooner than several
         if "<a " in text and "quote-inline" not in text:
             text = _LINK.sub(_link_text, _SPAN.sub("", text))
@@ -88,7 +92,7 @@ def from_html(content: str) -> str:
             text = _PARAGRAPH_END.sub("\n\n", text.replace("<p>", "\0").replace("</p>", "\0"))
     if "<" in text or "\r" in text or "\0" in content:  # most posts need no parser
         return _parse_html(content)
-    return html.unescape(text).strip()
+    return (html.unescape(text) if "&" in text else text).strip()
 
 
 def _link_text(link: re.Match[str]) -> str:

@@ -23,6 +23,7 @@ from samehand.models.records import Delete, Edit, Post
 _BARE_ID = re.compile(r"\w+")
 _STATUS_ID = re.compile(r"/statuses/(\w+)")
 _PROFILE = re.compile(r"https?://([^/]+)/(?:@|users/)([^/]+)")
+_EVERYONE = "https://www.w3.org/ns/activitystreams#Public"
 _DATES = Dates("ymd")
 _PUBLIC, _NOT_PUBLIC = ("public", "unlisted"), "not public"
 
@@ -147,21 +148,31 @@ def _status(post: Post, fields: Fields) -> Outcome:
     if "@" not in post.account:
         profile = name_in(fields, "profile") or post.url
         post.account = _UNNAMED.name_of(MastodonAccount(post.account, url=profile))
-    post.id, post.thread = _UNNAMED.post_id(post.id), _UNNAMED.post_id(post.thread or post.id)
+    post.id = _UNNAMED.post_id(post.id)
+    post.thread = _UNNAMED.post_id(post.thread) if post.thread else post.id
     post.url, post.indexed = post.url and web_address(post.url), True
     return Edit(post) if "edited" in fields and is_set(fields["edited"]) else post
 
 
 def _activity(post: Post, fields: Fields) -> Outcome:
-    audience = str([fields.get("to"), fields.get("cc")])
-    if fields.get("to") is not None and "#Public" not in audience and "as:Public" not in audience:
+    if (to := fields.get("to")) is not None and not (
+        _is_public(to) or _is_public(fields.get("cc"))
+    ):
         return unused(_NOT_PUBLIC)
     if profile := _PROFILE.match(post.url) or _PROFILE.match(post.account):
         post.account = f"{profile[2]}@{profile[1]}"
-    post.id, post.thread = (
-        found[1] if (found := _STATUS_ID.search(uri)) else uri for uri in (post.id, post.thread)
-    )
+    post.id, post.thread = _status_id(post.id), post.thread and _status_id(post.thread)
     return _status(post, fields)
+
+
+def _is_public(audience: Any) -> bool:
+    if type(audience) is list and _EVERYONE in audience:  # far quicker than spelling the list
+        return True
+    return "#Public" in str(audience) or "as:Public" in str(audience)
+
+
+def _status_id(uri: str) -> str:
+    return found[1] if (found := _STATUS_ID.search(uri)) else uri
 
 
 STATUSES = Platform(

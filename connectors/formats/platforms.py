@@ -46,6 +46,12 @@ def _reddit(post: Post, fields: Fields) -> Outcome:
     return post
 
 
+def _reddit_text(text: str) -> str:
+    if "&" in text:
+        text = unescape(text).replace("&#x200B;", "")  # a blank line
+    return from_markdown(text)
+
+
 REDDIT = Platform(
     "reddit",
     marks=["author body link_id|subreddit|created_utc", "author selftext"],
@@ -55,7 +61,7 @@ REDDIT = Platform(
         Skip("not a post", "author", lambda name: name == "AutoModerator"),
         Skip("repost", "crosspost_parent"),
     ],
-    markup=lambda text: from_markdown(unescape(text).replace("&#x200B;", "")),  # a blank line
+    markup=_reddit_text,
     finish=_reddit,
 )
 
@@ -159,6 +165,10 @@ def _slack_link(found: re.Match[str]) -> str:
     return f"#{label or target}" if sign == "#" else "@" + (label or target).removeprefix("@")
 
 
+def _slack_text(text: str) -> str:
+    return from_chat(unescape(_SLACK_LINK.sub(_slack_link, text) if "<" in text else text))
+
+
 SLACK = Platform(
     "slack",
     marks=[
@@ -179,7 +189,7 @@ SLACK = Platform(
         Skip("not a post", "bot_id"),
         Skip("not a post", "user", lambda user: user == "USLACKBOT"),
     ],
-    markup=lambda text: from_chat(unescape(_SLACK_LINK.sub(_slack_link, text))),
+    markup=_slack_text,
 )
 
 

@@ -19,6 +19,7 @@ from samehand.connectors.formats.common import (
     unused,
     vet,
 )
+from samehand.connectors.formats.dates import whole_seconds
 from samehand.connectors.formats.declaring import (
     NO_ID,
     Fields,
@@ -100,7 +101,10 @@ def clean_posts(lines: Sequence[bytes]) -> list[Post]:
     """Return the posts if every line is just as we write one, and else none. The fastest path."""
     try:
         rows = [*map(_decode_clean, lines)]
-        times = [r.time if type(r.time) is float else r.time.timestamp() for r in rows]  # type: ignore[union-attr]
+        given = [row.time for row in rows]
+        times = whole_seconds(given) or [
+            t if isinstance(t, float) else t.timestamp() for t in given
+        ]
     except (msgspec.DecodeError, ValueError):
         return []
     ids, accounts = [row.id.strip() for row in rows], [row.account.strip() for row in rows]

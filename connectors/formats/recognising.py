@@ -80,15 +80,14 @@ class Recogniser:
         done: list[Outcome | None] = [None] * len(values)
         if len(values) < _FEW:
             return done
-        keys = [tuple(value) if type(value) is dict else () for value in values]
-        groups: dict[tuple[str, ...], list[int]] = {keys[0]: [*range(len(keys))]}
-        if keys.count(keys[0]) < len(keys):
-            groups = defaultdict(list)
-            for index, names in enumerate(keys):
-                groups[names].append(index)
+        if {*map(type, values)} == {dict}:
+            keys = frozenset[str]().union(*values)
+            if sum(map(len, values)) == len(keys) * len(values):  # each has them all
+                return self._convert_group(values, keys, stated)
+        groups = defaultdict(list)
+        for index, value in enumerate(values):
+            groups[tuple(value) if type(value) is dict else ()].append(index)
         for names, places in groups.items():
-            if len(places) == len(values):
-                return self._convert_group(values, frozenset(names), stated)
             if len(places) >= _FEW:
                 group = [values[index] for index in places]
                 found = self._convert_group(group, frozenset(names), stated)

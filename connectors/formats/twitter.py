@@ -122,7 +122,15 @@ def unpack(page: dict[str, Any]) -> list[Any]:
 
 def only_tweet(page: dict[str, Any]) -> Any:
     """Return the tweet, with its author, of a streamed message. Any other page gives None."""
-    return unpack(page)[0] if type(page["data"]) is dict else None
+    if type(tweet := page["data"]) is not dict:
+        return None
+    try:  # the author is nearly always the first user
+        if (user := page["includes"]["users"][0])["id"] == tweet["author_id"]:
+            tweet.setdefault("author", user)
+            return tweet
+    except (LookupError, TypeError):
+        pass
+    return unpack(page)[0]
 
 
 def is_event(value: dict[str, Any]) -> bool:

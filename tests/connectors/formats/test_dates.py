@@ -49,3 +49,16 @@ def test_a_stated_order_is_followed(day):
     expected = Dates().seconds(day.isoformat())
     for order, spelling in (("dmy", "%d/%m/%Y"), ("mdy", "%m.%d.%y"), ("ymd", "%y-%m-%d")):
         assert Dates(order).seconds(day.strftime(spelling)) == expected
+
+
+@pytest.mark.parametrize("count", [1, 15, 16, 300])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *("2024-03-15T19:30:00+01:00", "2024-03-15T18:30:00.25Z", "2024-03-15T18:30:00"),
+        *("1970-01-01T00:00:00Z", "1969-01-01T00:00:00Z", "2200-01-01T00:00:00Z", "null"),
+    ],
+)
+def test_a_column_of_times_reads_as_each_does_alone(count, odd):
+    values = ["2024-03-15T18:30:00Z"] * (count - 1) + [odd]
+    assert Dates().column(values, set()) == [*map(Dates().seconds, values)]

@@ -81,7 +81,19 @@ def test_two_people_with_one_name_are_not_merged_in_a_long_table():
 
 
 def test_simple_html_reads_as_the_parser_would_read_it():
-    pieces = ["<br>", "<br />\n", "\n", " ", "a", "&amp;lt;", "&#39;", "&quot;", ">"]
+    pieces = [
+        "<br>",
+        "<br/>",
+        "<br />",
+        "<br />\n",
+        "\n",
+        " ",
+        "a",
+        "&amp;lt;",
+        "&#39;",
+        "&quot;",
+        ">",
+    ]
     pieces += [
         '<a href="https://x.example/?a=1&amp;b" rel="n"><span class="invisible">x.ex</span></a>',
         '<span class="h-card"><a href="https://m.example/@b">@<span>b</span></a></span>',
@@ -93,3 +105,11 @@ def test_simple_html_reads_as_the_parser_would_read_it():
         paragraphs = ("".join(rng.choices(pieces, k=rng.randint(0, 5))) for _ in range(2))
         content = rng.choice(["", "\n"]).join(f"<p>{words}</p>" for words in paragraphs)
         assert markup.from_html(content) == markup._parse_html(content), content
+
+
+def test_a_streamed_tweet_is_by_its_author_wherever_that_user_is_listed():
+    messages = many(exports.tweet_v2)
+    expected = read(exports.lines(messages)).records
+    for message in messages[::2]:
+        message["includes"]["users"].insert(0, {"id": "8", "username": "mentioned"})
+    assert read(exports.lines(messages)).records == expected
