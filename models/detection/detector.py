@@ -146,6 +146,10 @@ class Detector:
                     promising[rows] |= shard.prefilter.normalised(own, sizes[rows]) >= thresholds
         return promising
 
+    def least_posts(self, rate: float) -> int:
+        """Returns a count of posts below which no account passes the prefilter at a rate."""
+        return min(self._too_few(PLAIN, rate) + 1, params.FLAT_POSTS)
+
     def verify(self, evidence: Sequence[Evidence]) -> list[tuple[Match, ...]]:
         """Returns each account's best few matches, best first.
 

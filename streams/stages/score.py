@@ -22,7 +22,10 @@ from samehand.streams.state.account_batch import AccountBatch
 from samehand.streams.state.windows import WindowCache, hash_names
 
 _IS_TEST = np.array([is_test(count) for count in range(WINDOW + 1)])
-_REBUILT_AT_ONCE = 1024  # windows, to bound memory
+_REBUILT_AT_ONCE = 128  # windows, in one thread while the next are read
+# With fewer posts, an account that the model in use could not alert on counts as tested. Most are
+# that short, and would otherwise be read and written again once they fall silent.
+_SHORT_POSTS = 6
 
 
 class Candidates(NamedTuple):
@@ -52,11 +55,12 @@ class Cascade:
         """Adds new posts to their accounts' windows, and tests those that reach a test."""
         posts, accounts, rows, owners, counts = arrivals
         features, names = posts.features_for(detector), hash_names(posts.columns.names)[owners]
-        windows, lost = self._cache_for(detector).add(names, counts, features.windows[rows])
+        numbers = self._cache_for(detector).add(names, counts, features.windows[rows])
         sizes = window_sizes(counts)
-        tests = np.flatnonzero(np.where(counts > WINDOW, sizes == WINDOW, _IS_TEST[sizes]))
+        is_due = np.where(counts > WINDOW, sizes == WINDOW, _IS_TEST[sizes])
+        tests = np.flatnonzero(is_due | (counts < min(detector.least_posts(rate), _SHORT_POSTS)))
         tested = accounts.select(owners[tests])
-        passed = _prefilter(detector, tested, counts[tests], (windows[tests], lost[tests]), rate)
+        passed = self._prefilter(detector, tested, counts[tests], numbers[tests], rate)
         tested.note_tests(counts[tests], passed, detector.revision)
 
         is_evidence = np.zeros(len(posts.columns.owners), np.bool_)
@@ -69,8 +73,8 @@ class Cascade:
     def score_now(self, detector: Detector, accounts: AccountBatch, rate: float) -> Candidates:
         """Tests accounts on all that they have written. Earlier candidates are verified again."""
         counts = accounts.counts()
-        cached = self._cache_for(detector).get(hash_names(accounts.names), counts)
-        passed = _prefilter(detector, accounts, counts, cached, rate)
+        latest = self._cache_for(detector).latest(hash_names(accounts.names), counts)
+        passed = self._prefilter(detector, accounts, counts, latest, rate)
         chosen = passed | accounts.candidates()
         # No model is recorded, or each later one would give a stranger another chance to alert.
         accounts.note_tests(counts, chosen, model="")
@@ -108,24 +112,38 @@ class Cascade:
             self._cache, self._common = WindowCache(self._cache_bytes), common
         return self._cache
 
+    def _prefilter(
+        self,
+        detector: Detector,
+        accounts: AccountBatch,
+        counts: Indices,
+        lasts: Indices,
+        rate: float,
+    ) -> Flags:
+        """Returns which accounts pass, on the windows that end with these of the cache's posts.
 
-def _prefilter(
-    detector: Detector,
-    accounts: AccountBatch,
-    counts: Indices,
-    cached: tuple[Windows, Flags],
-    rate: float,
-) -> Flags:
-    """Returns which accounts pass. Windows that the cache has lost are read from kept posts."""
-    (windows, lost), passed = cached, np.zeros(len(counts), np.bool_)
-    passed[~lost] = detector.prefilter(windows[~lost], counts[~lost], rate)
-    for first in range(0, lost.sum(), _REBUILT_AT_ONCE):
-        rows = np.flatnonzero(lost)[first : first + _REBUILT_AT_ONCE]
-        posts = accounts.select(rows).evidence(counts[rows], window_sizes(counts[rows]))
-        texts, bounds = _texts_of(posts)
-        windows = Windows.of(texts, detector.space.lexicon).pooled(bounds)
-        passed[rows] = detector.prefilter(windows, counts[rows], rate)
-    return passed
+        Windows that the cache has lost are read from kept posts.
+        """
+        passed, sizes = np.zeros(len(counts), np.bool_), window_sizes(counts)
+        if not len(rows := np.flatnonzero(counts >= detector.least_posts(rate))):
+            return passed
+        windows, lost = self._cache.windows(lasts[rows], sizes[rows])
+        passed[rows[~lost]] = detector.prefilter(windows[~lost], counts[rows[~lost]], rate)
+
+        def rebuilt(some: Indices, posts: list[list[Post]]) -> Flags:
+            texts, bounds = _texts_of(posts)
+            windows = Windows.of(texts, detector.space.lexicon).pooled(bounds)
+            return detector.prefilter(windows, counts[some], rate)
+
+        parts = _parts(rows[lost], _REBUILT_AT_ONCE)
+        posts = (accounts.select(some).evidence(counts[some], sizes[some]) for some in parts)
+        for some, found in zip(parts, self._executor.map(rebuilt, parts, posts), strict=True):
+            passed[some] = found
+        return passed
+
+
+def _parts(rows: Indices, size: int) -> list[Indices]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 def _texts_of(windows: Sequence[Sequence[Post]]) -> tuple[Texts, Indices]:

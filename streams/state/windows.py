@@ -1,34 +1,37 @@
 """A cache of the prefilter's n-grams for each recent account's current window of posts."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from samehand.models.compiled import Flags, Indices, kernel, step
+from samehand.models.compiled import Flags, Indices, kernel, prefetch, step
 from samehand.models.detection.alpha_spending import WINDOW
 from samehand.models.scorers.prefilter import Slots, Windows
+from samehand.streams.state.ragged import bounds_of, gather
 
 # Room is in proportion to the cache of accounts, which a worker divides among partitions.
-_CACHE_PER_SLOT, _CACHE_PER_ACCOUNT = 6, 1000  # bytes
+_CACHE_PER_SLOT, _CACHE_PER_POST, _CACHE_PER_ACCOUNT = 6, 400, 1000  # bytes
 _WAYS = 4  # the entries that an account may take
-# An entry's columns. Places count from the first n-gram ever written, and never wrap.
-_NAME, _COUNT, _LIMIT, _START, _END, _TRAITS = _COLUMNS = range(6)
+_AHEAD = 8  # posts, whose entries are fetched while an earlier one is added
+# Posts and n-grams are numbered from the first ever added, so their numbers never wrap.
+_NAME, _COUNT, _LATEST = _ENTRY = range(3)
+_START, _SIZE, _TRAITS, _PREVIOUS = _POST = range(4)
 _LOST = -1
 
 
 class WindowCache:
-    """Holds windows in a ring buffer, where the newest overwrite the oldest.
+    """Holds posts in ring buffers, where the newest overwrite the oldest.
 
+    Each post is linked to its account's previous one, and a window is put together only for a test.
     The n-grams are those of one lexicon, so they outlast the model's updates within an epoch.
     """
 
     def __init__(self, cache_bytes: int) -> None:
-        self._ring = np.empty(cache_bytes // _CACHE_PER_SLOT + 1, np.uint16)
-        shape = cache_bytes // _CACHE_PER_ACCOUNT // _WAYS + 1, _WAYS, len(_COLUMNS)
+        self._slots = np.empty(cache_bytes // _CACHE_PER_SLOT + 1, np.uint16)
+        self._posts = np.empty((cache_bytes // _CACHE_PER_POST + 1, len(_POST)), np.intp)
+        shape = cache_bytes // _CACHE_PER_ACCOUNT // _WAYS + 1, _WAYS, len(_ENTRY)
         self._entries = np.zeros(shape, np.intp)
-        self._head = 0
+        self._added = 1, 0  # the next post's number, which no empty entry has, and n-gram's
 
     def discard(self, names: Iterable[str]) -> None:
         """Drops the windows of accounts that changed other than by a new post."""
@@ -37,27 +40,30 @@ class WindowCache:
         found, ways = np.nonzero(self._entries[buckets, :, _NAME] == hashes[:, None])
         self._entries[buckets[found], ways, _COUNT] = 0
 
-    def add(self, names: Indices, counts: Indices, posts: Windows) -> tuple[Windows, Flags]:
-        """Appends posts to their accounts' windows, given each one's `hash_names` and count.
-
-        Returns the window as of each post, valid until the next call, and which of those are lost.
-        """
-        found = np.full((len(posts), len(_COLUMNS)), _LOST)
+    def add(self, names: Indices, counts: Indices, posts: Windows) -> Indices:
+        """Keeps posts, given each one's `hash_names` and count, and returns their numbers."""
+        numbers = np.full(len(posts), _LOST)
         columns = names, counts, posts.starts, posts.ends, posts.traits.astype(np.intp)
-        self._head = _add(columns, posts.slots, self._entries, self._ring, self._head, found)
-        return self._windows(found)
+        cache = self._entries, self._posts, self._slots
+        self._added = _add(columns, posts.slots, cache, self._added, numbers)
+        return numbers
 
-    def get(self, names: Indices, counts: Indices) -> tuple[Windows, Flags]:
-        """Returns the accounts' windows as of these counts of posts, and which of them are lost."""
+    def latest(self, names: Indices, counts: Indices) -> Indices:
+        """Returns the number of each account's latest post, which must have this count."""
         buckets = self._entries[names % len(self._entries)]
         held = (buckets[..., _NAME] == names[:, None]) & (buckets[..., _COUNT] == counts[:, None])
-        found = buckets[np.arange(len(names)), held.argmax(1)]
-        return self._windows(np.where(held.any(1, keepdims=True), found, _LOST))
+        return np.where(held, buckets[..., _LATEST], _LOST).max(1)
 
-    def _windows(self, entries: Indices) -> tuple[Windows, Flags]:
-        starts, ends, traits = entries[:, _START:].T
-        lost, firsts = starts < max(self._head - len(self._ring), 0), starts % len(self._ring)
-        return Windows(self._ring, firsts, firsts + ends - starts, traits.astype(np.uint32)), lost
+    def windows(self, lasts: Indices, sizes: Indices) -> tuple[Windows, Flags]:
+        """Returns the windows of so many posts that end with these, and which of them are lost."""
+        bounds, lost = bounds_of(sizes), np.zeros(len(sizes), np.bool_)
+        posts = np.zeros((len(_POST), bounds[-1]), np.intp)
+        oldest = self._added[0] - len(self._posts), self._added[1] - len(self._slots)
+        _trace(self._posts, oldest, lasts, bounds, posts, lost)
+        runs = posts[_START] % len(self._slots), posts[_SIZE]
+        slots, places = gather(self._slots.view(np.uint8), *(one * 2 for one in runs))
+        each = Windows(slots.view(np.uint16), places[:-1] // 2, places[1:] // 2, posts[_TRAITS])
+        return each.pooled(bounds), lost
 
 
 def hash_names(names: Iterable[str]) -> Indices:
@@ -67,45 +73,34 @@ def hash_names(names: Iterable[str]) -> Indices:
 
 @kernel
 def _add(
-    posts: tuple[Indices, Indices, Indices, Indices, Indices],
+    new: tuple[Indices, Indices, Indices, Indices, Indices],
     slots: Slots,
-    entries: Indices,
-    ring: Slots,
-    head: int,
-    found: Indices,
-) -> int:
-    """Copies each post's entry to `found`, unless its window is lost. Returns the new head."""
-    names, counts, firsts, lasts, traits = posts
-    for post in range(len(names)):
-        name, count, new = names[post], counts[post], slots[firsts[post] : lasts[post]]
+    cache: tuple[Indices, Indices, Slots],
+    added: tuple[int, int],
+    numbers: Indices,
+) -> tuple[int, int]:
+    """Numbers each post, unless its window is already lost. Returns the new `added`."""
+    (names, counts, firsts, lasts, traits), (entries, posts, ring) = new, cache
+    number, head = added
+    for at in range(len(names)):
+        coming = names[min(at + _AHEAD, len(names) - 1)] % len(entries)
+        prefetch(entries, coming * _WAYS * entries.shape[2])
+        name, count, own = names[at], counts[at], slots[firsts[at] : lasts[at]]
         bucket = entries[name % len(entries)]
         entry = bucket[_way(bucket, name)]
-        if (count - 1) % WINDOW == 0:
-            entry[_NAME], entry[_TRAITS] = name, 0
-            entry[_START] = entry[_END] = entry[_LIMIT] = head
-        elif entry[_NAME] != name or entry[_COUNT] != count - 1 or entry[_START] < head - len(ring):
+        follows = entry[_NAME] == name and entry[_COUNT] == count - 1
+        if len(own) > len(ring) or not (follows or (count - 1) % WINDOW == 0):
             continue
-        size = entry[_END] - entry[_START]
-        if entry[_END] + len(new) > entry[_LIMIT]:  # it moves to the head, with room to double
-            room = 2 * size + len(new)
-            if room > len(ring):
-                entry[_COUNT] = 0
-                continue
-            if head % len(ring) + room > len(ring):
-                head += -head % len(ring)
-            _copy(ring[entry[_START] % len(ring) :][:size], ring[head % len(ring) :])
-            entry[_START], entry[_LIMIT], head = head, head + room, head + room
-        _copy(new, ring[entry[_START] % len(ring) + size :])
-        entry[_COUNT], entry[_END] = count, entry[_START] + size + len(new)
-        entry[_TRAITS] += traits[post]
-        _copy(entry, found[post])
-    return head
-
-
-@step
-def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
-    for at in range(len(source)):
-        target[at] = source[at]
+        if head % len(ring) + len(own) > len(ring):
+            head += -head % len(ring)
+        room, post = ring[head % len(ring) :], posts[number % len(posts)]
+        for slot in range(len(own)):
+            room[slot] = own[slot]
+        post[_START], post[_SIZE] = head, len(own)
+        post[_TRAITS], post[_PREVIOUS] = traits[at], entry[_LATEST]
+        entry[_NAME], entry[_COUNT], entry[_LATEST] = name, count, number
+        numbers[at], number, head = number, number + 1, head + len(own)
+    return number, head
 
 
 @step
@@ -115,6 +110,27 @@ def _way(bucket: Indices, name: int) -> int:
     for way in range(_WAYS):
         if bucket[way, _NAME] == name:
             return way
-        if bucket[way, _LIMIT] < bucket[oldest, _LIMIT]:
+        if bucket[way, _LATEST] < bucket[oldest, _LATEST]:
             oldest = way
     return oldest
+
+
+@kernel
+def _trace(
+    posts: Indices,
+    oldest: tuple[int, int],
+    lasts: Indices,
+    bounds: Indices,
+    found: Indices,
+    lost: Flags,
+) -> None:
+    """Follows each window's links, and gives `found` a column for each post that is still held."""
+    for window, number in enumerate(lasts):
+        for at in range(bounds[window + 1] - 1, bounds[window] - 1, -1):
+            post = posts[number % len(posts)]
+            if number < max(oldest[0], 1) or post[_START] < oldest[1]:
+                lost[window] = True
+                break
+            for column in range(len(post)):
+                found[column, at] = post[column]
+            number = post[_PREVIOUS]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from samehand.models.detection.alpha_spending import WINDOW
-from samehand.models.scorers.prefilter import SLOTS, Windows
+from samehand.models.scorers.prefilter import SLOTS, Windows, window_sizes
 from samehand.streams.state.windows import WindowCache, hash_names
 
 
@@ -29,7 +29,8 @@ def test_a_window_is_right_or_said_to_be_lost(cache_bytes, least, most):
         own = written[name][(count - 1) // WINDOW * WINDOW : count]
         return [slot for slots, _ in own for slot in slots], sum(traits for _, traits in own)
 
-    def check(names, counts, windows, lost):
+    def check(names, counts, lasts):
+        windows, lost = cache.windows(lasts, window_sizes(counts))
         assert contents(windows[~lost]) == [*map(window, names[~lost], counts[~lost])]
         losses.extend(lost)
 
@@ -39,9 +40,9 @@ def test_a_window_is_right_or_said_to_be_lost(cache_bytes, least, most):
         for name, post in zip(names, contents(posts), strict=True):
             written[name].append(post)
             counts.append(len(written[name]))
-        check(names, np.array(counts), *cache.add(names, np.array(counts), posts))
+        check(names, np.array(counts), cache.add(names, np.array(counts), posts))
         latest = np.array([len(written[name]) for name in names])
-        check(names, latest, *cache.get(names, latest))
+        check(names, latest, cache.latest(names, latest))
     assert least <= np.mean(losses) <= most
 
 
@@ -50,4 +51,5 @@ def test_a_window_is_lost_once_it_is_discarded_or_misses_a_post():
     posts = posts_of([3, 3, 3], np.random.default_rng(0))
     cache.add(names, np.array([1, 1, 1]), posts)
     cache.discard(["edited", "unknown"])
-    assert cache.add(names, np.array([2, 3, 2]), posts)[1].tolist() == [True, True, False]
+    lasts = cache.add(names, counts := np.array([2, 3, 2]), posts)
+    assert cache.windows(lasts, counts)[1].tolist() == [True, True, False]
