@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from samehand.models.detection.shard import Shard
 from samehand.models.detection.views import PLAIN, VIEWS, calibrating
 from samehand.models.features import FeatureSpace
 from samehand.models.parallel import by_key, each
-from samehand.models.scorers.prefilter import Slots, Windows
+from samehand.models.scorers.prefilter import SlotCounts, Windows
 from samehand.models.scorers.vectors import Vectors
 from samehand.models.text import language
 from samehand.models.text.batch import TextBatch
@@ -47,7 +47,7 @@ class _Stretch:
 
     labels: Indices  # its writer, calibration length, size and language
     vector: Vectors
-    slots: Slots  # the n-grams that the prefilter counts
+    counts: SlotCounts  # for the prefilter
     scored: tuple[np.ndarray, Sequence[Floats]] | None = None  # by a background, and its scores
 
 
@@ -57,7 +57,7 @@ class _Stretches(NamedTuple):
     keys: list[int]
     labels: Indices
     vectors: Vectors
-    slots: tuple[Slots, Indices]
+    counts: SlotCounts
     background_scores: list[Floats]
 
 
@@ -135,10 +135,9 @@ class CohortScorer:
             shared = shard.background_scores(vectors)
             for one, rows in zip(stretches, zip(*shared, strict=True), strict=True):
                 one.scored = background, rows
-        slots = [one.slots for one in stretches]
+        counts = SlotCounts.joined([one.counts for one in stretches])
         labels = np.array([one.labels for one in stretches], np.intp)
-        bounds = np.cumsum([0, *map(len, slots)])
-        return _Stretches([*found], labels, vectors, (np.concatenate(slots), bounds), shared)
+        return _Stretches([*found], labels, vectors, counts, shared)
 
 
 def _lacking(wanted: Sequence[_Wanted], shard: Shard) -> tuple[_Wanted, ...]:
@@ -152,7 +151,7 @@ def _calibrated(shard: Shard, keys: tuple[int, ...], new: _Stretches | None) -> 
     cohort, held = shard.cohort, [*(shard.cohort_keys or ())]
     if new:
         scores = shard.scores(new.vectors, new.labels[:, 0], new.background_scores)
-        added = HeldOutScores.of(new.labels, scores, shard.prefilter.scores(*new.slots))
+        added = HeldOutScores.of(new.labels, scores, shard.prefilter.scores(new.counts))
         cohort, held = HeldOutScores.joined([cohort, added]), held + new.keys
     rows = {key: row for row, key in enumerate(held)}
     return shard.calibrated(cohort[np.array([rows[key] for key in keys], np.intp)], keys)
@@ -198,6 +197,6 @@ def _stretches(
     labels = np.column_stack([labels, language.languages(main, words, space.lexicon.usual_share)])
     present = space.vocabulary.present(grams)
     vectors = space.vocabulary.pool(present, starts, starts + sizes).compact()
-    slots, bounds = Windows.of(texts, space.lexicon).of_runs(starts, starts + sizes).damped
-    for at, (first, last) in enumerate(pairwise(bounds.tolist())):
-        yield _Stretch(labels[at], vectors.rows(at, at + 1), slots[first:last])
+    counts = Windows.of(texts, space.lexicon).of_runs(starts, starts + sizes).counts
+    for at, own in enumerate(labels):
+        yield _Stretch(own, vectors.rows(at, at + 1), counts.window(at))

@@ -4,7 +4,8 @@ Numba's own loops keep a running total in memory, and take about twice as long.
 Arrays are read as if they were flat, and no bounds are checked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numba
@@ -13,15 +14,17 @@ from numba import extending
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from samehand.models.compiled import CACHE_LINE, Codes, Floats, emit_prefetch
+from samehand.models.compiled import CACHE_LINE, Floats, emit_prefetch
 
 LANES = 32  # columns that `add_rows` takes together
-AHEAD = 128  # rows by which it fetches ahead; with 32 a cold table took half as long again
-_MOST_LANES = 4 * LANES  # whose sums fit in vector registers
+_MOST_LANES = 6 * LANES  # whose sums fit in vector registers: all of a usual shard's classes
+_AHEAD = 64  # rows by which it fetches ahead; with 32 a cold table took half as long again
+# The order in which x86 interleaves two runs of 16-bit numbers with one instruction for each half.
+_INTERLEAVED = sorted(range(LANES), key=lambda lane: lane // 4 % 2)
 
 _numba: Any = extending
 _loops: Any = cgutils
-_INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+_INDEX, _LANE, _SHORT = ir.IntType(64), ir.IntType(32), ir.IntType(16)
 
 
 class Lanes(numba.types.Type):
@@ -54,14 +57,39 @@ def _emit_store(builder: Any, array: Any, start: Any, lanes: Any) -> None:
     builder.store(lanes, address, align=1)
 
 
+def _emit_pick(builder: Any, lanes: Any, places: Iterable[int], more: Any = None) -> Any:
+    """The numbers at these places in `lanes`, which `more` continues."""
+    chosen = [*places]
+    return builder.shuffle_vector(lanes, more or lanes, ir.VectorType(_LANE, len(chosen))(chosen))
+
+
+def _emit_repeat(builder: Any, number: Any, count: int) -> Any:
+    alone = builder.insert_element(ir.VectorType(number.type, 1)(None), number, _LANE(0))
+    return _emit_pick(builder, alone, [0] * count)
+
+
 def _emit_multiply_add(builder: Any, factor: Any, lanes: Any, total: Any) -> Any:
-    kind = total.type
-    first = builder.insert_element(kind(None), factor, _LANE(0))
-    factors = builder.shuffle_vector(first, first, ir.VectorType(_LANE, kind.count)(None))
-    if isinstance(kind.element, ir.IntType):
-        return builder.add(builder.mul(factors, builder.sext(lanes, kind)), total)
-    lanes = lanes if lanes.type == kind else builder.sitofp(lanes, kind)
+    factors = _emit_repeat(builder, factor, total.type.count)
+    lanes = lanes if lanes.type == total.type else builder.sitofp(lanes, total.type)
     return builder.fadd(builder.fmul(factors, lanes, flags=["contract"]), total, flags=["contract"])
+
+
+def _emit_add_pair(builder: Any, factors: Any, rows: Sequence[Any], total: Any) -> Any:
+    """Adds two rows, times the two factors that `factors` repeats. Integers end `_INTERLEAVED`.
+
+    Processors multiply and add pairs of 16-bit numbers in one step, and LLVM knows this form of it.
+    """
+    if not isinstance(total.type.element, ir.IntType):
+        for at, row in enumerate(rows):
+            factor = builder.extract_element(factors, _LANE(at))
+            total = _emit_multiply_add(builder, factor, row, total)
+        return total
+    first, second = (builder.sext(row, ir.VectorType(_SHORT, LANES)) for row in rows)
+    places = [place for lane in _INTERLEAVED for place in (lane, LANES + lane)]
+    pairs = _emit_pick(builder, first, places, second), factors
+    products = builder.mul(*(builder.sext(one, ir.VectorType(_LANE, 2 * LANES)) for one in pairs))
+    halves = (_emit_pick(builder, products, range(half, 2 * LANES, 2)) for half in (0, 1))
+    return builder.add(builder.add(*halves), total)
 
 
 def _load(_: Any, array: Any, start: Any, count: Any) -> Any:
@@ -85,10 +113,7 @@ def _store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 def _multiply_add(_: Any, factor: Any, lanes: Any, total: Any) -> Any:
-    """`multiply_add(factor, lanes, total)` is `factor * lanes + total`, in the type of `total`.
-
-    `lanes` has that type too, or is of narrower signed integers.
-    """
+    """`multiply_add(factor, lanes, total)` is `factor * lanes + total`, for a float32 total."""
 
     def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return _emit_multiply_add(builder, *arguments)
@@ -96,52 +121,67 @@ def _multiply_add(_: Any, factor: Any, lanes: Any, total: Any) -> Any:
     return total(total.dtype, lanes, total), build
 
 
-def _add_rows(_: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
-    """`add_rows(out, table, rows, factors)` adds `factors @ table[rows]` to `out`.
+def _add_rows(_: Any, out: Any, table: Any, rows: Any, factors: Any, unit: Any) -> Any:
+    """`add_rows(out, table, rows, factors, unit)` adds `factors @ table[rows] * unit` to `out`.
 
-    It leaves out the columns past the last whole `LANES`. The table is int8 or float32, and `rows`
-    must be `AHEAD` longer than `factors`. As a kernel's loop for each width, it was slower to run
-    and took twice as long to compile.
+    The table and the factors are float32, or else int8 and int16 whose sums fit an int32. It leaves
+    out the columns past the last whole `LANES`. Any `rows` past the factors are only fetched ahead.
+    As a kernel's loop, it was slower to run and took twice as long to compile.
     """
+    is_whole = table.dtype == numba.int8
+    kind = ir.VectorType(_LANE if is_whole else ir.FloatType(), LANES)
+    places = [*map(_INTERLEAVED.index, range(LANES))] if is_whole else range(LANES)
+    in_a_line = CACHE_LINE * 8 // table.dtype.bitwidth
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays = zip(signature.args, arguments, strict=True)
+        arrays = zip(signature.args[:-1], arguments, strict=False)
         out, table, rows, factors = (_array(context, builder, *one) for one in arrays)
         width = builder.extract_value(table.shape, 1)
-        in_a_line = CACHE_LINE * 8 // signature.args[1].dtype.bitwidth
+        end, paired = builder.and_(width, _INDEX(-LANES)), builder.and_(factors.nitems, _INDEX(-2))
+        totals = {at: _loops.alloca_once(builder, kind) for at in range(0, _MOST_LANES, LANES)}
 
-        def item(array: Any, index: Any) -> Any:
-            return builder.load(builder.gep(array.data, [index]))
+        def columns(first: Any) -> Iterator[tuple[int, Any]]:
+            """Yields each total and its offset, in code that runs if the table is that wide."""
+            for offset, total in totals.items():
+                column = builder.add(first, _INDEX(offset))
+                with builder.if_then(builder.icmp_unsigned("<", column, end), likely=True):
+                    yield offset, total
 
-        def cell(term: Any, column: Any) -> Any:
-            return builder.add(builder.mul(builder.zext(item(rows, term), _INDEX), width), column)
+        def cells(term: Any, count: int, column: Any) -> Iterator[Any]:
+            for at in range(count):
+                row = builder.load(builder.gep(rows.data, [builder.add(term, _INDEX(at))]))
+                yield builder.add(builder.mul(builder.zext(row, _INDEX), width), column)
 
-        def add(first: Any, count: int) -> None:
-            """One pass over the rows, for `count` columns from `first` on."""
-            columns = [builder.add(first, _INDEX(at)) for at in range(0, count, LANES)]
-            sums = [_emit_load(builder, out, column, LANES) for column in columns]
-            totals = [_loops.alloca_once_value(builder, one) for one in sums]
-            with _loops.for_range(builder, factors.nitems) as loop:
-                later = builder.add(loop.index, _INDEX(AHEAD))
-                for at in range(0, count, in_a_line):
-                    emit_prefetch(builder, table, cell(later, builder.add(first, _INDEX(at))))
-                for column, total in zip(columns, totals, strict=True):
-                    weights = _emit_load(builder, table, cell(loop.index, column), LANES)
-                    terms = item(factors, loop.index), weights, builder.load(total)
-                    builder.store(_emit_multiply_add(builder, *terms), total)
-            for column, total in zip(columns, totals, strict=True):
-                _emit_store(builder, out, column, builder.load(total))
+        def add(first: Any, term: Any, count: int) -> None:
+            """Adds two terms, or one and nothing."""
+            own = _emit_load(builder, factors, term, count)
+            pair = _emit_pick(builder, own, [0, 1] * LANES, own.type(None))
+            ahead, last = builder.add(term, _INDEX(_AHEAD)), builder.sub(rows.nitems, _INDEX(count))
+            ahead = builder.select(builder.icmp_unsigned("<", ahead, last), ahead, last)
+            now, later = [*cells(term, count, first)], [*cells(ahead, count, first)]
+            for offset, total in columns(first):
+                lines = range(offset + -offset % in_a_line, offset + LANES, in_a_line)
+                for start, line in product(later, lines):
+                    emit_prefetch(builder, table, builder.add(start, _INDEX(line)))
+                starts = (builder.add(start, _INDEX(offset)) for start in (now[0], now[-1]))
+                weights = [_emit_load(builder, table, start, LANES) for start in starts]
+                builder.store(_emit_add_pair(builder, pair, weights, builder.load(total)), total)
 
-        most = _INDEX(_MOST_LANES)
-        whole = builder.sub(width, builder.urem(width, most))
-        with _loops.for_range_slice(builder, _INDEX(0), whole, most) as (first, _):
-            add(first, _MOST_LANES)
-        rest = builder.udiv(builder.sub(width, whole), _INDEX(LANES))
-        for count in range(1, _MOST_LANES // LANES):
-            with builder.if_then(builder.icmp_unsigned("==", rest, _INDEX(count))):
-                add(whole, count * LANES)
+        with _loops.for_range_slice(builder, _INDEX(0), end, _INDEX(_MOST_LANES)) as (first, _):
+            for total in totals.values():
+                builder.store(kind(None), total)
+            with _loops.for_range_slice(builder, _INDEX(0), paired, _INDEX(2)) as (term, _):
+                add(first, term, 2)
+            with builder.if_then(builder.icmp_unsigned("<", paired, factors.nitems)):
+                add(first, paired, 1)
+            for offset, total in columns(first):
+                column = builder.add(first, _INDEX(offset))
+                sums = _emit_pick(builder, builder.load(total), places)
+                before = _emit_load(builder, out, column, LANES)
+                after = _emit_multiply_add(builder, arguments[-1], sums, before)
+                _emit_store(builder, out, column, after)
 
-    return numba.void(out, table, rows, factors), build
+    return numba.void(out, table, rows, factors, numba.float32), build
 
 
 _numba.register_model(Lanes)(_model)
@@ -149,4 +189,6 @@ _intrinsic = _numba.intrinsic(prefer_literal=True)
 load: Callable[[NDArray[Any], int, int], Lanes] = _intrinsic(_load)
 store: Callable[[NDArray[Any], int, Lanes], None] = _intrinsic(_store)
 multiply_add: Callable[[float, Lanes, Lanes], Lanes] = _intrinsic(_multiply_add)
-add_rows: Callable[[Floats, NDArray[Any], Codes, Floats], None] = _intrinsic(_add_rows)
+add_rows: Callable[[Floats, NDArray[Any], NDArray[Any], NDArray[Any], Any], None] = _intrinsic(
+    _add_rows
+)

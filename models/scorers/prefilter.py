@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from samehand.models.compiled import (
 from samehand.models.detection.alpha_spending import WINDOW, share_of_rate
 from samehand.models.detection.held_out import WINDOW_INDEX, HeldOutScores, interpolate
 from samehand.models.detection.score_norm import across, mean_and_spread
-from samehand.models.scorers.lanes import load, multiply_add, store
+from samehand.models.scorers.lanes import add_rows
 from samehand.models.text import features as ft
 from samehand.models.text.flattening import traits
 from samehand.models.text.lexicon import Lexicon
@@ -40,13 +41,31 @@ SLOTS = 1 << 14
 
 _PASSING = np.geomspace(1, 0.001, 25)  # shares of strangers' windows
 _SHARES = np.array([share_of_rate(count) for count in range(1, 5 * WINDOW + 1)])
-_BATCH = 256  # int8 weights that an int16 can sum
-_ZEROS = np.zeros(CACHE_LINE, np.int16)
 # An n-gram counts at its 1st, 3rd, 9th... time in a window, much as the full models damp counts.
 # On the cases that halves the lost catches. Powers of 2 lose as few, and leave a quarter more work.
-_COUNTED = np.isin(np.arange(256), 3 ** np.arange(6)).astype(np.uint8)
+_DAMPED = np.isin(np.arange(256), 3 ** np.arange(6)).cumsum(dtype=np.int16)
 
 Slots = NDArray[np.uint16]
+
+
+class SlotCounts(NamedTuple):
+    """The distinct n-grams of some windows, end to end, and how many times each counts."""
+
+    slots: Slots
+    times: NDArray[np.int16]
+    bounds: Indices  # of each window
+
+    @staticmethod
+    def joined(parts: Sequence["SlotCounts"]) -> "SlotCounts":
+        """Returns the parts' windows, end to end."""
+        slots, times, bounds = zip(*parts, strict=True)
+        ends = np.concatenate([[0], *(one[1:] - one[:-1] for one in bounds)]).cumsum()
+        return SlotCounts(np.concatenate(slots), np.concatenate(times), ends)
+
+    def window(self, at: int) -> "SlotCounts":
+        """Returns a view of one window."""
+        part = slice(self.bounds[at], self.bounds[at + 1])
+        return SlotCounts(self.slots[part], self.times[part], self.bounds[at : at + 2] - part.start)
 
 
 @dataclass(frozen=True)
@@ -82,9 +101,19 @@ class Windows:
         return Windows(self.slots, places[starts], places[ends], sums[ends] - sums[starts])
 
     @cached_property
+    def counts(self) -> SlotCounts:
+        """Each window's n-grams, with their counts damped."""
+        most, bounds = (self.ends - self.starts).sum(), np.zeros(len(self) + 1, np.intp)
+        slots, times = np.empty(most, np.uint16), np.empty(most, np.int16)
+        windows = self.slots, self.starts, self.ends
+        _count(windows, np.zeros(SLOTS, np.uint8), (slots, times, bounds))
+        return SlotCounts(slots[: bounds[-1]], times[: bounds[-1]], bounds)
+
+    @property
     def damped(self) -> tuple[Slots, Indices]:
         """The n-grams that count, and the bounds of each window among them."""
-        return damped(self.slots, self.starts, self.ends)
+        slots, times, bounds = self.counts
+        return slots.repeat(times), np.append(0, times.cumsum())[bounds]
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -138,19 +167,19 @@ class Prefilter:
         last_window = len(_SHARES) - WINDOW
         return table[np.minimum(counts - 1, last_window + (counts - 1) % WINDOW)]
 
-    def scores(self, slots: Slots, bounds: Indices) -> Floats:
-        """Returns the raw scores of windows, given what `damped` gave for them."""
-        return self._means(slots, bounds)[:, : self.standards.shape[2]]
+    def scores(self, counts: SlotCounts) -> Floats:
+        """Returns the raw scores of windows."""
+        return self._means(counts)[:, : self.standards.shape[2]]
 
     def normalised(self, windows: Windows, sizes: Indices) -> Floats:
         """Returns how far the best watched author stands out, in windows of so many posts."""
         normalised = np.empty(len(windows), np.float32)
-        _measure(self._means(*windows.damped), sizes, self.standards, self.watched, normalised)
+        _measure(self._means(windows.counts), sizes, self.standards, self.watched, normalised)
         return normalised
 
-    def _means(self, slots: Slots, bounds: Indices) -> Floats:
-        means = np.zeros((len(bounds) - 1, self.rows.shape[1]), np.float32)
-        _average(slots, bounds, self.rows, means)
+    def _means(self, counts: SlotCounts) -> Floats:
+        means = np.zeros((len(counts.bounds) - 1, self.rows.shape[1]), np.float32)
+        _average(*counts, self.rows, means)
         return means
 
     @cached_property
@@ -163,13 +192,6 @@ def window_sizes(counts: Indices) -> Indices:
     return (counts - 1) % WINDOW + 1
 
 
-def damped(slots: Slots, starts: Indices, ends: Indices) -> tuple[Slots, Indices]:
-    """Returns the n-grams that count in each of some windows, end to end, and their bounds."""
-    kept, bounds = np.empty((ends - starts).sum(), np.uint16), np.zeros(len(starts) + 1, np.intp)
-    _damp((slots, starts, ends), np.zeros(SLOTS, np.uint8), kept, bounds)
-    return kept[: bounds[-1]], bounds
-
-
 def _slots(keys: Codes) -> Slots:
     slots = keys.astype(np.uint16)
     slots &= SLOTS - 1
@@ -177,35 +199,32 @@ def _slots(keys: Codes) -> Slots:
 
 
 @kernel
-def _damp(
-    windows: tuple[Slots, Indices, Indices], counts: Bytes, kept: Slots, bounds: Indices
+def _count(
+    windows: tuple[Slots, Indices, Indices],
+    seen: Bytes,
+    out: tuple[Slots, NDArray[np.int16], Indices],
 ) -> None:
-    (slots, starts, ends), size = windows, np.uintp(0)
+    (slots, starts, ends), (kept, times, bounds), size = windows, out, np.uintp(0)
     for window in range(len(starts)):
         first = size
         for at in range(np.uintp(starts[window]), np.uintp(ends[window])):
             slot = kept[size] = slots[at]
-            count = counts[slot] = counts[slot] + (counts[slot] < len(_COUNTED) - 1)
-            size += _COUNTED[count]
+            size += np.uintp(seen[slot] == 0)
+            seen[slot] += seen[slot] < len(_DAMPED) - 1
         for at in range(first, size):
-            counts[kept[at]] = 0
+            times[at], seen[kept[at]] = _DAMPED[seen[kept[at]]], 0
         bounds[window + 1] = size
 
 
 @kernel
-def _average(slots: Slots, bounds: Indices, rows: NDArray[np.int8], means: Floats) -> None:
-    """One line of every row at a time, since so much of the table fits the processor's cache."""
-    for column in range(0, rows.shape[1], CACHE_LINE):
-        for window in range(len(means)):
-            start, end, out = bounds[window], bounds[window + 1], means[window, column:]
-            for first in range(start, end, _BATCH):
-                total = load(_ZEROS, 0, CACHE_LINE)
-                for at in range(np.uintp(first), np.uintp(min(first + _BATCH, end))):
-                    line = load(rows, slots[at] * rows.shape[1] + column, CACHE_LINE)
-                    total = multiply_add(1, line, total)
-                store(out, 0, multiply_add(1, total, load(out, 0, CACHE_LINE)))
-            for k in range(CACHE_LINE if end > start else 0):
-                out[k] *= np.float32(1 / (end - start))
+def _average(
+    slots: Slots, times: NDArray[np.int16], bounds: Indices, rows: NDArray[np.int8], means: Floats
+) -> None:
+    for window in range(len(means)):
+        own, total = times[bounds[window] : bounds[window + 1]], 0
+        for at in range(len(own)):
+            total += own[at]
+        add_rows(means[window], rows, slots[bounds[window] :], own, 1 / max(total, 1))
 
 
 @kernel

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from samehand.models.compiled import Codes, Floats, Indices, aligned, aligned_zeros, kernel
-from samehand.models.scorers.lanes import AHEAD, LANES, add_rows
+from samehand.models.compiled import Codes, Floats, Indices, aligned, aligned_zeros, kernel, step
+from samehand.models.scorers.lanes import LANES, add_rows
 
 WIDEST = 1 << 17  # columns
 COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
+_TERMS = 4096  # added together, as whole numbers of up to this size, so that sums fit an int32
 
 Arrays = tuple[Floats, Codes, Indices]
-_Terms = tuple[Codes, Floats]
+_Terms = tuple[Codes, Floats, NDArray[np.int16]]  # rows of a table, their factors, those rounded
 
 
 @dataclass(frozen=True)
@@ -120,19 +121,26 @@ class Vectors:
     def __matmul__(self, weights: Weights) -> Floats:
         products = np.zeros((len(self), weights.rows.shape[1]), np.float32)
         if weights.rows.size:
-            most = min(len(self.values), len(weights.rows))  # a row's columns are distinct
-            terms = np.empty(most + AHEAD, np.uint32), np.empty(most + 1, np.float32)
-            _multiply(self.arrays, weights.rows, weights.scales, terms, products)
+            terms = tuple(np.empty(_TERMS, kind) for kind in (np.uint32, np.float32, np.int16))
+            multiply = _multiply_rounded if weights.rows.dtype == np.int8 else _multiply
+            multiply(self.arrays, weights.rows, weights.scales, cast(_Terms, terms), products)
         return products[:, : weights.classes]
+
+
+@step
+def _largest(values: Floats) -> np.float32:
+    """The greatest absolute value. The bits of a float's size are in order, and vectorise."""
+    largest = np.int32(0)
+    for k in range(len(values)):
+        largest = max(largest, np.int32(np.float32(values[k]).view(np.int32) & 0x7FFFFFFF))
+    return np.int32(largest).view(np.float32)
 
 
 @kernel
 def _quantise(table: Floats, rows: NDArray[np.int8], scales: Floats) -> None:
     for at in range(len(table)):
-        row, out, largest = table[at], rows[at], np.int32(0)
-        for k in range(len(row)):  # the bits of a float's size are in order, and vectorise
-            largest = max(largest, np.int32(np.float32(row[k]).view(np.int32) & 0x7FFFFFFF))
-        scales[at] = np.int32(largest).view(np.float32) / np.float32(127) + np.float32(1e-20)
+        row, out = table[at], rows[at]
+        scales[at] = _largest(row) / np.float32(127) + np.float32(1e-20)
         factor = np.float32(1) / scales[at]
         for k in range(len(row)):
             out[k] = np.int32(np.rint(row[k] * factor))
@@ -152,21 +160,43 @@ def _add(vectors: Arrays, amounts: Floats, total: Floats) -> None:
             total[min(columns[at] & COLUMN, last)] += amounts[row] * values[at]
 
 
+@step
+def _read_terms(vectors: Arrays, first: int, end: int, scales: Floats, terms: _Terms) -> np.uintp:
+    """Reads up to `_TERMS` entries, and returns how many of them the table has a row for."""
+    (values, columns, _), (rows, factors, _) = vectors, terms
+    size, last = np.uintp(0), np.uint32(len(scales) - 1)
+    for at in range(np.uintp(first), np.uintp(min(first + _TERMS, end))):
+        column = columns[at] & COLUMN
+        row = rows[size] = min(column, last)
+        factors[size] = values[at] * scales[row]
+        size += np.uintp(column <= last)
+    return size
+
+
 @kernel
-def _multiply(
-    vectors: Arrays, table: NDArray[Any], scales: Floats, terms: _Terms, out: Floats
-) -> None:
-    (values, columns, bounds), (rows, factors) = vectors, terms
-    width, last = table.shape[1], np.uint32(len(table) - 1)
+def _multiply(vectors: Arrays, table: Floats, scales: Floats, terms: _Terms, out: Floats) -> None:
+    bounds, (rows, factors, _), width = vectors[2], terms, table.shape[1]
     for vector in range(len(out)):
-        total, size = out[vector], np.uintp(0)
-        for at in range(np.uintp(bounds[vector]), np.uintp(bounds[vector + 1])):
-            column = columns[at] & COLUMN
-            row = rows[size] = min(column, last)
-            factors[size] = values[at] * scales[row]
-            size += np.uintp(column <= last)
-        add_rows(total, table, rows, factors[:size])
-        for term in range(size if width % LANES else 0):
-            rest, sums = table[rows[term], width - width % LANES :], total[width - width % LANES :]
-            for k in range(len(rest)):
-                sums[k] += factors[term] * rest[k]
+        for first in range(bounds[vector], bounds[vector + 1], _TERMS):
+            size = _read_terms(vectors, first, bounds[vector + 1], scales, terms)
+            add_rows(out[vector], table, rows[:size], factors[:size], 1)
+            sums = out[vector, width - width % LANES :]
+            for term in range(size if width % LANES else 0):
+                rest = table[rows[term], width - width % LANES :]
+                for k in range(len(rest)):
+                    sums[k] += factors[term] * rest[k]
+
+
+@kernel
+def _multiply_rounded(
+    vectors: Arrays, table: NDArray[np.int8], scales: Floats, terms: _Terms, out: Floats
+) -> None:
+    """Whole factors are twice as quick, and err a tenth as much as the table's own rounding."""
+    bounds, (rows, factors, rounded) = vectors[2], terms
+    for vector in range(len(out)):
+        for first in range(bounds[vector], bounds[vector + 1], _TERMS):
+            size = _read_terms(vectors, first, bounds[vector + 1], scales, terms)
+            unit = _largest(factors[:size]) / np.float32(_TERMS) + np.float32(1e-30)
+            for term in range(size):
+                rounded[term] = np.int32(np.rint(factors[term] / unit))
+            add_rows(out[vector], table, rows[:size], rounded[:size], unit)

@@ -23,7 +23,7 @@ def test_quantised_weights_are_right_to_within_half_a_step():
     assert errors / weights.scales[:, None] == pytest.approx(0, abs=0.51)
 
 
-@pytest.mark.parametrize("classes", [1, 31, 32, 64, 100, 128, 161, 300])
+@pytest.mark.parametrize("classes", [1, 31, 32, 64, 100, 128, 161, 192, 300])
 def test_a_product_is_right_for_any_number_of_classes(classes):
     table = rng.normal(size=(200, classes)).astype(np.float32)
     dense = (rng.random((3, 260)) * (rng.random((3, 260)) < [[0.9], [0], [0.1]])).astype(np.float32)
@@ -32,4 +32,12 @@ def test_a_product_is_right_for_any_number_of_classes(classes):
     assert vectors @ Weights.exact(table) == pytest.approx(dense[:, :200] @ table, abs=1e-4)
     rounded = Weights.quantised(table)
     table = rounded.rows[:, :classes] * rounded.scales[:, None]
-    assert vectors @ rounded == pytest.approx(dense[:, :200] @ table, abs=1e-4)
+    assert vectors @ rounded == pytest.approx(dense[:, :200] @ table, abs=0.02)
+
+
+@pytest.mark.parametrize("size", [4095, 4096, 4097, WIDEST])
+@pytest.mark.parametrize("weights", [Weights.exact, Weights.quantised])
+def test_a_long_row_of_the_largest_terms_does_not_overflow(size, weights):
+    row = Vectors(np.ones(size, np.float32), np.arange(size, dtype=np.uint32), np.array([0, size]))
+    table = np.tile(np.float32([1, -1]), (size, 17))
+    assert (row @ weights(table))[0] == pytest.approx(size * table[0], rel=1e-5)
