@@ -1,8 +1,13 @@
 """The one way in which this package compiles a function."""
 
+import atexit
 import logging
 import math
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from subprocess import DEVNULL, Popen
+from threading import Thread
 from typing import Any, TypeVar, cast
 
 import numba
@@ -25,25 +30,39 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
-class _Notice(event.Listener):
-    """Logs the first kernel that is not in the cache, to explain the wait."""
+class _FirstRun(event.Listener):
+    """At the first kernel that is not in the cache, explains the wait and sets a second core on."""
 
-    _given = False
+    noticed = False
 
     @override
     def on_start(self, event: Any) -> None:
-        if not self._given and event.data["dispatcher"].__module__.startswith("samehand."):
-            self._given = True
+        if not self.noticed and event.data["dispatcher"].__module__.startswith("samehand."):
+            self.noticed = True
             logging.getLogger(__name__).info(
                 "Compiling kernels, which only a command's first run does."
             )
+            _compile_ahead()
 
     @override
     def on_end(self, event: Any) -> None:
         pass
 
 
-cast(Any, event).register("numba:compile", _Notice())
+def _compile_ahead() -> None:
+    """Numba compiles one function at a time, so only another process can help."""
+    import joblib
+
+    if joblib.cpu_count() > 1 and sys.executable:
+        command = [sys.executable, "-P", "-m", "samehand.models.compiling_ahead"]
+        with suppress(OSError):  # then this process compiles them all
+            process = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+            Thread(target=process.wait, daemon=True).start()
+            atexit.register(process.kill)
+
+
+FIRST_RUN = _FirstRun()
+cast(Any, event).register("numba:compile", FIRST_RUN)
 
 
 def kernel(function: _Function) -> _Function:
