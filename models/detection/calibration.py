@@ -226,7 +226,7 @@ def _fit_length(
     weights = np.append(np.full(len(known), min(_KNOWN_ROWS / rows, 1), np.float32), live_weights)
     moments, unseen = layout.fit(both.scores, weights, prior, both.writers)
     unseen, first_live = unseen[:, : layout.references], len(known)
-    own = layout.opinions(prior.scores, moments).fused[:, : layout.watched].max(1)
+    own = layout.fused(prior.scores, moments)[:, : layout.watched].max(1)
     best = unseen.max(1)
     weight = np.sqrt(known.writer_count / rows)  # one writer's rows share their quirks
     weight /= 1 + len(live) / _HALVING_LIVE
@@ -256,9 +256,10 @@ def _times_share(scores: Floats, weights: Floats) -> Floats:
 
     Probable aliases have little weight, so a true crew does not count against its author.
     """
-    best = scores.max(1)
+    classes = scores.argmax(1)
+    best = scores[np.arange(len(scores)), classes]
     counted = best > weighted_quantiles(best, weights, 1 - _COUNTED_SHARE)
-    counts = np.bincount(scores[counted].argmax(1), weights[counted], scores.shape[1])
+    counts = np.bincount(classes[counted], weights[counted], scores.shape[1])
     factors = (counts + _PRIOR_MATCHES) / (counts.mean() + _PRIOR_MATCHES)
     return np.asarray(factors.clip(max=_MOST_ATTRACTION), np.float32)
 

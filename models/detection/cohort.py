@@ -151,7 +151,7 @@ def _calibrated(shard: Shard, keys: tuple[int, ...], new: _Stretches | None) -> 
     cohort, held = shard.cohort, [*(shard.cohort_keys or ())]
     if new:
         scores = shard.scores(new.vectors, new.labels[:, 0], new.background_scores)
-        added = HeldOutScores.of(new.labels, scores, shard.prefilter.scores(new.counts))
+        added = HeldOutScores.of(new.labels, scores, shard.prefilter.scores(new.counts)).halved()
         cohort, held = HeldOutScores.joined([cohort, added]), held + new.keys
     rows = {key: row for row, key in enumerate(held)}
     return shard.calibrated(cohort[np.array([rows[key] for key in keys], np.intp)], keys)

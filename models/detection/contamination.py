@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from samehand.models.compiled import Flags, Floats, Indices
-from samehand.models.detection.score_norm import normalised, references, sharpen
+from samehand.models.compiled import Flags, Floats, Indices, kernel, step
+from samehand.models.detection.score_norm import normalised, quantiles, references, sharpen
 from samehand.models.schema.ledger import Role
 
 # Set on the development cases (models/params.py), where 4% to 10% of live accounts are aliases.
@@ -16,6 +16,7 @@ _DOUBTFUL_FDR = 0.3
 _UNLEARNED_FDR = 0.05
 _CERTAIN_FDR = 0.003  # to doubt that an account of the history is a stranger
 _FITTED_QUANTILES = np.array([0.5, 0.95])  # (0.5, 0.9) caught fewer, with as many false alerts
+_GUMBEL_QUANTILES = -np.log(-np.log(_FITTED_QUANTILES))  # those of the standard distribution
 # Aliases' scores are in units of the median stranger's.
 _BANDWIDTH = 0.18  # 0.3 caught 0.02 fewer
 _VAGUE_ALIASES = np.linspace(1.25, 2.8, 20, dtype=np.float32)  # the range of the cases' aliases
@@ -34,6 +35,9 @@ _ONE_SIGMA = (0.16, 0.5, 0.84)  # quantiles of a normal distribution
 _BODY = (0.5, 0.8)  # quantiles of best scores that lie below a tenth of aliases
 _MOST_ALIASES = 1 / 3  # of the rows; with more, the body would not be strangers'
 LEAST_SCALE = 0.01  # of scores; it only guards against a sample whose scores are all equal
+
+_Doubles = NDArray[np.float64]
+_Sample = tuple[_Doubles, _Doubles, Indices]  # values, their weights, and their rising order
 
 
 class Contamination(NamedTuple):
@@ -62,30 +66,39 @@ def stranger_probabilities(live: Floats, known: Floats, weight: float, aliases: 
     live strangers and of `known` ones who each have this `weight`. An alias's score follows a
     kernel density over those of known `aliases`, if there are any.
     """
-    everyone, weights = np.append(known, live), np.full(len(known), weight)
-    middle, order = max(float(np.median(everyone)), LEAST_SCALE), live.argsort()
+    everyone = np.concatenate([known, live], dtype=float)
+    middle, high = quantiles(everyone, (0.5, 1 - _FIRST_GUESS)).tolist()
+    middle = max(middle, LEAST_SCALE)
     alias_density = vague = _density(live, middle * _VAGUE_ALIASES, middle * _BANDWIDTH)
     if len(aliases):
         alias_density = _density(live, aliases, middle * _BANDWIDTH)
         alias_density += _VAGUE_SHARE * (vague - alias_density)
     alias_density += _LEAST_DENSITY / middle * (live > middle)
-    probabilities = np.where(live > np.quantile(everyone, 1 - _FIRST_GUESS), *_FIRST_PROBABILITIES)
-    standard = -np.log(-np.log(_FITTED_QUANTILES))
-    rising = everyone.argsort()
-    ordered = everyone[rising]
+    first = np.where(live > high, *_FIRST_PROBABILITIES)
+    weights = np.append(np.full(len(known), weight), first)
+    _fit_mixture((everyone, weights, everyone.argsort()), alias_density.astype(float))
+    return weights[len(known) :].astype(np.float32)
+
+
+@kernel
+def _fit_mixture(everyone: _Sample, alias_density: _Doubles) -> None:
+    """Runs EM. The live accounts come last, and their weights are the probabilities."""
+    (scores, weights, order), count = everyone, len(alias_density)
+    known = len(scores) - count
     for _ in range(_EM_STEPS):
-        ordered_weights = np.concatenate([weights, probabilities])[rising]
-        low, high = _ordered_quantiles(ordered, ordered_weights, _FITTED_QUANTILES)
-        scale, share = (
-            max(high - low, LEAST_SCALE) / (standard[1] - standard[0]),
-            probabilities.mean(),
-        )
-        z = ((live - low) / scale + standard[0]).clip(0)
-        density = share * np.exp(-z - np.exp(-z)) / scale
-        probabilities = density / (density + (1 - share) * alias_density + 1e-30)
-        # Known aliases are scored on less history, so a true one may score above them all.
-        probabilities[order] = np.minimum.accumulate(probabilities[order])
-    return np.asarray(probabilities, np.float32)
+        low = _quantile(everyone, _FITTED_QUANTILES[0])
+        high = _quantile(everyone, _FITTED_QUANTILES[1])
+        scale = max(high - low, LEAST_SCALE) / (_GUMBEL_QUANTILES[1] - _GUMBEL_QUANTILES[0])
+        share, least = 0.0, 1.0
+        for at in range(known, len(scores)):
+            share += weights[at] / count
+        for at in order:
+            if at >= known:
+                tail = np.exp(-max((scores[at] - low) / scale + _GUMBEL_QUANTILES[0], 0.0))
+                density = share * tail * np.exp(-tail) / scale
+                others = (1 - share) * alias_density[at - known] + 1e-30
+                # Known aliases are scored on less history, so a true one may score above them all.
+                least = weights[at] = min(least, density / (density + others))
 
 
 def _density(at: Floats, sample: Floats, bandwidth: float) -> Floats:
@@ -95,14 +108,30 @@ def _density(at: Floats, sample: Floats, bandwidth: float) -> Floats:
 
 def weighted_quantiles(values: Floats, weights: ArrayLike, shares: ArrayLike) -> Floats:
     """Returns the values below which these shares of the weight lie, by interpolation."""
-    order = values.argsort()
-    return _ordered_quantiles(values[order], np.asarray(weights)[order], shares)
+    sample = values.astype(float), np.asarray(weights, float), values.argsort()
+    _quantiles(sample, found := np.array(shares, float, ndmin=1))
+    return found.astype(np.float32).reshape(np.shape(shares))
 
 
-def _ordered_quantiles(values: Floats, weights: Floats, shares: ArrayLike) -> Floats:
-    totals = weights.cumsum()
-    below = (totals - weights / 2) / totals[-1]
-    return np.asarray(np.interp(np.asarray(shares), below, values), np.float32)
+@kernel
+def _quantiles(sample: _Sample, shares: _Doubles) -> None:
+    for at in range(len(shares)):
+        shares[at] = _quantile(sample, shares[at])
+
+
+@step
+def _quantile(sample: _Sample, share: float) -> float:
+    """Each value stands at the middle of its weight."""
+    (values, weights, order), wanted = sample, 0.0
+    for at in range(len(weights)):
+        wanted += share * weights[at]
+    last, last_place, below = values[order[0]], -1.0, 0.0
+    for at in order:
+        place = below + weights[at] / 2
+        if place > wanted:
+            return float(last + (values[at] - last) * (wanted - last_place) / (place - last_place))
+        last, last_place, below = values[at], place, below + weights[at]
+    return float(last)
 
 
 def false_discovery_rates(linear: Floats, watched: int) -> tuple[Floats, Indices]:
@@ -119,7 +148,7 @@ def false_discovery_rates(linear: Floats, watched: int) -> tuple[Floats, Indices
     order, above = np.argsort(-best), 1 - np.array(_BODY)
     mistakes = np.ones(len(best))
     for _ in range(_ROUNDS):
-        middle, high = np.quantile(best_of_all[mistakes >= _DOUBTFUL_FDR], _BODY)
+        middle, high = quantiles(best_of_all[mistakes >= _DOUBTFUL_FDR], _BODY)
         steps = (best[order] - middle) / max(high - middle, LEAST_SCALE)
         shares = above[0] * (above[1] / above[0]) ** steps.clip(0) * watched / classes
         ratios = np.where(steps > 0, shares, 1) * len(best) / np.arange(1, len(best) + 1)

@@ -1,12 +1,13 @@
 """Raw scores of known stretches of posts, from which thresholds are set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import mmh3
 import numpy as np
 
 from samehand.models.compiled import Flags, Floats, Indices
+from samehand.models.detection.half_precision import halved, widened
 
 # The sizes of evidence that are calibrated. Sizes between them are interpolated.
 CALIBRATION_LENGTHS = (1, 3, 8, 20, 80)
@@ -44,16 +45,22 @@ class HeldOutScores:
     @staticmethod
     def joined(parts: Sequence["HeldOutScores"]) -> "HeldOutScores":
         """Returns the parts' rows, end to end."""
-        names = [field.name for field in fields(HeldOutScores)]
-        return HeldOutScores(
-            *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
-        )
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return HeldOutScores(*map(np.concatenate, columns))
+
+    def halved(self) -> "HeldOutScores":
+        """Returns the rows in half precision, as they are kept."""
+        return replace(self, scores=halved(self.scores), prefiltered=halved(self.prefiltered))
+
+    def widened(self) -> "HeldOutScores":
+        """Returns the rows in single precision, for arithmetic."""
+        return replace(self, scores=widened(self.scores), prefiltered=widened(self.prefiltered))
 
     def __len__(self) -> int:
         return len(self.writers)
 
     def __getitem__(self, rows: Flags | Indices | slice) -> "HeldOutScores":
-        return HeldOutScores(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return HeldOutScores(*[column[rows] for column in vars(self).values()])
 
     @property
     def writer_count(self) -> int:

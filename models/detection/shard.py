@@ -9,10 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from samehand.models.compiled import Floats, Indices
-from samehand.models.detection.calibration import Calibration
+from samehand.models.detection.calibration import MIN_STRANGERS, Calibration
 from samehand.models.detection.held_out import HeldOutScores
 from samehand.models.detection.score_norm import Layout
 from samehand.models.scorers.prefilter import Prefilter
@@ -48,7 +47,7 @@ class Shard:
     def __post_init__(self) -> None:
         # On a long watchlist these are a third of the model. Their spread dwarfs the rounding.
         for name in ("strangers", "borrowed", "aliases", "cohort"):
-            object.__setattr__(self, name, _cast(getattr(self, name), np.float16))
+            object.__setattr__(self, name, getattr(self, name).halved())
 
     def background_scores(self, vectors: Vectors) -> list[Floats]:
         """Returns each scorer's scores for the whole background, which all shards share."""
@@ -63,25 +62,26 @@ class Shard:
         for one, theirs in zip(
             self.weights.values(), shared or self.background_scores(vectors), strict=True
         ):
-            parts += vectors @ one.authors, theirs[:, one.references]
+            parts += vectors @ one.authors, theirs.take(one.references, axis=1)
         scores = np.hstack(parts)
         self.layout.hide(scores, np.array([self.classes.get(one, -1) for one in writers.tolist()]))
         return scores
 
     def calibrated(self, cohort: HeldOutScores, keys: tuple[int, ...]) -> "Shard":
         """Returns the shard with thresholds set from its held-out scores and the cohort's."""
-        cohort = _cast(cohort, np.float16)
+        cohort = cohort.halved()
         stored = self.strangers, HeldOutScores.joined([self.borrowed, cohort]), self.aliases
         # Without the full scores, which are large, and which the prefilter does not read.
         everyone = HeldOutScores.joined([replace(s, scores=s.scores[:, :0]) for s in stored[:2]])
-        calibrations = {}
-        for language in np.unique(everyone.languages).tolist():
-            parts = (_cast(one[one.languages == language], np.float32) for one in stored)
+        calibrations, (languages, rows) = {}, np.unique(everyone.languages, return_counts=True)
+        full = [replace(one, prefiltered=one.prefiltered[:, :0]) for one in stored]
+        for language in languages[rows >= MIN_STRANGERS].tolist():
+            parts = (one[one.languages == language].widened() for one in full)
             if calibration := Calibration.fit(self.layout, self.classes, *parts):
                 calibrations[language] = calibration
         # Aliases would take the places of the strangers whom the prefilter is meant to pass.
         aliases = [writer for one in calibrations.values() for writer in one.likely_aliases]
-        everyone = _cast(everyone[~np.isin(everyone.writers, aliases)], np.float32)
+        everyone = everyone[~np.isin(everyone.writers, aliases)].widened()
         prefilter = self.prefilter.calibrated(everyone) if len(everyone) else self.prefilter
         return replace(
             self, cohort=cohort, cohort_keys=keys, calibrations=calibrations, prefilter=prefilter
@@ -91,8 +91,3 @@ class Shard:
     def classes(self) -> dict[int, int]:
         """The class of each writer that has one."""
         return {writer: class_ for class_, writer in enumerate(self.writers.tolist())}
-
-
-def _cast(rows: HeldOutScores, kind: DTypeLike) -> HeldOutScores:
-    scores, prefiltered = (one.astype(kind, copy=False) for one in (rows.scores, rows.prefiltered))
-    return replace(rows, scores=scores, prefiltered=prefiltered)

@@ -18,10 +18,11 @@ from samehand.models.compiled import (
     Indices,
     aligned,
     kernel,
+    step,
 )
 from samehand.models.detection.alpha_spending import WINDOW, share_of_rate
 from samehand.models.detection.held_out import WINDOW_INDEX, HeldOutScores, interpolate
-from samehand.models.detection.score_norm import across, mean_and_spread
+from samehand.models.detection.score_norm import mean_and_spread, quantiles
 from samehand.models.scorers.lanes import add_rows
 from samehand.models.text import features as ft
 from samehand.models.text.flattening import traits
@@ -109,12 +110,6 @@ class Windows:
         _count(windows, np.zeros(SLOTS, np.uint8), (slots, times, bounds))
         return SlotCounts(slots[: bounds[-1]], times[: bounds[-1]], bounds)
 
-    @property
-    def damped(self) -> tuple[Slots, Indices]:
-        """The n-grams that count, and the bounds of each window among them."""
-        slots, times, bounds = self.counts
-        return slots.repeat(times), np.append(0, times.cumsum())[bounds]
-
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -144,10 +139,10 @@ class Prefilter:
             rows = lengths == length_index
             scores = strangers.prefiltered[rows]
             mean, spread = mean_and_spread(scores, np.ones(len(scores), np.float32))
-            normalised = across((scores - mean) / spread)[:, : self.watched].max(1)
             sizes.append(strangers.sizes[rows].mean())
-            standards.append([mean, 1 / spread])
-            thresholds.append(np.quantile(normalised, 1 - _PASSING))
+            standards.append(standard := np.array([mean, 1 / spread]))
+            normalised = self._normalised(scores, np.ones(len(scores), np.intp), standard[None])
+            thresholds.append(quantiles(normalised, 1 - _PASSING))
         known, every = np.array(sizes, np.float32), np.arange(1, WINDOW + 1)
         return replace(
             self,
@@ -173,8 +168,11 @@ class Prefilter:
 
     def normalised(self, windows: Windows, sizes: Indices) -> Floats:
         """Returns how far the best watched author stands out, in windows of so many posts."""
-        normalised = np.empty(len(windows), np.float32)
-        _measure(self._means(windows.counts), sizes, self.standards, self.watched, normalised)
+        return self._normalised(self._means(windows.counts), sizes, self.standards)
+
+    def _normalised(self, scores: Floats, sizes: Indices, standards: Floats) -> Floats:
+        normalised = np.empty(len(scores), np.float32)
+        _measure(scores, sizes, standards, self.watched, normalised)
         return normalised
 
     def _means(self, counts: SlotCounts) -> Floats:
@@ -227,6 +225,12 @@ def _average(
         add_rows(means[window], rows, slots[bounds[window] :], own, 1 / max(total, 1))
 
 
+@step
+def _in_order(bits: np.int32) -> np.int32:
+    """Turns a float's bits into an integer of the same rank, whose maximum vectorises, or back."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
+
+
 @kernel
 def _measure(
     scores: Floats, sizes: Indices, standards: Floats, watched: int, normalised: Floats
@@ -240,7 +244,8 @@ def _measure(
             score = (row[k] - means[k]) * scales[k]
             total += score
             squares += score * score
-        best, mean = np.float32(-1e30), total / width
+        mean, most = total / width, np.int32(-(2**31))
         for k in range(watched):
-            best = max(best, (row[k] - means[k]) * scales[k])
+            most = max(most, _in_order(np.float32((row[k] - means[k]) * scales[k]).view(np.int32)))
+        best = np.int32(_in_order(most)).view(np.float32)
         normalised[window] = (best - mean) / np.sqrt(max(squares / width - mean * mean, 1e-12))

@@ -13,7 +13,7 @@ from samehand.models import params
 from samehand.models.compiled import Codes, Floats, Indices, kernel
 from samehand.models.features import Present, Vocabulary
 from samehand.models.parallel import each
-from samehand.models.scorers.prefilter import SLOTS, Slots, Windows
+from samehand.models.scorers.prefilter import SLOTS, Windows
 from samehand.models.scorers.vectors import Arrays, Vectors
 from samehand.models.text.features import ALL_ORDERS
 from samehand.models.text.lexicon import Lexicon
@@ -190,11 +190,10 @@ class CountVectoriser(Vectoriser):
 
     def _means(self, windows: Windows) -> Vectors:
         """The mean n-gram of each window."""
-        slots, bounds = windows.damped
-        values, columns = np.empty(len(slots), np.float32), np.empty(len(slots), np.uint32)
-        rows = values, columns, (bounds := bounds.copy())
-        _average(slots, self._columns, self._emphasis, np.zeros(SLOTS, np.uint32), rows)
-        return Vectors(values[: bounds[-1]], columns[: bounds[-1]], bounds)
+        slots, times, bounds = windows.counts
+        columns, totals = self._columns.take(slots), np.diff(np.append(0, times.cumsum())[bounds])
+        shares = np.divide(times, totals.repeat(np.diff(bounds)), dtype=np.float32)
+        return Vectors(shares * self._emphasis.take(columns), columns, bounds)
 
 
 @kernel
@@ -218,19 +217,3 @@ def _add_squares(
             total, own[column] = own[column], 0
             totals[column] += total
             by_writer[column] += total * total * share
-
-
-@kernel
-def _average(slots: Slots, column_of: Codes, emphasis: Floats, counts: Codes, rows: Arrays) -> None:
-    """The rows' bounds are at first the runs' bounds among the slots."""
-    (values, columns, bounds), start, size = rows, 0, np.uintp(0)
-    for row in range(1, len(bounds)):
-        first, run = size, slots[start : bounds[row]]
-        for slot in run:
-            column = columns[size] = column_of[slot]
-            size += np.uintp(counts[column] == 0)
-            counts[column] += 1
-        for at in range(first, size):
-            column = columns[at]
-            values[at], counts[column] = counts[column] / len(run) * emphasis[column], 0
-        start, bounds[row] = bounds[row], size
