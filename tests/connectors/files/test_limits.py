@@ -41,7 +41,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
         (GOOD + b'{"text": "', b'"}\n' + GOOD, ["post", "post", "record too long"]),
         (b'[\n {"text": "', b'"},\n ' + GOOD + b"]", ["post", "record too long"]),
         (b'user,text\na,"', b'"\na,fine\n', ["post", "record too long"]),
-        (mbox([mail(POST)]), b"\n" + mbox([mail(POST)]), ["post", "text too long"]),
+        (mbox([mail(POST)]) + b"a", b"\n" + mbox([mail(POST)]), ["post", "text too long"]),
     ],
     ids=["lines", "array", "table", "mbox"],
 )
