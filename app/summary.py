@@ -6,7 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from samehand.display import counted, tell
-from samehand.models.corpus import MIN_AUTHOR_POSTS, MIN_BACKGROUND_ACCOUNTS, MIN_BACKGROUND_POSTS
+from samehand.models.corpus import (
+    MIN_AUTHOR_POSTS,
+    MIN_BACKGROUND_ACCOUNTS,
+    MIN_BACKGROUND_POSTS,
+    Corpus,
+)
 from samehand.models.detection.detector import Detector
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
@@ -90,7 +95,9 @@ def watchlist_problems(scan: "Scan") -> list[str]:
 
 def _readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
     """Says why some or all watched authors cannot be looked for yet."""
-    corpus = ledger.corpus()
+    # Choosing the strangers is slow, and a model shows that there are enough.
+    authors = {name: ledger.posts_of(name) for name in ledger.active}
+    corpus = Corpus(authors, {}) if detector else ledger.corpus()
     if not corpus.authors:
         yield "Nobody is watched, so nothing can alert: name accounts in a --watchlist file."
         return
@@ -109,7 +116,7 @@ def _readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
             "Strangers match these authors more than their share, so their alerts need a closer "
             f"match: {_some(named)}."
         )
-    if (strangers := len(corpus.strangers)) < MIN_BACKGROUND_ACCOUNTS:
+    if not detector and (strangers := len(corpus.strangers)) < MIN_BACKGROUND_ACCOUNTS:
         yield (
             f"Too little background to set a threshold: {strangers} unwatched accounts with "
             f"{MIN_BACKGROUND_POSTS} or more posts, of {MIN_BACKGROUND_ACCOUNTS} needed. "

@@ -1,5 +1,6 @@
 """Tunes a process for work that comes in large batches."""
 
+import atexit
 import gc
 import os
 import sys
@@ -15,5 +16,6 @@ def tune() -> None:
     # Once it has freed a block this large, glibc reuses memory and stops mapping it for each batch.
     bytes(31 << 20)
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # the system frees a process's memory faster than the collector
     # A thread that comes out of a kernel should not wait long to begin the next.
     sys.setswitchinterval(0.0005)

@@ -7,6 +7,8 @@ from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, TypeVar
 
+from samehand.models.compiled import Indices
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Other = TypeVar("_Other")
@@ -69,3 +71,8 @@ def in_parts(
         if filled >= size or end == len(items):
             yield items[start:end]
             start, filled = end, 0
+
+
+def runs_of(rows: Indices, size: int) -> list[Indices]:
+    """Cuts rows into runs of one size, but for the last."""
+    return [rows[first : first + size] for first in range(0, len(rows), size)]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from typing import NamedTuple
 
 from samehand.models.corpus import MIN_BACKGROUND_ACCOUNTS
@@ -154,9 +154,10 @@ class Engine:
 
     def finish_update(self) -> None:
         """Waits for any update that was started, and records its epoch."""
-        update, self._update = self._update, None
-        if update is None:
+        if (update := self._update) is None:
             return
+        wait([update.changes])  # if this is interrupted, the update is still under way
+        self._update = None
         changes = update.changes.result()
         if self._unsaved:  # only the holder of a partition records an epoch
             self.record([*self._unsaved][-1], changes)

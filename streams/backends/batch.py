@@ -43,6 +43,7 @@ class BatchBackend:
         self.ledger.apply(state.ledger())
         # They hash, verify and learn, and results do not depend on how many there are.
         self._threads = threads = ThreadPoolExecutor(joblib.cpu_count())
+        self._learning = ThreadPoolExecutor(1)  # leads an update, while the caller's thread writes
         models = ModelManager(half_life, folder and folder / "model.npz", threads, live=False)
         self.engine = Engine(self.ledger, models)
         self.engine.update_due = False  # history waits for the first update point
@@ -59,7 +60,8 @@ class BatchBackend:
 
     def close(self) -> None:
         """Drops whatever came after the last checkpoint."""
-        self._threads.shutdown()
+        self._threads.shutdown(cancel_futures=True)
+        self._learning.shutdown()
         self.state.close()
         if self._event_log:
             self._event_log.close()
@@ -100,7 +102,12 @@ class BatchBackend:
         """Ends the input: learns from all of it, tests all that is untested, and commits."""
         self.catch_up()
         self._before_update()
-        self.engine.update_model()
+        self.engine.start_update(self._learning)
+        if self._event_log:
+            self._log_notices(self._event_log)
+            self.state.record(self.runner.take_unsaved())
+        self.runner.accounts.flush_settled()
+        self.engine.finish_update()
         self.run(self.runner.finish())
         self.batcher.position = 0
         self.commit()
@@ -116,10 +123,14 @@ class BatchBackend:
 
     def _checkpoint(self) -> None:
         self._checkpointed = self.counts["posts"]
-        if self._event_log:  # first, so that a crash may repeat an alert but never lose one
-            self._event_log.add_notices(self._unlogged, self.ledger.is_erased, scanned=True)
-            self._unlogged.clear()
+        if self._event_log:
+            self._log_notices(self._event_log)
             self.runner.checkpoint({}, lambda changes, rows: self.state.record(changes))
+
+    def _log_notices(self, log: EventLog) -> None:
+        """Comes before a checkpoint, so that a crash may repeat an alert but never lose one."""
+        log.add_notices(self._unlogged, self.ledger.is_erased, scanned=True)
+        self._unlogged.clear()
 
     def _ingest_last(self) -> None:
         batch, self._featurising = self._featurising, None
@@ -131,6 +142,7 @@ class BatchBackend:
             # Only here, so that a resumed scan has the model that this one would.
             is_due = self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS
             if is_due and batch.position not in OPTIONAL_POINTS:
+                self.engine.start_update(self._learning)
                 self._checkpoint()
         ingested = self.runner.ingest(batch, self._clock())
         self.counts += ingested.counts

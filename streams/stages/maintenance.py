@@ -12,6 +12,7 @@ import numpy as np
 
 from samehand.models.corpus import MIN_BACKGROUND_POSTS
 from samehand.models.detection.detector import Match
+from samehand.models.parallel import runs_of
 from samehand.models.schema.alerts import Alert
 from samehand.streams.engine import Engine
 from samehand.streams.stages.alert import Alerter
@@ -23,8 +24,9 @@ from samehand.streams.state.store import State
 
 Steps = Iterator[list[Alert]]
 
-_FINALISED_AT_ONCE = 4096  # accounts, at the end of the input
+_FINALISED_AT_ONCE = 8192  # accounts, at the end of the input
 _FINALISED_BETWEEN_BATCHES = 512
+_PREFILTERED_AT_ONCE = 1024
 _BETTER_KNOWN = 2  # an author is backfilled again with this many times the posts
 _LOOSER = 1.2  # or at this many times the lowest rate that was in force since the last backfill
 _RATE_STEP = math.log(1.05)  # a capped rate creeps, so smaller changes are not recorded
@@ -76,10 +78,11 @@ class Maintenance:
         for accounts in self._may_alert(names):
             silent = accounts.select(accounts.last_arrivals() < silent_since)
             if detector := self._engine.detector:
-                found = self._cascade.score_now(
-                    detector, silent, self._engine.prefilter_rate(self.rate)
-                )
-                yield self._alerter.alerts(found, self.rate)
+                rate = self._engine.prefilter_rate(self.rate)
+                # Threads verify one part while the next is prefiltered.
+                parts = map(silent.select, runs_of(np.arange(len(silent)), _PREFILTERED_AT_ONCE))
+                found = [self._cascade.score_now(detector, part, rate) for part in parts]
+                yield [alert for one in found for alert in self._alerter.alerts(one, self.rate)]
 
     def widen_cohort(self) -> Steps:
         """Lets accounts with few posts into the cohort, for when no model can be made without."""

@@ -33,6 +33,7 @@ COHORT_STEP = SAMPLE_SIZES[0]  # every milestone is a multiple of it
 _MAX_COHORT_SAMPLE_BYTES = 40_000  # bounds the ledger where posts are long
 _LONG_SHARE = 8  # one cohort account in this many is followed past its first window
 
+_encode = msgspec.msgpack.Encoder().encode
 _Roles = dict[str, Role | None]  # None removes an account's sample
 
 
@@ -230,7 +231,7 @@ def _newest_that_fit(posts: list[Post], role: Role) -> tuple[Post, ...]:
         posts = sorted(posts, key=lambda post: (post.id in latest, post.time))[-kept:]
     posts = sorted(posts, key=attrgetter("time"))
     most = _MAX_COHORT_SAMPLE_BYTES if role == "cohort" else MAX_SAMPLE_BYTES
-    while len(posts) > MIN_BACKGROUND_POSTS and len(msgspec.msgpack.encode(posts)) > most:
+    while len(posts) > MIN_BACKGROUND_POSTS and len(_encode(posts)) > most:
         del posts[: len(posts) // 10 + 1]
     return tuple(posts)
 

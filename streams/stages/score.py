@@ -14,6 +14,7 @@ import numpy as np
 from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import WINDOW, is_test
 from samehand.models.detection.detector import Copy, Detector, Evidence, Match, in_parts
+from samehand.models.parallel import runs_of
 from samehand.models.records import Post
 from samehand.models.scorers.prefilter import Windows, window_sizes
 from samehand.models.text.normalising import Texts, prepare
@@ -135,15 +136,11 @@ class Cascade:
             windows = Windows.of(texts, detector.space.lexicon).pooled(bounds)
             return detector.prefilter(windows, counts[some], rate)
 
-        parts = _parts(rows[lost], _REBUILT_AT_ONCE)
+        parts = runs_of(rows[lost], _REBUILT_AT_ONCE)
         posts = (accounts.select(some).evidence(counts[some], sizes[some]) for some in parts)
         for some, found in zip(parts, self._executor.map(rebuilt, parts, posts), strict=True):
             passed[some] = found
         return passed
-
-
-def _parts(rows: Indices, size: int) -> list[Indices]:
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
 
 
 def _texts_of(windows: Sequence[Sequence[Post]]) -> tuple[Texts, Indices]:

@@ -11,12 +11,13 @@ import numpy as np
 from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE
 from samehand.models.names import plain_key
+from samehand.models.parallel import each, runs_of, using
 from samehand.models.records import Post
 from samehand.streams.executor import INLINE
 from samehand.streams.state import format_1
 from samehand.streams.state.account import Account
 from samehand.streams.state.details import HANDLE, PageRef, PostPage
-from samehand.streams.state.store import HEAD, Row, State
+from samehand.streams.state.store import HEAD, Row, State, encoded
 from samehand.streams.state.table import LATEST_POSTS, STRINGS, AccountTable
 from samehand.streams.state.tombstones import Tombstones
 
@@ -28,9 +29,8 @@ _MAX_PAGES = NEWEST_POSTS // PAGE_POSTS + _LATEST_PAGES
 
 CACHE_BYTES = 200_000_000
 _UNINDEXED = "unindexed"  # the metadata key which says that the index lacks some posts
-_WRITTEN_AT_ONCE = 4096  # while the next are packed
+_WRITTEN_AT_ONCE = 2048  # by one thread, while another packs the next
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode_page = msgspec.msgpack.Decoder(PostPage).decode
 
 
@@ -226,17 +226,14 @@ class Accounts:
 
     def flush(self, most: int | None = None) -> int:
         """Writes the changed accounts to the state, or the `most` newest, and returns how many."""
-        changed = np.flatnonzero(self.table.changed)[::-1][:most]
-        # In key order, each page of the table's index is visited once.
-        rows = sorted(changed.tolist(), key=self.table.names.__getitem__)
-        writing = INLINE.submit(self._write, ())
-        for first in range(0, len(rows), _WRITTEN_AT_ONCE):
-            heads = self._head_rows(np.array(rows[first : first + _WRITTEN_AT_ONCE]))
-            writing.result()
-            writing = self._executor.submit(self._write, heads)
-        writing.result()
-        self.table.changed[rows] = False
-        return len(rows)
+        self._write_heads(changed := np.flatnonzero(self.table.changed)[::-1][:most])
+        return len(changed)
+
+    def flush_settled(self) -> None:
+        """Writes the changed accounts that no finalising will change again."""
+        rows = np.flatnonzero(self.table.changed)
+        candidate_of = self.table.columns["candidate_of"][rows]
+        self._write_heads(rows[~self._untested(rows) & (candidate_of == 0)])
 
     def trim(self) -> None:
         """Empties the cache if it is full. Accounts loaded before this must be loaded again."""
@@ -296,6 +293,13 @@ class Accounts:
     def _untested(self, rows: Indices) -> Flags:
         return np.asarray(self.table.columns["tested"][rows] != self.table.columns["count"][rows])
 
+    def _write_heads(self, changed: Indices) -> None:
+        # In key order, each page of the table's index is visited once.
+        rows = np.array(sorted(changed.tolist(), key=self.table.names.__getitem__), np.intp)
+        with using(self._executor):
+            each(lambda some: self._write(self._head_rows(some)), runs_of(rows, _WRITTEN_AT_ONCE))
+        self.table.changed[rows] = False
+
     def _head_rows(self, rows: Indices) -> list[Row]:
         table, columns = self.table, self.table.columns.take(rows)
         indexed: list[Sequence[str]] = [()] * len(rows)
@@ -346,4 +350,4 @@ def _cut(posts: list[Post], start: int, stop: int) -> list[Post]:
 
 
 def _page_row(name: str, number: int, page: PostPage) -> Row:
-    return Row(name, number, _encode(page) if page.size else None, page.indexed)
+    return Row(name, number, encoded(page) if page.size else None, page.indexed)

@@ -28,14 +28,14 @@ class Codec:
     """Compresses and decompresses many rows in a call, which gives up the GIL only once."""
 
     def __init__(self, dictionary: bytes) -> None:
-        shared = zstandard.ZstdCompressionDict(dictionary)
-        self._compressor = zstandard.ZstdCompressor(_LEVEL, shared, write_dict_id=False)
-        self._decompressor = zstandard.ZstdDecompressor(shared)
+        self._dictionary = zstandard.ZstdCompressionDict(dictionary)
+        self._decompressor = zstandard.ZstdDecompressor(self._dictionary)
 
-    def compress(self, rows: Sequence[bytes]) -> list[bytes]:
-        """Returns each row as a zstd frame."""
-        frames = self._compressor.multi_compress_to_buffer([*rows]) if rows else ()
-        return [frames[at].tobytes() for at in range(len(rows))]
+    def compress(self, rows: Sequence[bytearray]) -> list[bytearray]:
+        """Returns each row as a zstd frame. Threads may call it at once."""
+        compressor = zstandard.ZstdCompressor(_LEVEL, self._dictionary, write_dict_id=False)
+        frames = compressor.multi_compress_to_buffer([*rows]) if rows else ()
+        return [bytearray(frames[at].tobytes()) for at in range(len(rows))]
 
     def decompress(self, rows: Sequence[bytes]) -> list[bytes]:
         """Returns each row as it was written. Those from before the dictionary are unchanged."""

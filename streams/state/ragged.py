@@ -1,7 +1,6 @@
 """A ragged array: many byte strings in one buffer, so that a kernel can copy them in bulk."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, cast
 
 import numba
@@ -82,12 +81,6 @@ def gather(source: Bytes, starts: Indices, sizes: Indices) -> tuple[Bytes, Indic
     bounds = bounds_of(sizes)
     copy_runs(source, starts, joined := np.empty(bounds[-1], np.uint8), bounds, sizes)
     return joined, bounds
-
-
-def split(joined: Bytes, bounds: Indices) -> list[bytes]:
-    """Returns each run between two bounds."""
-    data = joined.tobytes()
-    return [data[start:end] for start, end in pairwise(bounds.tolist())]
 
 
 def _memcpy(_: Any, target: Any, source: Any, size: Any) -> Any:

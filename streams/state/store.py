@@ -3,7 +3,10 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
+from threading import Lock
 from typing import Any, cast
 
 import msgspec
@@ -15,8 +18,11 @@ from samehand.streams.state.compression import Codec, fit_dictionary
 HEAD = -1  # the page that holds an account's newest posts and all else that is known of it
 _NAMES_AT_ONCE = 256
 _ROWS_AT_ONCE = 1024
+_CHANGES_AT_ONCE = 128  # a sample is about ten times the size of a row
 _COMPRESSED_FROM = 128 << 20  # bytes: a smaller file is not worth 2 µs a row
 _DICTIONARY_ROWS = 2000  # of heads, and as many of pages
+
+_ENCODER = msgspec.msgpack.Encoder()
 
 _FILE = "state.sqlite"
 _TABLES = """
@@ -45,10 +51,16 @@ class Row(msgspec.Struct, array_like=True, gc=False):
 
     account: str
     page: int
-    data: bytes | None = None
+    data: bytearray | None = None  # sqlite3 takes ten times as long to bind bytes, or None
     indexed: Sequence[str] = ()  # ids of posts that may be deleted without naming the account
     arrived: int | None = None  # of the account's oldest post
     judged_by: str | None = None  # the model that has it as a candidate; "" with untested posts
+
+
+def encoded(value: object) -> bytearray:
+    """Return a value as MessagePack, to be stored."""
+    _ENCODER.encode_into(value, data := bytearray())
+    return data
 
 
 def has_state(folder: Path) -> bool:
@@ -62,6 +74,7 @@ class State:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._db = sqlite.connect(folder and folder / _FILE, _SCHEMA)
+        self._writing = Lock()
         self._db.execute("PRAGMA cache_size = -32768")
         self.has_owners = bool(sqlite.value(self._db, "SELECT 1 FROM owners"))
         self._must_compact: bool = self.get("must_compact", False)
@@ -106,14 +119,16 @@ class State:
 
     def record(self, changes: Iterable[Change]) -> None:
         """Apply changes to the stored ledger."""
+        latest: dict[str, Change] = {}
         for change in changes:
             if isinstance(change.entry, Erasure):
                 self.compact_at_commit()
-            if change.entry is None:
-                self._db.execute("DELETE FROM ledger WHERE key = ?", (change.key,))
-            else:
-                values = (change.key, msgspec.msgpack.encode(change))
-                self._db.execute("REPLACE INTO ledger VALUES (?, ?)", values)
+            latest[change.key] = change
+        removed = [(key,) for key, change in latest.items() if change.entry is None]
+        self._db.executemany("DELETE FROM ledger WHERE key = ?", removed)
+        rows = ((key, encoded(one)) for key, one in latest.items() if one.entry is not None)
+        while some := [*islice(rows, _CHANGES_AT_ONCE)]:
+            self._replace("ledger", "key, change", some)
 
     def ledger(self) -> list[Change]:
         """Return the stored ledger."""
@@ -121,35 +136,25 @@ class State:
         return [decode(change) for (change,) in self._db.execute("SELECT change FROM ledger")]
 
     def write(self, rows: Sequence[Row]) -> None:
-        """Store rows, of which no two may be for the same page."""
-        # sqlite3 takes ten times as long to bind bytes or None as a bytearray, text or number.
-        settled: list[object] = []
-        unsettled: list[object] = []
-        pages: list[object] = []
-        removed = []
-        for row, data in zip(rows, self._compressed(rows), strict=True):
-            if data is None:
-                removed.append((row.account, row.page))
-            elif row.page != HEAD:
-                pages += row.account, row.page, bytearray(data)
-            elif row.judged_by is None:
-                settled += row.account, row.arrived, bytearray(data)
-            else:
-                unsettled += row.account, row.arrived, bytearray(data), row.judged_by
-        run = self._db.executemany
-        run("DELETE FROM heads WHERE account = ?", (key[:1] for key in removed if key[1] == HEAD))
-        run("DELETE FROM pages WHERE account = ? AND page = ?", removed)
-        self._replace("heads", "account, arrived, data", settled)
-        self._replace("heads", "account, arrived, data, judged_by", unsettled)
-        self._replace("pages", "account, page, data", pages)
-        owners = [
-            one for r in rows if r.indexed for id_ in r.indexed for one in (r.account, r.page, id_)
-        ]
-        if self.has_owners:
-            keys = ((row.account, row.page) for row in rows)
-            run("DELETE FROM owners WHERE account = ? AND page = ?", keys)
-        self._replace("owners", "account, page, id", owners)
-        self.has_owners |= bool(owners)
+        """Store rows, of which no two may be for the same page. Threads may call it at once."""
+        kept = self._compressed([row for row in rows if row.data is not None])
+        removed = [(row.account, row.page) for row in rows if row.data is None]
+        heads = [row for row in kept if row.page == HEAD]
+        settled = [row for row in heads if row.judged_by is None]
+        unsettled = [row for row in heads if row.judged_by is not None]
+        owners = [(r.account, r.page, id_) for r in rows if r.indexed for id_ in r.indexed]
+        with self._writing:
+            run, gone = self._db.executemany, (key[:1] for key in removed if key[1] == HEAD)
+            run("DELETE FROM heads WHERE account = ?", gone)
+            run("DELETE FROM pages WHERE account = ? AND page = ?", removed)
+            self._store("heads", "account, arrived, data", settled)
+            self._store("heads", "account, arrived, data, judged_by", unsettled)
+            self._store("pages", "account, page, data", [row for row in kept if row.page != HEAD])
+            if self.has_owners:
+                keys = ((row.account, row.page) for row in rows)
+                run("DELETE FROM owners WHERE account = ? AND page = ?", keys)
+            self._replace("owners", "account, page, id", owners)
+            self.has_owners |= bool(owners)
 
     def read(self, account: str, page: int) -> bytes | None:
         """Return one page of an account, if it exists."""
@@ -158,7 +163,7 @@ class State:
         else:
             query = "SELECT data FROM pages WHERE account = ? AND page = ?"
             data = sqlite.value(self._db, query, account, page)
-        return self._plain(page, data)
+        return None if data is None else self._plain(page, data)
 
     def rows(self, account: str) -> list[Row]:
         """Return all of an account's rows as they were written, its head last."""
@@ -166,10 +171,10 @@ class State:
         for page, id_ in run("SELECT page, id FROM owners WHERE account = ?", (account,)):
             ids[page].append(id_)
         pages = run("SELECT page, data FROM pages WHERE account = ?", (account,))
-        rows = [Row(account, page, self._plain(page, data), ids[page]) for page, data in pages]
+        rows = [Row(account, at, bytearray(self._plain(at, data)), ids[at]) for at, data in pages]
         query = "SELECT data, arrived, judged_by FROM heads WHERE account = ?"
         for data, arrived, judged_by in run(query, (account,)):
-            head = self._plain(HEAD, data)
+            head = bytearray(self._plain(HEAD, data))
             rows.append(Row(account, HEAD, head, ids[HEAD], arrived, judged_by))
         return rows
 
@@ -209,25 +214,37 @@ class State:
             sqlite.value(self._db, "PRAGMA page_count") * sqlite.value(self._db, "PRAGMA page_size")
         )
 
-    def _compressed(self, rows: Sequence[Row]) -> list[bytes | None]:
-        """Returns each row's data as it is stored. Tombstones are hashes, and stay as they are."""
-        if self._codec is None and self.size() > _COMPRESSED_FROM:
-            query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
-                UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
-            if sample := [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]:
-                self._codec = Codec(dictionary := fit_dictionary(sample))
-                self._replace("dictionary", "data", [dictionary])
+    def _compressed(self, rows: list[Row]) -> list[Row]:
+        """Returns the rows as they are stored. Tombstones are hashes, and stay as they are."""
+        with self._writing:
+            if self._codec is None and self.size() > _COMPRESSED_FROM:
+                self._fit_codec()
         if self._codec is None:
-            return [row.data for row in rows]
+            return rows
         frames = iter(self._codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
-        return [next(frames) if row.data and row.page >= HEAD else row.data for row in rows]
+        return [
+            msgspec.structs.replace(row, data=next(frames))
+            if row.data and row.page >= HEAD
+            else row
+            for row in rows
+        ]
 
-    def _plain(self, page: int, data: bytes | None) -> bytes | None:
+    def _fit_codec(self) -> None:
+        query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
+            UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
+        if sample := [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]:
+            self._codec = Codec(dictionary := fit_dictionary(sample))
+            self._replace("dictionary", "data", [(dictionary,)])
+
+    def _plain(self, page: int, data: bytes) -> bytes:
         return self._codec.decompress([data])[0] if self._codec and data and page >= HEAD else data
 
-    def _replace(self, table: str, columns: str, values: Sequence[object]) -> None:
-        """Writes rows whose values lie end to end, many to a statement: each waits for the GIL."""
-        start, width = 0, columns.count(",") + 1
+    def _store(self, table: str, columns: str, rows: Iterable[Row]) -> None:
+        self._replace(table, columns, map(attrgetter(*columns.split(", ")), rows))
+
+    def _replace(self, table: str, columns: str, rows: Iterable[Sequence[object]]) -> None:
+        """Writes many rows to a statement, since each statement waits for the GIL."""
+        values, start, width = [*chain.from_iterable(rows)], 0, columns.count(",") + 1
         while left := (len(values) - start) // width:
             size = min(1 << left.bit_length() - 1, _ROWS_AT_ONCE)  # few to prepare
             places = ", ".join([f"({', '.join('?' * width)})"] * size)

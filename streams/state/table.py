@@ -5,14 +5,14 @@ A head is a `HEADER`, then the account's three byte strings, then its `Details` 
 
 import sqlite3
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 
 import msgspec
 import numpy as np
 
 from samehand.models.compiled import Flags, Indices
 from samehand.streams.state.details import Details
-from samehand.streams.state.ragged import Ragged, bounds_of, copy_runs, gather, grown, split
+from samehand.streams.state.ragged import Ragged, bounds_of, copy_runs, gather, grown
 
 # Each account's byte strings.
 DEDUP_KEYS, LATEST_POSTS, TOMBSTONES = range(STRINGS := 3)
@@ -123,7 +123,7 @@ class AccountTable:
             self._details[rows.item(at)] = _decode_details(heads[at][-sizes.item(at, STRINGS) :])
         self.has_details[rows] = sizes[:, STRINGS] > 0
 
-    def encode(self, rows: Indices) -> list[bytes]:
+    def encode(self, rows: Indices) -> list[bytearray]:
         """Returns the heads of some rows."""
         headers, cells = self.columns.take(rows), _cells(rows)
         detailed = np.flatnonzero(self.has_details[rows])
@@ -136,13 +136,14 @@ class AccountTable:
 
         places, sizes = _layout(headers)
         bounds = bounds_of(HEADER.itemsize + sizes.sum(axis=1))
-        data, header_sizes = np.empty(bounds[-1], np.uint8), np.full(len(rows), HEADER.itemsize)
+        heads = bytearray(bounds[-1])
+        data, header_sizes = np.frombuffer(heads, np.uint8), np.full(len(rows), HEADER.itemsize)
         copy_runs(headers.view(np.uint8), bounds_of(header_sizes), data, bounds, header_sizes)
         strings = self.strings.buffer, self.strings.starts[cells]
         copy_runs(*strings, data, places[:, :STRINGS].ravel(), sizes[:, :STRINGS].ravel())
         packed, sizes = np.frombuffer(bytearray().join(details), np.uint8), sizes[detailed, STRINGS]
         copy_runs(packed, bounds_of(sizes), data, places[detailed, STRINGS], sizes)
-        return split(data, bounds)
+        return [heads[start:end] for start, end in pairwise(bounds.tolist())]
 
 
 def _check(sound: Flags) -> None:

@@ -61,7 +61,7 @@ class Tombstones:
         pages = account.details.tombstone_pages
         number = (pages[-1].number if pages else HEAD) - 1
         pages.append(TombstonePage(number, *account.details.tombstone_times))
-        rows = [Row(account.name, number, account.tombstones)]
+        rows = [Row(account.name, number, bytearray(account.tombstones))]
         account.tombstones, account.details.tombstone_times = b"", ()
         if len(pages) > (_MOST_PAGES if account.name else _MOST_UNCLAIMED_PAGES):
             rows.append(Row(account.name, pages.pop(0).number))

@@ -52,7 +52,7 @@ class WindowCache:
         """Returns the number of each account's latest post, which must have this count."""
         buckets = self._entries[names % len(self._entries)]
         held = (buckets[..., _NAME] == names[:, None]) & (buckets[..., _COUNT] == counts[:, None])
-        return np.where(held, buckets[..., _LATEST], _LOST).max(1)
+        return np.asarray(np.where(held, buckets[..., _LATEST], _LOST).max(1))
 
     def windows(self, lasts: Indices, sizes: Indices) -> tuple[Windows, Flags]:
         """Returns the windows of so many posts that end with these, and which of them are lost."""

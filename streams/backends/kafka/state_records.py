@@ -61,7 +61,7 @@ def shipped_metadata(state: State) -> dict[str, bytes]:
 
 def encode(rows: Iterable[Row], metadata: Mapping[str, bytes]) -> list[Pair]:
     """Returns the key and value of each row and each item of metadata."""
-    pairs = [(_encode((row.account, row.page)), row.data and _encode(row)) for row in rows]
+    pairs = [(_encode((r.account, r.page)), _encode(r) if r.data else None) for r in rows]
     return pairs + [(_encode(key), value) for key, value in metadata.items()]
 
 
