@@ -22,7 +22,7 @@ import numpy as np
 from samehand.models.errors import UserError
 from samehand.reading import Part
 
-_AHEAD = 3  # parts, so that the reader goes on while the model learns
+_AHEAD = 1  # parts. With more, the reader takes the scan's core early, and leaves one idle later
 _LARGE_BYTES = 1 << 19  # a smaller array is quicker copied than sent in calls of its own
 _KEPT_OPEN = (0, 2)  # standard input and error
 

@@ -2,15 +2,16 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
 
+from samehand.models import reservoir
 from samehand.models.records import Post
-from samehand.models.reservoir import Reservoir
 from samehand.models.schema.ledger import Role, Sample
 
 # The least sizes are judgements, and the greatest bound time and memory.
@@ -28,6 +29,7 @@ SKETCH_HASHES = 3  # for each post
 
 _WINDOW = SAMPLE_SIZES[1]
 _COHORT_CHARS = 1_300_000  # in first windows: a seventh of a second of scoring
+_CAPACITY_STEP = 750  # so coarse that the authors' new posts seldom move the reservoir's capacity
 _FEWEST_SCORED = 200  # where posts are long: ten times the fewest that can be calibrated on
 _HEAD_START = 14 * 86_400  # of live accounts, before they replace history: half its retention
 _MOST_REPEATED = 0.75  # of its posts: drops 99% of template bots, 4 of the cases' 10,046 accounts
@@ -100,6 +102,17 @@ class Corpus:
         return "background" if stranger in self.background else "cohort"
 
 
+def reservoir_capacity(authors: Iterable[Sequence[Post]]) -> int:
+    """Returns how many live accounts to sample, where posts are as long as the watched authors'.
+
+    It is about twice as many as can be used, so that evictions seldom reach those.
+    """
+    if not (known := [*islice(filter(None, authors), _MEASURED_ACCOUNTS)]):
+        return reservoir.CAPACITY
+    wanted = 2 * (_scorable(known) + MAX_BACKGROUND_ACCOUNTS)
+    return min(round(wanted / _CAPACITY_STEP) * _CAPACITY_STEP, reservoir.CAPACITY)
+
+
 def _having(least: int, accounts: Accounts) -> dict[str, Sequence[Post]]:
     return {name: posts for name, posts in accounts.items() if len(posts) >= least}
 
@@ -118,9 +131,8 @@ def _distinct(samples: Sequence[Sample]) -> list[Sample]:
 
 def _ranked(live: Sequence[Sample]) -> list[Sample]:
     samples = {one.account: one for one in live}
-    return [
-        *map(samples.__getitem__, Reservoir({one.account: one.joined for one in live}).ranked())
-    ]
+    ranked = reservoir.Reservoir({one.account: one.joined for one in live}).ranked()
+    return [*map(samples.__getitem__, ranked)]
 
 
 def _cutoff(live: Sequence[Sample]) -> float:
@@ -147,8 +159,12 @@ def _as_of(posts: Sequence[Post], cutoff: float) -> Sequence[Post]:
 def _affordable(cohort: Accounts, with_background: bool) -> Accounts:
     """Returns as many accounts as can be scored, and learned from: whole windows come first."""
     accounts = sorted(cohort.items(), key=lambda one: len(one[1]) < _WINDOW)
-    measured = accounts[:_MEASURED_ACCOUNTS]
-    sizes = [len(post.text) for _, posts in measured for post in posts[:_WINDOW]]
-    room = _COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1)
-    room = max(room, _FEWEST_SCORED) + MAX_BACKGROUND_ACCOUNTS * with_background
+    room = _scorable(posts for _, posts in accounts) + MAX_BACKGROUND_ACCOUNTS * with_background
     return dict(accounts[: min(room, MAX_COHORT_ACCOUNTS)])
+
+
+def _scorable(accounts: Iterable[Sequence[Post]]) -> int:
+    """Returns how many first windows can be scored, if posts are as long as these accounts'."""
+    measured = islice(accounts, _MEASURED_ACCOUNTS)
+    sizes = [len(post.text) for posts in measured for post in posts[:_WINDOW]]
+    return max(_COHORT_CHARS * len(sizes) // (_WINDOW * sum(sizes) + 1), _FEWEST_SCORED)

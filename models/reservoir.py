@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 import mmh3
 
-CAPACITY = 3000  # twice as many as a cohort can have, so that evictions seldom reach it
+CAPACITY = 3000  # at most: twice as many as a cohort can have
 _HOUR, _DAY = 3600, 86_400
 _HALF_LIFE = 14 * 24  # hours in which an hour's places halve: about half the default retention
 _FEWEST_HOURS = 12  # that show what a usual hour is
@@ -20,9 +20,10 @@ _FEWEST_RANKED = 100  # a sample this small needs even the accounts of a busy ho
 
 
 class Reservoir:
-    """Holds the names of up to `CAPACITY` accounts, each with the time at which it joined."""
+    """Holds the names of up to `capacity` accounts, each with the time at which it joined."""
 
     def __init__(self, joined: Mapping[str, float]) -> None:
+        self.capacity = CAPACITY
         self.joined: dict[str, float] = {}
         self._hours: dict[int, list[tuple[int, str]]] = defaultdict(list)
         self._places: list[tuple[float, int, int]] = []  # a heap of priority, hour and rank
@@ -55,7 +56,7 @@ class Reservoir:
         if name not in self.joined:
             hour = self._add(name, time)
             heapq.heappush(self._places, _place(hour, len(self._hours[hour]) - 1))
-        while len(self._places) > CAPACITY:
+        while len(self._places) > self.capacity:
             _, hour, _ = heapq.heappop(self._places)
             del self.joined[self._hours[hour].pop()[1]]
 

@@ -74,7 +74,7 @@ class Runner:
         self._alerter = Alerter(self._alert_state, engine.ledger)
         stages = self._sampler, self._cascade, self._alerter
         self.maintenance = Maintenance(state, self.accounts, engine, stages, rate)
-        self._unpublished = False
+        self._unpublished = 0  # outputs
         self._may_widen = True
         engine.join(self._sampler)
 
@@ -82,9 +82,17 @@ class Runner:
         """Leaves the engine. Whatever came after the last checkpoint is dropped."""
         self.engine.leave(self._sampler)
 
-    def ingest(self, batch: MicroBatch, now: float) -> Ingested:
+    def may_overlap(self, batch: MicroBatch) -> bool:
+        """Whether a batch may be ingested and scored before the last one goes to `alert`.
+
+        It must remove no post and change no model, and `alert` must need no account's posts.
+        """
+        learns = batch.at_update_point or self.engine.update_due
+        return batch.posts is not None and not learns and self._score_threshold is None
+
+    def ingest(self, batch: MicroBatch, now: float, *, overlapping: bool = False) -> Ingested:
         """Learns, if an update is due, and then stores a batch that arrived at `now`."""
-        self._begin()
+        self._begin(allowed=int(overlapping))
         engine, earlier = self.engine, list[Alert]()
         skips = batch.position in OPTIONAL_POINTS and engine.is_complete
         if (batch.at_update_point and not skips) or engine.update_due:
@@ -136,8 +144,8 @@ class Runner:
         return None if (alerts := next(steps, None)) is None else Output(alerts)
 
     def published(self) -> None:
-        """Notes that the last output is durable."""
-        self._unpublished = False
+        """Notes that the oldest output is durable."""
+        self._unpublished = max(self._unpublished - 1, 0)
 
     def finish(self, silent_since: float = math.inf) -> Steps:
         """The job for an end of input, or a pause, after an update: tests all that is untested."""
@@ -198,8 +206,8 @@ class Runner:
         self.published()
         return prepared
 
-    def _begin(self) -> None:
-        if self._unpublished:
+    def _begin(self, allowed: int = 0) -> None:
+        if self._unpublished > allowed:
             raise RuntimeError("the partition's last output was not published")
-        self._unpublished = True
+        self._unpublished += 1
         self.maintenance.remove_forgotten()

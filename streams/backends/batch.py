@@ -136,7 +136,8 @@ class BatchBackend:
         batch, self._featurising = self._featurising, None
         if batch is None:
             return
-        self._publish_last()
+        if not self.runner.may_overlap(batch):
+            self._publish_last()
         if batch.at_update_point:
             self._before_update()
             # Only here, so that a resumed scan has the model that this one would.
@@ -144,10 +145,12 @@ class BatchBackend:
             if is_due and batch.position not in OPTIONAL_POINTS:
                 self.engine.start_update(self._learning)
                 self._checkpoint()
-        ingested = self.runner.ingest(batch, self._clock())
+        ingested = self.runner.ingest(batch, self._clock(), overlapping=bool(self._verifying))
         self.counts += ingested.counts
         self.skipped += ingested.skipped
-        self._verifying = self.runner.score(ingested)
+        scored = self.runner.score(ingested)
+        self._publish_last()
+        self._verifying = scored
 
     def _publish_last(self) -> None:
         scored, self._verifying = self._verifying, None

@@ -17,6 +17,7 @@ from samehand.models.corpus import (
     MAX_BACKGROUND_POSTS,
     MIN_BACKGROUND_POSTS,
     SAMPLE_SIZES,
+    reservoir_capacity,
 )
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW
 from samehand.models.ledger_view import LedgerView
@@ -161,6 +162,7 @@ class Sampler:
         for name in [name for name, role in roles.items() if role != "cohort"]:
             before.pop(name, None)
         reservoir, samples = self._reservoir, self._ledger.samples
+        reservoir.capacity = reservoir_capacity(map(self._ledger.posts_of, self._ledger.active))
         reservoir.reset(before)
         for name, time, now in self._offers:
             if roles.get(name, samples[name].role if name in samples else None) in (None, "cohort"):

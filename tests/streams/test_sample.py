@@ -231,3 +231,19 @@ def test_a_reservoir_that_is_reset_goes_on_like_a_new_one(monkeypatch):
             kept.offer(name, time)
             new.offer(name, time)
         assert (kept.joined, kept.ranked()) == (new.joined, new.ranked())
+
+
+def test_fewer_accounts_are_sampled_where_the_authors_posts_are_long(monkeypatch):
+    monkeypatch.setattr(reservoir, "CAPACITY", 150)
+    monkeypatch.setattr("samehand.models.corpus._CAPACITY_STEP", 10)
+    monkeypatch.setattr("samehand.models.corpus.MAX_BACKGROUND_ACCOUNTS", 10)
+    monkeypatch.setattr("samehand.models.corpus._FEWEST_SCORED", 10)
+
+    def sampled(repeats):
+        partition, posts = Partition(), Writer(1).posts("author", 20, START - DAY)
+        partition.change(entry("author"))
+        partition.observe([replace(p, text=p.text * repeats, history=True) for p in posts])
+        partition.observe(people(200))
+        return kinds(partition.ledger.samples)["person"]
+
+    assert sampled(1) == 150 > sampled(100) > 20
