@@ -1,6 +1,5 @@
 """JSON that is not one record a line: arrays, indented objects and exports of any size."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -25,16 +24,19 @@ _CHAT_LISTS = frozenset({"chats", "left_chats"})
 _TOP, _CHAT_LIST, _CHAT = range(3)  # the levels of a whole Telegram account's export
 _MAX_KEYS = 1000
 _MAX_INDENT = 64
-_GAP = re.compile(r"(?:[\s,;\ufeff\0]+|(?://|#|```).*\n|```$)*+")
+_GAP = re.compile(r"(?:[\s,;\0]+|\xef\xbb\xbf|\xc2\xa0|(?://|#|```).*\n|```$)*+", re.ASCII)
 _ASSIGNMENT = re.compile(r"window\.YTD[\w.]+ *=")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 class _Scanner:
-    """A place in the text, of which only the part being read is held."""
+    """A place in the text, of which only the part being read is held.
+
+    Each byte is held as one character, which spares decoding the text and encoding it again.
+    """
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
-        self._pieces = codecs.iterdecode(blocks, "utf-8", "surrogateescape")
+        self._pieces = (block.decode("latin-1") for block in blocks if block)
         self.text = ""
         self.at = 0
         self.fills = 0
@@ -74,7 +76,8 @@ class _Scanner:
         while True:
             if gap := _GAP.match(self.text, self.at):
                 self.at = gap.end()
-            if self.at < len(self.text) or not self.fill():
+            ahead = self.text[self.at : self.at + 3]  # a gap's character may have come in part
+            if len(ahead) == 3 or "" < ahead < "\x80" or not self.fill():
                 return self.text[self.at : self.at + 1]
 
     def value(self) -> Any:
@@ -98,9 +101,9 @@ class _Scanner:
                 length = end - self.at
                 may_go_on = type(value) in (int, float) and end > len(self.text) - 3
                 if not (may_go_on and length < 100 and self.fill()):
-                    self.at += length
+                    source, self.at = self.text[self.at : self.at + length], self.at + length
                     self.held += length
-                    return value
+                    return value if source.isascii() else _from_utf8(source)
 
     def whole_objects(self) -> list[Numbered]:
         """Decode at once the list's objects that have arrived, but for the last. The fast path."""
@@ -111,7 +114,7 @@ class _Scanner:
         end = text.rfind(start, at + 1, at + 2 * BLOCK_BYTES) + start.find("{")
         self._slow_fill = self.fills  # if the cut proves not to lie between two of them
         try:
-            span = text[at : max(at, end)].encode()
+            span = text[at : max(at, end)].encode("latin-1")
             values = msgspec.json.decode(b"[%b]" % span.rstrip().removesuffix(b","))
         except (msgspec.DecodeError, ValueError, RecursionError):
             return []
@@ -147,6 +150,15 @@ class _Scanner:
             if not self.fill():
                 raise DamagedFile(f"nothing after line {bad_line} could be read")
         self.at = found.start() + 1
+
+
+def _from_utf8(source: str) -> Any:
+    """Parse again a value that has bytes beyond ASCII."""
+    content = source.encode("latin-1")
+    try:
+        return msgspec.json.decode(content)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return _decode(content.decode(errors="surrogateescape"))[0]
 
 
 def read_values(blocks: Iterable[bytes]) -> Iterator[list[Numbered]]:

@@ -25,6 +25,8 @@ class Rows:
     def at(self, key: str, *steps: str) -> list[Any]:
         """Return each record's value at a path, or None where the path ends early."""
         values = self.column(key)
+        if steps and values[0] is values[-1] and values.count(values[0]) == self.size:
+            return [value_at(values[0], *steps)] * self.size  # they share an envelope
         for step in steps:
             try:
                 values = [*map(dict.get, values, repeat(step))]

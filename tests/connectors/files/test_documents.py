@@ -45,3 +45,11 @@ def test_a_document_cut_short_keeps_what_was_read():
 def test_a_list_larger_than_any_record_is_read_under_any_key():
     records = [{**RECORDS[0], "padding": "x" * 100_000}] * 200
     assert read(json.dumps({"data": records}).encode()).records == POSTS[:1] * 200
+
+
+@pytest.mark.parametrize("step", [1, 10_000])
+@pytest.mark.parametrize("gap", ["\ufeff", "\u00a0"])
+def test_joined_lists_read_whole_wherever_a_character_is_cut(gap, step):
+    content = indented([*map(flat, POSTS)])
+    chunk = read(Trickle(content + gap.encode() + content, step))
+    assert (chunk.records, chunk.skipped) == (POSTS * 2, [])
