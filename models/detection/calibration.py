@@ -130,7 +130,7 @@ class Calibration:
             known, live, own = (
                 one[one.length_indices == length_index] for one in (strangers, cohort, aliases)
             )
-            if (writers := known.writer_count + live.writer_count) < MIN_STRANGERS:
+            if (writers := len(np.union1d(known.groups, live.groups))) < MIN_STRANGERS:
                 continue
             authors = np.array([classes[writer] for writer in own.writers.tolist()], np.intp)
             prior = PseudoStrangers(own.scores, authors, _PSEUDO_STRANGERS / writers)
@@ -224,7 +224,7 @@ def _fit_length(
     """Also returns the probability that each live account is a stranger."""
     both, rows = HeldOutScores.joined([known, live]), max(len(known), 1)
     weights = np.append(np.full(len(known), min(_KNOWN_ROWS / rows, 1), np.float32), live_weights)
-    moments, unseen = layout.fit(both.scores, weights, prior, both.writers)
+    moments, unseen = layout.fit(both.scores, weights, prior, both.groups)
     unseen, first_live = unseen[:, : layout.references], len(known)
     own = layout.fused(prior.scores, moments)[:, : layout.watched].max(1)
     best = unseen.max(1)

@@ -30,6 +30,7 @@ class HeldOutScores:
     """Scores of stretches of posts by models that never learned them: one row for each."""
 
     writers: Indices
+    groups: Indices  # the same, but shared by accounts that seem to be siblings
     length_indices: Indices
     sizes: Indices
     languages: Indices
@@ -39,8 +40,8 @@ class HeldOutScores:
     @staticmethod
     def of(labels: Indices, scores: Floats, prefiltered: Floats) -> "HeldOutScores":
         """Labels scores. A row of `labels` is a writer, a length's index, a size and a language."""
-        writers, length_indices, sizes, languages = labels.T
-        return HeldOutScores(writers, length_indices, sizes, languages, scores, prefiltered)
+        writers, indices, sizes, languages = labels.T
+        return HeldOutScores(writers, writers, indices, sizes, languages, scores, prefiltered)
 
     @staticmethod
     def joined(parts: Sequence["HeldOutScores"]) -> "HeldOutScores":

@@ -14,6 +14,7 @@ from samehand.models.compiled import Floats, Indices
 from samehand.models.detection.calibration import MIN_STRANGERS, Calibration
 from samehand.models.detection.held_out import HeldOutScores
 from samehand.models.detection.score_norm import Layout
+from samehand.models.detection.siblings import grouped
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
 
@@ -34,6 +35,7 @@ class Shard:
     authors: tuple[str, ...]
     languages: tuple[int, ...]  # of each author
     writers: Indices  # of each class: the authors, then background accounts
+    siblings: Indices  # each class's group of accounts by one writer, or -1
     layout: Layout
     weights: dict[str, ShardWeights]  # by scorer
     prefilter: Prefilter
@@ -70,7 +72,9 @@ class Shard:
     def calibrated(self, cohort: HeldOutScores, keys: tuple[int, ...]) -> "Shard":
         """Returns the shard with thresholds set from its held-out scores and the cohort's."""
         cohort = cohort.halved()
-        stored = self.strangers, HeldOutScores.joined([self.borrowed, cohort]), self.aliases
+        unwatched = self.strangers, HeldOutScores.joined([self.borrowed, cohort])
+        known, live = (grouped(one, self.layout, self.writers, self.siblings) for one in unwatched)
+        stored = known, live, self.aliases
         # Without the full scores, which are large, and which the prefilter does not read.
         everyone = HeldOutScores.joined([replace(s, scores=s.scores[:, :0]) for s in stored[:2]])
         calibrations, (languages, rows) = {}, np.unique(everyone.languages, return_counts=True)

@@ -21,12 +21,14 @@ from samehand.models.detection.views import PLAIN, VIEWS, calibrating, weights_o
 from samehand.models.features import FeatureSpace
 from samehand.models.parallel import by_key, each, together
 from samehand.models.scorers.base import Scorer, Solution
+from samehand.models.scorers.dual import DualSolution
 from samehand.models.scorers.fusion import FUSED, PREFILTER, Member
 from samehand.models.scorers.gram import in_order
 from samehand.models.scorers.prefilter import Prefilter
 from samehand.models.scorers.vectors import Vectors, Weights
 from samehand.models.training.class_samples import ClassSamples, Stretches
 from samehand.models.training.epoch import Vectorisers
+from samehand.models.training.siblings import find_siblings
 from samehand.models.training.vectorisers import Vectoriser
 
 Reader = Callable[[Sequence[ClassPosts]], list[ClassSamples]]
@@ -172,6 +174,7 @@ class Background:
     gone: Collection[int]  # learned, but since changed or removed
     weights: dict[_Key, Weights]
     held_out: _Columns
+    siblings: Indices  # each member's group of accounts by one writer, or -1
 
     @cached_property
     def spaces(self) -> dict[str, FeatureSpace]:
@@ -224,8 +227,11 @@ class BackgroundLearner:
         solutions = by_key(learner.scorers, solve)
         weights = by_key(solutions, lambda key: Weights.quantised(solutions[key].weights()))
         stretches = by_key(solutions, lambda key: solutions[key].held_out({}))
-        held_out = _Columns(stretches, solutions[_fused(PLAIN)[0]].sample_scores())
-        return Background(learner, members, gone, weights, held_out)
+        first = solutions[_fused(PLAIN)[0]]
+        assert isinstance(first, DualSolution), "the first scorer must be the ridge"
+        held_out = _Columns(stretches, first.sample_scores())
+        siblings = find_siblings(first, np.array([learner.classes[d].language for d in digests]))
+        return Background(learner, members, gone, weights, held_out, siblings)
 
 
 class ShardLearner:
@@ -294,6 +300,7 @@ class _ShardFit:
         self._solutions = {key: one.without(excluded) for key, one in solved.items()}
         kept = np.flatnonzero(~unlearned[watched:][: len(background.members)])
         self._with_class = np.append(np.arange(watched), watched + kept)
+        self._siblings = np.append(np.full(watched, -1), background.siblings[kept])
         self._references = {key: kept[kept < one.classes] for key, one in self._shared.items()}
         # The prefilter's rows are whole cache lines.
         width = max(watched + -watched % CACHE_LINE, params.PREFILTER_CLASSES)
@@ -312,6 +319,7 @@ class _ShardFit:
                 tuple(one.name for one in self._writers[:watched]),
                 tuple(one.language for one in self._classes.values())[:watched],
                 np.array([self._writers[at].writer for at in self._with_class]),
+                self._siblings,
                 layout,
                 {key.name: weights[key] for key in _fused(view)},
                 prefilter,
