@@ -12,6 +12,7 @@ from samehand.models.corpus import (
     MIN_BACKGROUND_POSTS,
     Corpus,
 )
+from samehand.models.detection.calibration import MIN_STRANGERS
 from samehand.models.detection.detector import Detector
 from samehand.models.errors import UserError
 from samehand.models.ledger_view import LedgerView
@@ -110,6 +111,11 @@ def _readiness(ledger: LedgerView, detector: Detector | None) -> Iterator[str]:
         )
     if detector and (unusable := [name for name in ready if name not in detector.shard_of]):
         yield f"Cannot look for {_some(unusable)}: all their posts are templates or repeats."
+    if detector and detector.uncalibrated:
+        yield (
+            f"Cannot look for {_some(sorted(detector.uncalibrated))}: under {MIN_STRANGERS} "
+            "different people seem to write their language. Give other people's posts in --history."
+        )
     if detector and detector.attractors:
         named = [f"{name} ({factor:g} times)" for name, factor in detector.attractors.items()]
         yield (

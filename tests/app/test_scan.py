@@ -192,6 +192,13 @@ def test_an_author_who_posts_only_a_template_is_named(tmp_path):
     assert "Cannot look for spammer" in scan("feed.jsonl", *TAUGHT, status=1).stderr
 
 
+def test_a_background_by_a_few_people_is_said_to_be_too_little(tmp_path):
+    socks = [post for n in range(60) for post in Writer(2000 + n % 6).posts(f"sock-{n}", 20)]
+    write_posts(tmp_path / "history.jsonl", invented.history(background=0) + socks)
+    write_posts(tmp_path / "few.jsonl", invented.feed(strangers=2))
+    assert "under 20 different people" in scan("few.jsonl", *TAUGHT).stderr
+
+
 def test_an_author_with_few_posts_is_still_learning(tmp_path):
     (tmp_path / "watchlist.txt").write_text("watched-0\nnewcomer\n")
     write_posts(tmp_path / "few.jsonl", Writer(9).posts("newcomer", 3))
