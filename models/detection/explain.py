@@ -1,10 +1,9 @@
 """Why an account matched: the habits that the scoring weights favour, and where they show."""
 
-import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 from operator import attrgetter
 
 import numpy as np
@@ -171,19 +170,22 @@ def copy(post: Post, original: Post) -> Explanation:
     texts = prepare([post.text, original.text])
     words = ft.extract(texts, ft.NO_COMMON_WORDS, _TOKENS, spans=True)
     keys, middle = words.keys.tolist(), words.bounds.item(1)
-    if keys[:middle] == keys[middle:]:  # as in most copies, and difflib is slow
-        blocks = [difflib.Match(0, 0, middle)]
-    else:
-        blocks = difflib.SequenceMatcher(None, keys[:middle], keys[middle:]).get_matching_blocks()
+    phrases = [
+        [*zip(*(own[at:] for at in range(_LEAST_SHARED)), strict=False)]
+        for own in (keys[:middle], keys[middle:])
+    ]
 
     def shared(side: int) -> Iterator[Span]:
-        origins = texts.origins[texts.starts[side] : texts.ends[side]]
-        for block in blocks:
-            if block.size >= _LEAST_SHARED:
-                first = side * middle + block[side]
-                start, end = words.spans.item(0, first), words.spans.item(1, first + block.size - 1)
+        origins, other = texts.origins[texts.starts[side] : texts.ends[side]], {*phrases[1 - side]}
+        first, reached = side * middle, 0
+        for is_shared, run in groupby(map(other.__contains__, phrases[side])):
+            after = first + len([*run])
+            if is_shared:
+                start = origins.item(words.spans.item(0, first))
+                end = words.spans.item(1, after + _LEAST_SHARED - 2)
                 if (end := origins.item(min(end, len(origins) - 1))) <= QUOTED_CHARS:
-                    yield Span(origins.item(start), end)
+                    yield Span(max(start, reached), reached := end)  # passages may share words
+            first = after
 
     quotes = (_quote(one, [*shared(side)][:_SPANS]) for side, one in enumerate((post, original)))
     return Explanation(posts=(next(quotes),), watched_posts=(next(quotes),))

@@ -15,7 +15,7 @@ from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Notice, Redaction
 from samehand.streams.stages.batching import Amendment, MicroBatch
 from samehand.streams.stages.featurise import KEPT_CHARS, PostBatch, PostsBuilder
-from samehand.streams.stages.sample import COHORT_STEP, Sampler, last_milestone
+from samehand.streams.stages.sample import Sampler, are_milestones
 from samehand.streams.state import dedup
 from samehand.streams.state.account import Account
 from samehand.streams.state.account_batch import AccountBatch
@@ -117,11 +117,10 @@ class Ingester:
         columns = posts.columns
         result.counts["new accounts"] = int(np.count_nonzero(counts == 1))
         result.risk = float(_RISK.take(counts, mode="clip").sum())
-        for at in (counts % COHORT_STEP == 0).nonzero()[0].tolist():
-            count = counts.item(at)
-            if count == last_milestone(count):
-                name, time = columns.names[owners.item(at)], columns.times.item(rows.item(at))
-                self._sampler.note_milestone(name, count, time, now)
+        due = are_milestones(counts).nonzero()[0]
+        reached = owners[due].tolist(), counts[due].tolist(), columns.times[rows[due]].tolist()
+        for owner, count, time in zip(*reached, strict=True):
+            self._sampler.note_milestone(columns.names[owner], count, time, now)
 
     def _amend(self, amendments: Sequence[Amendment], now: int, result: Ingested) -> list[Post]:
         """Returns the new texts of edited posts, which are then admitted like any post."""

@@ -11,7 +11,9 @@ from operator import attrgetter
 
 import mmh3
 import msgspec
+import numpy as np
 
+from samehand.models.compiled import Flags, Indices
 from samehand.models.corpus import (
     MAX_BACKGROUND_ACCOUNTS,
     MAX_BACKGROUND_POSTS,
@@ -30,7 +32,8 @@ from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import NEWEST_POSTS, Accounts
 
 MAX_SAMPLE_BYTES = 600_000  # a sample is one Kafka record
-COHORT_STEP = SAMPLE_SIZES[0]  # every milestone is a multiple of it
+_SKETCHED_POSTS = SAMPLE_SIZES[0]
+_IS_SAMPLE_SIZE = np.isin(range(MAX_EVIDENCE + 2), SAMPLE_SIZES)
 _MAX_COHORT_SAMPLE_BYTES = 40_000  # bounds the ledger where posts are long
 _LONG_SHARE = 8  # one cohort account in this many is followed past its first window
 
@@ -38,7 +41,12 @@ _encode = msgspec.msgpack.Encoder().encode
 _Roles = dict[str, Role | None]  # None removes an account's sample
 
 
-def last_milestone(count: int) -> int:
+def are_milestones(counts: Indices) -> Flags:
+    """Returns at which counts of posts an account's sample is due."""
+    return np.asarray(_IS_SAMPLE_SIZE.take(counts, mode="clip") | (counts % MAX_EVIDENCE == 0))
+
+
+def _last_milestone(count: int) -> int:
     """Returns the count of posts at which an account's sample was last due.
 
     A long account's sample is renewed often enough to hold only posts that are still kept.
@@ -195,7 +203,7 @@ class Sampler:
         if joined is None:
             joined = old.joined if old and role == "cohort" else 0.0
         emptied = "" if kept else self._losses.get(name, old.emptied if old else "")
-        same = old and old.role == role and old.posts[:COHORT_STEP] == kept[:COHORT_STEP]
+        same = old and old.role == role and old.posts[:_SKETCHED_POSTS] == kept[:_SKETCHED_POSTS]
         sketch = old.sketch if old and same else b""
         return Sample(
             account=name, role=role, posts=kept, joined=joined, emptied=emptied, sketch=sketch
@@ -203,7 +211,7 @@ class Sampler:
 
     def _posts(self, account: Account, role: Role) -> list[Post]:
         """Returns the kept posts that a sample may hold. Only a watched one gets each at once."""
-        count = last_milestone(account.count)
+        count = _last_milestone(account.count)
         if role == "cohort":
             most = MAX_EVIDENCE if _is_followed(account.name) else WINDOW
             last = count if count >= MAX_EVIDENCE else min(count, most)
@@ -241,6 +249,6 @@ def _newest_that_fit(posts: list[Post], role: Role) -> tuple[Post, ...]:
 def _sketched(samples: Sequence[Sample]) -> list[Sample]:
     """Gives a sketch of its first posts to each stranger's sample that lacks one."""
     wanted = [one for one in samples if one.role in ("background", "cohort") and not one.sketch]
-    made = zip(wanted, sketches([one.posts[:COHORT_STEP] for one in wanted]), strict=True)
+    made = zip(wanted, sketches([one.posts[:_SKETCHED_POSTS] for one in wanted]), strict=True)
     done = {one.account: msgspec.structs.replace(one, sketch=sketch) for one, sketch in made}
     return [done.get(one.account, one) for one in samples]

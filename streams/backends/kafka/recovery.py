@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from samehand.connectors.kafka import clients
 from samehand.connectors.kafka.envelopes import partition_of
 from samehand.connectors.kafka.topics import Extent
+from samehand.models.corpus import SAMPLE_SIZES
 from samehand.models.errors import UserError
 from samehand.models.records import Post
 from samehand.models.schema.ledger import Change
@@ -24,7 +25,7 @@ from samehand.streams.backends.kafka.state_records import POSITION, TOKEN_OFFSET
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.featurise import PostsBuilder
 from samehand.streams.stages.ingest import Ingester
-from samehand.streams.stages.sample import COHORT_STEP, Sampler
+from samehand.streams.stages.sample import Sampler
 from samehand.streams.state.accounts import Accounts
 from samehand.streams.state.store import Row, State, has_state
 
@@ -207,7 +208,7 @@ def resample(recovery: Recovery, state: State) -> tuple[list[Change], list[Row]]
                 sampler.note_change(account.name)
             if account.kept > account.count:
                 sampler.note_history(account)
-            if account.count >= COHORT_STEP:
+            if account.count >= SAMPLE_SIZES[0]:
                 sampler.note_milestone(account.name, account.count, account.first_seen)
     changes = sampler.share()
     accounts.flush()
