@@ -189,14 +189,12 @@ def _stretches(
     (texts, scripts), sizes = posts, labels[:, -1]
     members = np.concatenate([*map(np.arange, starts, starts + sizes)])
     main = language.main_scripts(scripts[members], np.arange(len(sizes)).repeat(sizes), len(sizes))
-    used, members = np.unique(members, return_inverse=True)
+    used = np.unique(members)
     texts, starts = texts.take(used), used.searchsorted(starts)
 
-    grams = space.lexicon.grams(texts, VIEWS[view].orders)
-    words = np.add.reduceat(grams.words[members], sizes.cumsum() - sizes)
-    labels = np.column_stack([labels, language.languages(main, words, space.lexicon.usual_share)])
-    present = space.vocabulary.present(grams)
-    vectors = space.vocabulary.pool(present, starts, starts + sizes).compact()
-    counts = Windows.of(texts, space.lexicon).of_runs(starts, starts + sizes).counts
+    grams, runs = space.lexicon.grams(texts, VIEWS[view].orders), (starts, starts + sizes)
+    labels = np.column_stack([labels, space.lexicon.languages_of_runs(main, grams, *runs)])
+    vectors = space.vocabulary.pool(space.vocabulary.present(grams), *runs).compact()
+    counts = Windows.of(texts, space.lexicon).of_runs(*runs).counts
     for at, own in enumerate(labels):
         yield _Stretch(own, vectors.rows(at, at + 1), counts.window(at))

@@ -39,6 +39,11 @@ class Lexicon:
 
     def languages(self, batch: TextBatch, grams: ft.Grams) -> Indices:
         """Returns the language of each writer, given any n-grams of the batch's posts."""
-        totals = np.cumulative_sum(grams.words, axis=0, include_initial=True)[batch.bounds]
-        words = totals[1:] - totals[:-1]
-        return language.languages(batch.scripts, words, self.usual_share)
+        return self.languages_of_runs(batch.scripts, grams, batch.bounds[:-1], batch.bounds[1:])
+
+    def languages_of_runs(
+        self, scripts: Indices, grams: ft.Grams, starts: Indices, ends: Indices
+    ) -> Indices:
+        """Does the same for runs of posts that may overlap, given each run's main script."""
+        totals = np.cumulative_sum(grams.words, axis=0, include_initial=True)
+        return language.languages(scripts, totals[ends] - totals[starts], self.usual_share)
