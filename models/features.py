@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samehand.models import params
-from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel
+from samehand.models.compiled import Bytes, Codes, Floats, Indices, kernel, prefetch, step
 from samehand.models.scorers.vectors import WIDEST, Arrays, Vectors
 from samehand.models.text.features import FAMILY_SHIFT, Grams
 from samehand.models.text.lexicon import Lexicon
 
 _SLOTS = 1 << 19
+_AHEAD = 256  # keys by which slots are fetched ahead; with 64 it gained nothing
 _PARTIAL_SUMS = 8  # so that adding to one need not wait for the last addition
 _POWERS = np.arange(256, dtype=np.float32) ** (2 * params.COUNT_POWER)  # squares of values
 _FAMILY_SHARES = np.array(params.FAMILY_SHARES, np.float32) / sum(params.FAMILY_SHARES)
@@ -67,12 +69,15 @@ class Vocabulary:
     def columns(self, keys: Codes) -> Codes:
         """Returns each key's column, or the vocabulary's length for a key that was not kept."""
         columns = np.empty_like(keys)
-        _look_up(keys, self._table, np.uint32(len(self)), columns)
+        _look_up_all(keys, self._table, np.uint32(len(self)), columns)
         return columns
 
     def present(self, grams: Grams) -> Present:
         """Returns the columns that each post shows."""
-        return self.distinct(self.columns(grams.keys), grams.bounds)
+        columns, bounds = np.empty_like(grams.keys), grams.bounds.copy()
+        _find_present(grams.keys, self._table, np.zeros(len(self) + 1, np.uint16), columns, bounds)
+        columns.resize(bounds[-1], refcheck=False)
+        return Present(columns, bounds)
 
     def distinct(self, columns: Codes, bounds: Indices) -> Present:
         """Drops each post's repeated and unknown columns. It overwrites `columns`."""
@@ -142,15 +147,39 @@ def _count(keys: Codes, table: Codes) -> None:
         table[slot, 1] += 1 if table[slot, 0] == key else -1
 
 
-@kernel
+@step
 def _look_up(keys: Codes, table: Codes, missing: np.uint32, columns: Codes) -> None:
-    """Two loops, since only the second vectorises."""
-    for at in range(len(keys)):
+    """Looks up as many keys as `columns` holds. Two loops, since only the second vectorises."""
+    last = np.uintp(len(keys) - 1)
+    for at in range(len(columns)):
+        prefetch(table, keys[min(np.uintp(at + _AHEAD), last)] & np.uint32(_SLOTS - 1))
         columns[at] = table[keys[at] & np.uint32(_SLOTS - 1)]
-    for at in range(len(keys)):
+    for at in range(len(columns)):
         rest = np.uint32(keys[at] // np.uint32(_SLOTS) * np.uint32(WIDEST))
         # Only the key's own entry leaves a small number.
         columns[at] = min(missing, np.uint32(columns[at] ^ rest))
+
+
+@kernel
+def _look_up_all(keys: Codes, table: Codes, missing: np.uint32, columns: Codes) -> None:
+    _look_up(keys, table, missing, columns)
+
+
+@kernel
+def _find_present(
+    keys: Codes, table: Codes, last_seen: NDArray[np.uint16], columns: Codes, bounds: Indices
+) -> None:
+    """Post by post, so that its columns stay in the cache. `bounds` are at first the keys'."""
+    size, start = np.uintp(0), 0
+    for post in range(1, len(bounds)):
+        own = columns[size:][: bounds[post] - start]
+        _look_up(keys[start:], table, np.uint32(len(last_seen) - 1), own)
+        stamp = last_seen[-1] = np.uint16(post % 0xFFFF + 1)
+        for at in range(len(own)):
+            column = columns[size] = own[at]
+            size += np.uintp(last_seen[column] != stamp)
+            last_seen[column] = stamp
+        start, bounds[post] = bounds[post], size
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Sparse vectors, and their products with a table of weights."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -8,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samehand.models.compiled import Codes, Floats, Indices, aligned, aligned_zeros, kernel, step
+from samehand.models.parallel import each
 from samehand.models.scorers.lanes import LANES, add_rows
 
 WIDEST = 1 << 17  # columns
 COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
 _TERMS = 4096  # added together, as whole numbers of up to this size, so that sums fit an int32
+_ENTRIES_IN_A_THREAD = 500_000  # about a millisecond of a product
 
 Arrays = tuple[Floats, Codes, Indices]
 _Terms = tuple[Codes, Floats, NDArray[np.int16]]  # rows of a table, their factors, those rounded
@@ -84,8 +87,7 @@ class Vectors:
 
         The low bits of each value become its column, so `values` and `columns` are one array.
         """
-        bits = np.maximum(self.values, np.float32(1e-12)).view(np.uint32)
-        bits = (bits + np.uint32(WIDEST // 2) - self.columns) & ~COLUMN | self.columns
+        _compact(self.values, self.columns, bits := np.empty_like(self.columns))
         return Vectors(bits.view(np.float32), bits, self.bounds)
 
     @property
@@ -120,10 +122,17 @@ class Vectors:
 
     def __matmul__(self, weights: Weights) -> Floats:
         products = np.zeros((len(self), weights.rows.shape[1]), np.float32)
-        if weights.rows.size:
+        multiply = _multiply_rounded if weights.rows.dtype == np.int8 else _multiply
+
+        def fill(first: int, end: int) -> None:
             terms = tuple(np.empty(_TERMS, kind) for kind in (np.uint32, np.float32, np.int16))
-            multiply = _multiply_rounded if weights.rows.dtype == np.int8 else _multiply
-            multiply(self.arrays, weights.rows, weights.scales, cast(_Terms, terms), products)
+            part = self.values, self.columns, self.bounds[first:]
+            multiply(part, weights.rows, weights.scales, cast(_Terms, terms), products[first:end])
+
+        if weights.rows.size:
+            cuts = range(_ENTRIES_IN_A_THREAD, len(self.columns), _ENTRIES_IN_A_THREAD)
+            firsts = [bisect_left(self.bounds, cut) for cut in cuts]
+            each(fill, [0, *firsts], [*firsts, len(self)])
         return products[:, : weights.classes]
 
 
@@ -144,6 +153,13 @@ def _quantise(table: Floats, rows: NDArray[np.int8], scales: Floats) -> None:
         factor = np.float32(1) / scales[at]
         for k in range(len(row)):
             out[k] = np.int32(np.rint(row[k] * factor))
+
+
+@kernel
+def _compact(values: Floats, columns: Codes, out: Codes) -> None:
+    for at in range(len(out)):
+        bits = np.float32(max(values[at], np.float32(1e-12))).view(np.uint32)
+        out[at] = (bits + WIDEST // 2 - columns[at]) & ~COLUMN | columns[at]
 
 
 @kernel

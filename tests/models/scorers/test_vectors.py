@@ -1,8 +1,11 @@
 """Compact vectors and quantised weights, against plain products."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
+from samehand.models.parallel import using
 from samehand.models.scorers.vectors import WIDEST, Vectors, Weights
 
 rng = np.random.default_rng(0)
@@ -41,3 +44,13 @@ def test_a_long_row_of_the_largest_terms_does_not_overflow(size, weights):
     row = Vectors(np.ones(size, np.float32), np.arange(size, dtype=np.uint32), np.array([0, size]))
     table = np.tile(np.float32([1, -1]), (size, 17))
     assert (row @ weights(table))[0] == pytest.approx(size * table[0], rel=1e-5)
+
+
+def test_a_large_product_in_threads_equals_each_rows_own():
+    bounds = np.cumsum([0, *rng.integers(0, 30_000, 100)])
+    columns = np.concatenate([*map(np.arange, np.diff(bounds))]).astype(np.uint32)
+    vectors = Vectors(rng.random(len(columns), np.float32), columns, bounds)
+    weights = Weights.quantised(rng.normal(size=(20_000, 5)).astype(np.float32))
+    with ThreadPoolExecutor(2) as threads, using(threads):
+        found = vectors @ weights
+    assert np.array_equal(found, [(vectors.rows(at, at + 1) @ weights)[0] for at in range(100)])
