@@ -19,7 +19,7 @@ _AGREEMENT = 0.4  # of that within accounts: siblings have about 0.8, and look-a
 _ERRORS = 2  # standard errors by which a group must exceed that
 _FEWEST = 4  # accounts in a group; with 3, more groups were chance
 # Chance groups up to 0.3 of the accounts, and heeding such groups cost a tenth of the catches.
-# Siblings who are under half of a sample can make a match seem at most twice as rare.
+# Siblings who are under half of a sample make a match seem up to about twice as rare.
 _LEAST_SHARE = 0.5
 
 
