@@ -47,7 +47,7 @@ class _Side:
         self.batch, self._vocabulary = batch, space.vocabulary
         self.grams = ft.extract(batch.texts, space.lexicon.common, orders, spans=True)
         self._columns = space.vocabulary.columns(self.grams.keys)
-        self.present = space.vocabulary.distinct(self._columns.copy(), self.grams.bounds)
+        self.present = space.vocabulary.present(self.grams)
         self.rates = self.present.shares(len(space.vocabulary))
         self.least = (LEAST_POSTS - 0.5) / len(batch.posts)  # the rate of what repeats
         self.text = batch.texts.codes.tobytes().decode("utf-32-le", "replace")  # gaps hold junk

@@ -25,7 +25,7 @@ from samehand.streams.state.store import State
 Steps = Iterator[list[Alert]]
 
 _FINALISED_AT_ONCE = 8192  # accounts, at the end of the input
-_FINALISED_BETWEEN_BATCHES = 512
+_FINALISED_BETWEEN_BATCHES = 128  # live posts wait for a step, which takes about 20 ms
 _PREFILTERED_AT_ONCE = 1024
 _BETTER_KNOWN = 2  # an author is backfilled again with this many times the posts
 _LOOSER = 1.2  # or at this many times the lowest rate that was in force since the last backfill
