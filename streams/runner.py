@@ -87,17 +87,18 @@ class Runner:
 
         It must remove no post and change no model, and `alert` must need no account's posts.
         """
-        learns = batch.at_update_point or self.engine.update_due
+        learns = batch.update_point is not None or self.engine.update_due
         return batch.posts is not None and not learns and self._score_threshold is None
 
     def ingest(self, batch: MicroBatch, now: float, *, overlapping: bool = False) -> Ingested:
         """Learns, if an update is due, and then stores a batch that arrived at `now`."""
         self._begin(allowed=int(overlapping))
         engine, earlier = self.engine, list[Alert]()
-        skips = batch.position in OPTIONAL_POINTS and engine.is_complete
-        if (batch.at_update_point and not skips) or engine.update_due:
+        at_point = batch.update_point is not None
+        skips = batch.update_point in OPTIONAL_POINTS and engine.is_complete
+        if (at_point and not skips) or engine.update_due:
             engine.update_model()
-        if batch.at_update_point:
+        if at_point:
             earlier += chain.from_iterable(islice(self.maintenance.backfill(), _BACKFILL_STEPS))
         engine.prepare_to_erase(one.account for one in batch.amendments if type(one) is Erase)
         result = self._ingester.ingest(batch, int(now))

@@ -138,11 +138,11 @@ class BatchBackend:
             return
         if not self.runner.may_overlap(batch):
             self._publish_last()
-        if batch.at_update_point:
+        if batch.update_point is not None:
             self._before_update()
             # Only here, so that a resumed scan has the model that this one would.
             is_due = self.counts["posts"] > self._checkpointed + _CHECKPOINT_POSTS
-            if is_due and batch.position not in OPTIONAL_POINTS:
+            if is_due and batch.update_point not in OPTIONAL_POINTS:
                 self.engine.start_update(self._learning)
                 self._checkpoint()
         ingested = self.runner.ingest(batch, self._clock(), overlapping=bool(self._verifying))

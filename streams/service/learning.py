@@ -87,8 +87,8 @@ class LearningLoop:
         batches += self._batcher.flush()
         if self._engine.may_score_while_learning and is_live([*chain.from_iterable(chunks)]):
             for batch in batches:
-                self._passed_update_point |= batch.at_update_point
-                batch.at_update_point = False
+                self._passed_update_point |= batch.update_point is not None
+                batch.update_point = None
         return batches
 
     async def run(self) -> None:

@@ -21,8 +21,7 @@ class MicroBatch:
 
     posts: PostBatch | None = None
     amendments: Sequence[Amendment] = ()
-    at_update_point: bool = False  # the model is to learn before this batch
-    position: int = 0  # of that point
+    update_point: int | None = None  # its position, if the model is to learn before this batch
 
 
 class Batcher:
@@ -107,6 +106,6 @@ class _BatchBuilder:
         for posts, amendments in zip(self._posts, self._amendments, strict=True):
             batches += [MicroBatch(posts.build())] if posts.size else []
             batches += [MicroBatch(amendments=amendments)] if amendments else []
-        if self._update_point is not None:
-            batches[0].at_update_point, batches[0].position = True, self._update_point
+        if batches:
+            batches[0].update_point = self._update_point
         return batches

@@ -40,7 +40,7 @@ class Partition:
     def take(self, records, now=NOW):
         runner, batcher, notices = self.runner, Batcher(), []
         for batch in (*batcher.add(records), *batcher.flush()):
-            batch.at_update_point = False
+            batch.update_point = None
             ingested = runner.ingest(batch, now)
             output = runner.alert(runner.score(ingested))
             runner.published()

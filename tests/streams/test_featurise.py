@@ -68,7 +68,9 @@ def test_update_points_do_not_depend_on_how_the_records_come(sizes):
     for size in sizes:
         batches += [*batcher.add([Post("", "a", 0, "x")] * size), *batcher.flush()]
     starts = accumulate((len(batch.posts.columns.ids) for batch in batches), initial=0)
-    points = [start for start, batch in zip(starts, batches, strict=False) if batch.at_update_point]
+    points = [
+        start for start, batch in zip(starts, batches, strict=False) if batch.update_point == start
+    ]
     assert points == [at for at in (0, 512, 2048) if at < sum(sizes)]
 
 

@@ -358,12 +358,38 @@ def test_only_a_model_that_lacks_something_learns_at_an_optional_point(
         ready.observe(Writer(0).posts("watched-0", 5, LATER + DAY))
     ready.observe(Writer(300).posts("one more stranger", 20, LATER + DAY))
     before = ready.engine.detector
-    ready.runner.ingest(MicroBatch(at_update_point=True, position=position), NOW)
+    ready.runner.ingest(MicroBatch(update_point=position), NOW)
     assert (ready.engine.detector is not before) == learns
 
 
 def test_an_author_who_takes_anothers_place_is_learned_at_an_optional_point(ready):
     ready.change(remove(WatchEntry, "watched-0"), entry("newcomer"))
     ready.observe(Writer(300).posts("newcomer", 40, LATER))
-    ready.runner.ingest(MicroBatch(at_update_point=True, position=512), NOW)
+    ready.runner.ingest(MicroBatch(update_point=512), NOW)
     assert "newcomer" in ready.engine.detector.authors
+
+
+def test_only_posts_may_overlap_the_last_batch_and_only_by_one(ready):
+    runner = ready.runner
+
+    def posts(**terms):
+        return MicroBatch(PostsBuilder(alias()).build(), **terms)
+
+    assert runner.may_overlap(posts())
+    assert not runner.may_overlap(posts(update_point=0))
+    assert not runner.may_overlap(MicroBatch(amendments=[Erase("alias-0")]))
+    runner.ingest(posts(), NOW)
+    runner.ingest(posts(), NOW, overlapping=True)
+    with pytest.raises(RuntimeError, match="not published"):
+        runner.ingest(posts(), NOW, overlapping=True)
+    runner.published()
+    with pytest.raises(RuntimeError, match="not published"):
+        ready.change()
+
+
+@pytest.mark.parametrize(("rate", "waits"), [(1e-30, {"longer"}), (0.5, {"short", "longer"})])
+def test_an_account_too_short_to_alert_does_not_wait_for_a_last_test(ready, rate, waits):
+    ready.runner.maintenance.rate = rate
+    ready.observe([*Writer(300).posts("short", 3, LATER), *Writer(301).posts("longer", 7, LATER)])
+    waiting = ready.accounts.to_finalise(ready.engine.detector.revision, 100)
+    assert {name for names in waiting for name in names} == waits
