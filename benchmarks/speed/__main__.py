@@ -8,11 +8,13 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
 import click
+import mmh3
 from msgspec.structs import replace
 
 from benchmarks.formats import load
@@ -101,6 +103,36 @@ def volume(bench):
             row(size, source, *rates, gain, one.wall / two.wall, two.megabytes)
 
 
+def partitions(bench):
+    """The most that a partition on each core could give: two scans, of half the accounts each.
+
+    The feed is divided beforehand, and the scans share nothing, so each learns for itself.
+    """
+    work = bench.workload
+    halves = [Enrolled(bench.folder / f"half-{n}", work.history, work.watchlist) for n in (0, 1)]
+
+    def seconds(size, repeats):
+        posts = feed(work, size)
+        paths = [
+            half.write([post for post in posts if mmh3.hash(post.account) % 2 == n])
+            for n, half in enumerate(halves)
+        ]
+        with ThreadPoolExecutor(2) as pool:
+            scans = [
+                pool.submit(half.scan, paths[n], cores=1, repeats=repeats, first_core=n)
+                for n, half in enumerate(halves)
+            ]
+        one = bench.enrolled.scan(bench.enrolled.write(posts), cores=1, repeats=repeats)
+        return one.wall, max(scan.result().wall for scan in scans)
+
+    start = seconds(FEW, 3)
+    heading("Posts", "A second, one scan on one core", "Two scans", "Times")
+    for size, repeats in ((POSTS, 3), (10 * POSTS, 1)):
+        walls = zip(seconds(size, repeats), start, strict=True)
+        rates = [(size - FEW) / (whole - few) for whole, few in walls]
+        row(size, *rates, rates[1] / rates[0])
+
+
 def watched(bench):
     """Watched authors write some of the feed, so each update point changes the models."""
     posts, names = feed(bench.workload, POSTS), cycle(bench.workload.watchlist)
@@ -185,7 +217,7 @@ def _add(folder, watchlist, posts):
 
 PARTS = {
     one.__name__: one
-    for one in (peers, start, formats, volume, watched, accounts, watchlists, search)
+    for one in (peers, start, formats, volume, partitions, watched, accounts, watchlists, search)
 }
 
 

@@ -27,9 +27,10 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def run(command, folder, cores=None, piped=None):
+def run(command, folder, cores=None, piped=None, first_core=0):
     """GNU time reads the peak memory, since a child of this process would inherit ours."""
-    pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+    allowed = sorted(os.sched_getaffinity(0))[first_core:][:cores]
+    pinned = ["taskset", "-c", ",".join(map(str, allowed))]
     report = folder / "cost"
     timed = ["/usr/bin/time", "-o", report, "-f", "%U %S %M", *pinned, *command]
     if piped:
@@ -75,10 +76,10 @@ class Enrolled:
         path.write_bytes(WRITERS[form](posts))
         return path
 
-    def scan(self, path, *, cores=None, repeats=2, pipe=False):
+    def scan(self, path, *, cores=None, repeats=2, pipe=False, first_core=0):
         def once():
             command = [SAMEHAND, "scan", "-" if pipe else path, "--state", self.copy()]
-            return run(command, self.folder, cores, pipe and path)
+            return run(command, self.folder, cores, pipe and path, first_core)
 
         return least([once() for _ in range(repeats)])
 
