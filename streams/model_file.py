@@ -1,8 +1,17 @@
-"""A model's arrays on disk. Large ones have a file each, so that a save writes only what is new."""
+"""A model's arrays on disk. Large ones have a file each, so that a save writes only what is new.
 
+Those files are mapped into memory, so a view that is never used takes none. They never change.
+"""
+
+import ctypes
+import mmap
+import os
 import secrets
+import weakref
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -12,6 +21,13 @@ Arrays = Mapping[str, np.ndarray]
 
 _LARGE = 100_000  # bytes: about as many as can be written in the time that a file takes to open
 _ELSEWHERE = "file of "
+_PIECE = 1 << 18  # bytes, read at once
+
+# Python's own maps each keep their file open, and a long watchlist has a thousand.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+_libc.mmap.argtypes = *_libc.munmap.argtypes, *[ctypes.c_int] * 3, ctypes.c_int64
+_libc.mmap.restype = ctypes.c_ssize_t
 
 
 class ModelFile:
@@ -28,7 +44,7 @@ class ModelFile:
             arrays = _read(self._path)
             for key in [key for key in arrays if key.startswith(_ELSEWHERE)]:
                 name = arrays.pop(key).item()
-                array = _read(self._folder / name)["array"]
+                array = _read_large(self._folder / name)
                 arrays[key.removeprefix(_ELSEWHERE)] = array
                 self._files[id(array)] = array, name
         except Exception:  # zipfile and NumPy report damage by many kinds of error
@@ -45,8 +61,7 @@ class ModelFile:
                 small[key] = array
                 continue
             if id(array) not in known:
-                _write(self._folder / (name := f"{secrets.token_hex(8)}.npz"), {"array": array})
-                known[id(array)] = array, name
+                known[id(array)] = array, _write_large(self._folder, array)
             files[id(array)] = known[id(array)]
             small[_ELSEWHERE + key] = np.array(known[id(array)][1])
         _write(draft := self._path.with_suffix(".draft"), small)
@@ -60,6 +75,43 @@ def _read(path: Path) -> dict[str, np.ndarray]:
     """Tables are aligned here, or each shard that shares one would align a copy of its own."""
     with np.load(path, allow_pickle=False) as file:
         return {name: aligned(one) if one.ndim == 2 else one for name, one in file.items()}
+
+
+def _read_large(path: Path) -> np.ndarray:
+    """The format starts an array on a cache line."""
+    with path.open("rb") as file:
+        if not path.stem.endswith(_checksum(file)):
+            raise ValueError(f"{path} is damaged")
+        memory = _mapped(file)
+        file.seek(np.lib.format.MAGIC_LEN)
+        shape, by_column, kind = np.lib.format.read_array_header_1_0(file)
+        return np.ndarray(shape, kind, memory, file.tell(), order="F" if by_column else "C")
+
+
+def _mapped(file: BinaryIO) -> np.ndarray:
+    """Writable, though never to the file, or Numba would compile each kernel again for it."""
+    size, access = os.fstat(file.fileno()).st_size, mmap.PROT_READ | mmap.PROT_WRITE
+    if (address := _libc.mmap(None, size, access, mmap.MAP_PRIVATE, file.fileno(), 0)) == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    memory = (ctypes.c_uint8 * size).from_address(address)
+    weakref.finalize(memory, _libc.munmap, address, size).atexit = False  # threads may still read
+    return np.ctypeslib.as_array(memory)
+
+
+def _write_large(folder: Path, array: np.ndarray) -> str:
+    """Returns the file's name, which ends with its checksum."""
+    (draft := folder / secrets.token_hex(8)).touch(mode=0o600)
+    with draft.open("w+b") as file:
+        np.lib.format.write_array(file, array, (1, 0), allow_pickle=False)
+        return draft.rename(f"{draft}-{_checksum(file)}.npy").name
+
+
+def _checksum(file: BinaryIO) -> str:
+    file.seek(0)
+    checksum = 0
+    while piece := file.read(_PIECE):
+        checksum = zlib.crc32(piece, checksum)
+    return f"{checksum:08x}"
 
 
 def _write(path: Path, arrays: Arrays) -> None:

@@ -1,3 +1,7 @@
+import gc
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -29,8 +33,36 @@ def test_a_save_that_failed_is_made_good_by_the_next(tmp_path, monkeypatch):
     np.testing.assert_equal(ModelFile(tmp_path / "model.npz").load(), {"a": LARGE})
 
 
-def test_a_damaged_array_is_noticed(tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda good: good.replace(LARGE[500:502].tobytes(), bytes(16)),
+        lambda good: good.replace(b"<i8", b"<f8"),
+        lambda good: good[:-8],
+        lambda good: b"",
+    ],
+)
+def test_a_damaged_array_is_noticed(tmp_path, damage):
     ModelFile(tmp_path / "model.npz").save({"a": LARGE})
     (path,) = (tmp_path / "model").iterdir()
-    path.write_bytes(path.read_bytes().replace(LARGE[500:502].tobytes(), bytes(16)))
+    path.write_bytes(damage(path.read_bytes()))
     assert ModelFile(tmp_path / "model.npz").load() is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_loaded_array_outlives_its_file_keeps_none_open_and_is_freed_with_its_last_view(tmp_path):
+    table = LARGE.reshape(200, 500)
+    ModelFile(tmp_path / "model.npz").save({"rows": table, "columns": table.T})
+    gc.collect()
+    descriptors = len([*Path("/proc/self/fd").iterdir()])
+    loaded = ModelFile(tmp_path / "model.npz").load()
+    assert len([*Path("/proc/self/fd").iterdir()]) <= descriptors
+    np.testing.assert_equal(loaded, {"rows": table, "columns": table.T})
+    assert loaded["rows"].ctypes.data % 64 == 0
+    view = loaded["rows"][3:]
+    del loaded
+    ModelFile(tmp_path / "model.npz").save({})
+    assert np.array_equal(view, table[3:])
+    assert Path("/proc/self/maps").read_text().count(str(tmp_path)) == 1
+    del view
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()

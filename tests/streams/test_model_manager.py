@@ -379,6 +379,7 @@ def test_an_erasure_leaves_no_trace_in_the_epoch_or_the_saved_model(authors, tmp
         updated(models, ledger, put(Erasure(ledger.digest("watched-0"), NOW)))
         models.save()
         arrays = [array for path in folder.rglob("*.npz") for array in np.load(path).values()]
+        arrays += map(np.load, (folder / "model").iterdir())
         return ledger.epochs, sorted(one.tobytes() for one in arrays if one.dtype.kind != "U")
 
     secret = reworded(Writer(0).posts("watched-0", 30), "{} zqx!".format)
