@@ -24,7 +24,12 @@ _CHAT_LISTS = frozenset({"chats", "left_chats"})
 _TOP, _CHAT_LIST, _CHAT = range(3)  # the levels of a whole Telegram account's export
 _MAX_KEYS = 1000
 _MAX_INDENT = 64
-_GAP = re.compile(r"(?:[\s,;\0]+|\xef\xbb\xbf|\xc2\xa0|(?://|#|```).*\n|```$)*+", re.ASCII)
+# The UTF-8 of a byte order mark, and of each space beyond ASCII.
+_WIDE_SPACE = (
+    r"\xef\xbb\xbf|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f"
+    r"|\xe3\x80\x80"
+)
+_GAP = re.compile(rf"(?:[\s\x1c-\x1f,;\0]+|{_WIDE_SPACE}|(?://|#|```).*\n|```$)*+", re.ASCII)
 _ASSIGNMENT = re.compile(r"window\.YTD[\w.]+ *=")
 _decode = json.JSONDecoder(strict=False).raw_decode
 

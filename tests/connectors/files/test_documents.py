@@ -48,7 +48,7 @@ def test_a_list_larger_than_any_record_is_read_under_any_key():
 
 
 @pytest.mark.parametrize("step", [1, 10_000])
-@pytest.mark.parametrize("gap", ["\ufeff", "\u00a0"])
+@pytest.mark.parametrize("gap", "\ufeff\x1e\x85\xa0\u1680\u2003\u2028\u205f\u3000")
 def test_joined_lists_read_whole_wherever_a_character_is_cut(gap, step):
     content = indented([*map(flat, POSTS)])
     chunk = read(Trickle(content + gap.encode() + content, step))
