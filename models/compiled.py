@@ -53,7 +53,8 @@ def _compile_ahead() -> None:
     """Numba compiles one function at a time, so only another process can help."""
     import joblib
 
-    if joblib.cpu_count() > 1 and sys.executable:
+    # A frozen application's `executable` is the application itself, and not Python.
+    if joblib.cpu_count() > 1 and sys.executable and not getattr(sys, "frozen", False):
         command = [sys.executable, "-P", "-m", "samehand.models.compiling_ahead"]
         with suppress(OSError):  # then this process compiles them all
             process = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)

@@ -5,6 +5,8 @@ import sys
 import joblib
 import pytest
 
+from samehand.models import compiled
+
 # A first run that compiles one small kernel, and then needs a large one once it is in the cache.
 _PROGRAM = """
 import os, time, numpy as np
@@ -30,3 +32,18 @@ def test_a_first_run_uses_kernels_that_a_second_process_compiled(tmp_path):
         [sys.executable, "-c", _PROGRAM], env=env, capture_output=True, timeout=90
     )
     assert (done.stdout.split(), done.stderr) == ([b"1", b"0"], b"")
+
+
+@pytest.mark.parametrize(("frozen", "processes"), [(False, 1), (True, 0)])
+def test_a_frozen_application_is_not_started_again(monkeypatch, frozen, processes):
+    commands = []
+
+    def refuse(command, **streams):
+        commands.append(command)
+        raise OSError
+
+    monkeypatch.setattr(sys, "frozen", frozen, raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(compiled, "Popen", refuse)
+    compiled._compile_ahead()
+    assert len(commands) == processes
