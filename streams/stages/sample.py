@@ -1,7 +1,8 @@
 """The sample stage: chooses which of a partition's posts every worker learns from.
 
 A sample is a function of its account's kept posts, and accounts are offered to the reservoir in
-the order of the input. So the ledger ends the same however often the samples are shared.
+the order of the input. So the ledger ends the same however often the samples are shared, as long
+as `reservoir_capacity` stays the same.
 """
 
 import math
