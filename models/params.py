@@ -62,6 +62,9 @@ REFERENCE_CLASSES = 50
 HELD_OUT_STRETCHES = (200, 200, 250, 700, 120)
 FLAT_STRETCHES = (0, 0, 200, 350, 40)  # in a flattened view
 COHORT_STRETCHES = (200, 200, 200, None, 40)
+# With over `WIDE_SHARDS` every shard scores them, and so few posts almost never alert among so many
+# authors. Scores on 8 posts or more do not depend on these two lengths.
+LONG_COHORT_STRETCHES = (50, 50, *COHORT_STRETCHES[2:])
 
 # Epochs. These bound time and memory, and are not tuned.
 SHARD_AUTHORS = 160  # on average, at most

@@ -22,7 +22,7 @@ from samehand.models.detection.views import PLAIN, VIEWS, calibrating
 from samehand.models.features import FeatureSpace
 from samehand.models.parallel import by_key, each
 from samehand.models.scorers.prefilter import SlotCounts, Windows
-from samehand.models.scorers.vectors import Vectors
+from samehand.models.scorers.vectors import BandedVectors, Vectors
 from samehand.models.text import language
 from samehand.models.text.batch import TextBatch
 from samehand.models.text.normalising import Texts
@@ -56,7 +56,7 @@ class _Stretches(NamedTuple):
 
     keys: list[int]
     labels: Indices
-    vectors: Vectors
+    vectors: Vectors | BandedVectors
     counts: SlotCounts
     background_scores: list[Floats]
 
@@ -64,16 +64,18 @@ class _Stretches(NamedTuple):
 class CohortScorer:
     """Calibrates every view's shards on the cohort, whose features it keeps for an epoch."""
 
-    def __init__(self) -> None:
+    def __init__(self, shards: int) -> None:
+        self._is_long = shards > params.WIDE_SHARDS
         self._keys: dict[tuple[int, int], int] = {}
         self._stretches: dict[_Wanted, _Stretch | None] = {}  # None if it is of another view
 
     def choose(self, cohort: Sequence[ClassPosts]) -> Choice:
         """Returns the stretches to score, in every view."""
         known, self._keys, wanted = self._keys, {}, {}
+        most = params.LONG_COHORT_STRETCHES if self._is_long else params.COHORT_STRETCHES
         for index, length in enumerate(CALIBRATION_LENGTHS):
             accounts = (one for one in cohort if reaches(len(one.posts), index))
-            for one in islice(accounts, params.COHORT_STRETCHES[index]):
+            for one in islice(accounts, most[index]):
                 # A stretch keeps its key while its account goes on writing.
                 key = known.get((one.digest, index)) or digest(one.name, index, one.posts[:length])
                 self._keys[one.digest, index] = key
@@ -137,7 +139,8 @@ class CohortScorer:
                 one.scored = background, rows
         counts = SlotCounts.joined([one.counts for one in stretches])
         labels = np.array([one.labels for one in stretches], np.intp)
-        return _Stretches([*found], labels, vectors, counts, shared)
+        scorable = BandedVectors(vectors) if self._is_long else vectors
+        return _Stretches([*found], labels, scorable, counts, shared)
 
 
 def _lacking(wanted: Sequence[_Wanted], shard: Shard) -> tuple[_Wanted, ...]:

@@ -16,7 +16,7 @@ from samehand.models.detection.held_out import HeldOutScores
 from samehand.models.detection.score_norm import Layout
 from samehand.models.detection.siblings import grouped
 from samehand.models.scorers.prefilter import Prefilter
-from samehand.models.scorers.vectors import Vectors, Weights
+from samehand.models.scorers.vectors import BandedVectors, Vectors, Weights
 
 
 class ShardWeights(NamedTuple):
@@ -51,11 +51,13 @@ class Shard:
         for name in ("strangers", "borrowed", "aliases", "cohort"):
             object.__setattr__(self, name, getattr(self, name).halved())
 
-    def background_scores(self, vectors: Vectors) -> list[Floats]:
+    def background_scores(self, vectors: Vectors | BandedVectors) -> list[Floats]:
         """Returns each scorer's scores for the whole background, which all shards share."""
         return [vectors @ one.background for one in self.weights.values()]
 
-    def scores(self, vectors: Vectors, writers: Indices, shared: Sequence[Floats] = ()) -> Floats:
+    def scores(
+        self, vectors: Vectors | BandedVectors, writers: Indices, shared: Sequence[Floats] = ()
+    ) -> Floats:
         """Returns the raw scores of vectors by these writers, laid out as `layout` says.
 
         `shared` are their `background_scores`, if those are known.

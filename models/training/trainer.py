@@ -70,7 +70,7 @@ class Trainer:
     def _update(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector | None) -> Detector:
         room = params.KEPT_LEARNERS[epoch.shards > params.WIDE_SHARDS]
         if epoch.digest != self._epoch:
-            self._reset(epoch.digest)
+            self._reset(epoch)
             if not (self._live or any(one.role == "cohort" for one in snapshot.strangers)):
                 room = min(params.KEPT_LEARNERS)
         strangers = epoch.learnable(snapshot.strangers)
@@ -131,9 +131,9 @@ class Trainer:
         detector.deferred.update(dict.fromkeys(VIEWS.keys() - due, calibrated))
         return detector
 
-    def _reset(self, epoch: int | None) -> None:
-        self._epoch = epoch
-        self._cohort = CohortScorer()
+    def _reset(self, epoch: FrozenEpoch | None) -> None:
+        self._epoch = epoch.digest if epoch else None
+        self._cohort = CohortScorer(epoch.shards if epoch else 1)
         self._offered: set[int] = set()  # the strangers that the background's learner was given
         self._background_learner: BackgroundLearner | None = None
         self._background: Background | None = None
@@ -149,7 +149,7 @@ class Trainer:
         others = {one.digest: one for one in strangers}
         members = [others.pop(key) for key in epoch.background if key in others]
         if not (self._background_learner and self._offered >= {one.digest for one in members}):
-            self._reset(epoch.digest)
+            self._reset(epoch)
             self._offered = {one.digest for one in members}
             self._background_learner = BackgroundLearner(
                 epoch.vectorisers, self._half_life, epoch.background, epoch.read(members)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from samehand.models.parallel import using
-from samehand.models.scorers.vectors import WIDEST, Vectors, Weights
+from samehand.models.scorers.vectors import WIDEST, BandedVectors, Vectors, Weights
 
 rng = np.random.default_rng(0)
 
@@ -54,3 +54,12 @@ def test_a_large_product_in_threads_equals_each_rows_own():
     with ThreadPoolExecutor(2) as threads, using(threads):
         found = vectors @ weights
     assert np.array_equal(found, [(vectors.rows(at, at + 1) @ weights)[0] for at in range(100)])
+
+
+@pytest.mark.parametrize("features", [0, 100, 4000, 4001, 20_000])
+def test_bands_give_the_same_product(features):
+    columns = np.concatenate([rng.permutation(15_000)[:size] for size in (9000, 0, 3)])
+    values, bounds = rng.random(len(columns), np.float32), np.array([0, 9000, 9000, 9003])
+    vectors = Vectors(values, columns.astype(np.uint32), bounds).compact()
+    weights = Weights.exact(rng.normal(size=(features, 40)).astype(np.float32))
+    assert BandedVectors(vectors) @ weights == pytest.approx(vectors @ weights, abs=1e-2)
