@@ -79,13 +79,6 @@ class Vocabulary:
         columns.resize(bounds[-1], refcheck=False)
         return Present(columns, bounds)
 
-    def distinct(self, columns: Codes, bounds: Indices) -> Present:
-        """Drops each post's repeated and unknown columns. It overwrites `columns`."""
-        bounds = bounds.copy()
-        _drop_repeats(columns, bounds, np.zeros(len(self) + 1, np.uint16))
-        columns.resize(bounds[-1], refcheck=False)
-        return Present(columns, bounds)
-
     def count(self, posts: Present, starts: Indices, ends: Indices) -> Vectors:
         """Counts, for each run of under 256 posts, how many show each n-gram, and damps that."""
         runs = np.stack([posts.bounds[starts], posts.bounds[ends]], axis=1)
@@ -180,19 +173,6 @@ def _find_present(
             size += np.uintp(last_seen[column] != stamp)
             last_seen[column] = stamp
         start, bounds[post] = bounds[post], size
-
-
-@kernel
-def _drop_repeats(columns: Codes, bounds: Indices, last_seen: Codes) -> None:
-    size = start = np.uintp(0)
-    for post in range(1, len(bounds)):
-        stamp, end = np.uint16(post % 0xFFFF + 1), np.uintp(bounds[post])
-        last_seen[-1] = stamp
-        for at in range(start, end):
-            column = columns[size] = columns[at]
-            size += np.uintp(last_seen[column] != stamp)
-            last_seen[column] = stamp
-        start, bounds[post] = end, size
 
 
 @kernel
