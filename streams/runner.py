@@ -166,9 +166,13 @@ class Runner:
         """Brings the ledger's samples up to date with this partition's accounts."""
         self.record(self._sampler.share())
 
-    def take_unsaved(self) -> list[Change]:
-        """Returns the ledger's changes, which must be stored in the next checkpoint's commit."""
-        return self.engine.take_unsaved(self._sampler)
+    def write_settled(self, *, with_ledger: bool) -> None:
+        """Does early the part of the next checkpoint's writing that `finish` will not undo."""
+        self._begin()  # so that no checkpoint follows if this fails midway
+        if with_ledger:
+            self.state.record(self.engine.take_unsaved(self._sampler))
+        self.accounts.flush_settled()
+        self.published()
 
     def recover(self, published: Iterable[Notice | PostScore], now: float) -> None:
         """Makes deletes reach the alerts and scores that went out since the last checkpoint."""
@@ -194,7 +198,7 @@ class Runner:
         # 1. Every alert is out, and no stage failed midway. Otherwise this raises.
         self._begin()
         # 2. Samples go to the ledger, and accounts to the state.
-        changes = self.take_unsaved()
+        changes = self.engine.take_unsaved(self._sampler)
         self.accounts.flush()
         # 3. The input's offsets join them, so that all three stand or fall together.
         for key, value in offsets.items():

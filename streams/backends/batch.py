@@ -80,6 +80,7 @@ class BatchBackend:
 
     def catch_up(self) -> None:
         """Publishes the output of all the records given so far."""
+        self.engine.finish_update()  # an interrupt may have left one running
         self.take(self.batcher.flush())
         self._ingest_last()
         self._publish_last()
@@ -105,8 +106,7 @@ class BatchBackend:
         self.engine.start_update(self._learning)
         if self._event_log:
             self._log_notices(self._event_log)
-            self.state.record(self.runner.take_unsaved())
-        self.runner.accounts.flush_settled()
+        self.runner.write_settled(with_ledger=bool(self._event_log))
         self.engine.finish_update()
         self.run(self.runner.finish())
         self.batcher.position = 0
