@@ -23,7 +23,7 @@ from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import Row
 
 _COMMIT_SECONDS = 1.0
-# Fewer commits rewrite each account fewer times. Under load, two waits saved a quarter of a core.
+# Fewer commits rewrite each account fewer times. With two waits they took a quarter of the engine.
 _BUSY_COMMIT_WAITS, _MOST_COMMIT_WAITS = 4, 6
 _WRITE_ROWS, _MOST_WRITES = 1024, 16  # each takes about 5 ms
 

@@ -216,12 +216,9 @@ class State:
 
     def _compressed(self, rows: list[Row]) -> list[Row]:
         """Returns the rows as they are stored. Tombstones are hashes, and stay as they are."""
-        with self._writing:
-            if self._codec is None and self.size() > _COMPRESSED_FROM:
-                self._fit_codec()
-        if self._codec is None:
+        if not (codec := self._codec or self._codec_if_large()):
             return rows
-        frames = iter(self._codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
+        frames = iter(codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
         return [
             msgspec.structs.replace(row, data=next(frames))
             if row.data and row.page >= HEAD
@@ -229,12 +226,16 @@ class State:
             for row in rows
         ]
 
-    def _fit_codec(self) -> None:
+    def _codec_if_large(self) -> Codec | None:
         query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
             UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
-        if sample := [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]:
-            self._codec = Codec(dictionary := fit_dictionary(sample))
-            self._replace("dictionary", "data", [(dictionary,)])
+        with self._writing:
+            if self._codec is None and self.size() > _COMPRESSED_FROM:
+                sample = [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]
+                if sample:
+                    self._codec = Codec(dictionary := fit_dictionary(sample))
+                    self._replace("dictionary", "data", [(dictionary,)])
+        return self._codec
 
     def _plain(self, page: int, data: bytes) -> bytes:
         return self._codec.decompress([data])[0] if self._codec and data and page >= HEAD else data
