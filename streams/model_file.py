@@ -6,10 +6,12 @@ Those files are mapped into memory, so a view that is never used takes none. The
 import ctypes
 import mmap
 import os
+import re
 import secrets
 import weakref
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,7 +22,10 @@ from samehand.models.compiled import aligned
 Arrays = Mapping[str, np.ndarray]
 
 _LARGE = 100_000  # bytes: about as many as can be written in the time that a file takes to open
-_ELSEWHERE = "file of "
+_ELSEWHERE = "file of "  # starts the key of a large array, whose value is then its file's name
+# A draft, a finished file, or one of an earlier format. The folder may hold a user's files too, or
+# those that NFS keeps in place of deleted ones while they are mapped.
+_OWN_NAME = re.compile(r"[0-9a-f]{16}(-[0-9a-f]{8}\.npy|\.npz)?")
 _PIECE = 1 << 18  # bytes, read at once
 
 # Python's own maps each keep their file open, and a long watchlist has a thousand.
@@ -35,11 +40,41 @@ class ModelFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._folder = path.with_suffix("")
+        self._folder, self._draft = path.with_suffix(""), path.with_suffix(".draft")
         self._files: dict[int, tuple[np.ndarray, str]] = {}  # holding an array keeps its `id`
 
     def load(self) -> dict[str, np.ndarray] | None:
-        """Returns the saved arrays, or None if any is missing or damaged."""
+        """Returns the saved arrays, or None if any is missing or damaged.
+
+        It removes what an interrupted save left, which may hold an erased account's traces.
+        So the caller must be the only user of the path.
+        """
+        arrays = self._read_all()
+        with suppress(OSError):  # the next save tries again, and reports it
+            self._draft.unlink(missing_ok=True)
+            self._remove_unused()
+        return arrays
+
+    def save(self, arrays: Arrays) -> None:
+        """Replaces all that is saved."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        names = self._own_names()  # a user may delete the cache at any time
+        known = self._files = {key: one for key, one in self._files.items() if one[1] in names}
+        small, files = {}, {}
+        for key, array in arrays.items():
+            if array.nbytes < _LARGE:
+                small[key] = array
+                continue
+            if id(array) not in known:
+                known[id(array)] = array, _write_large(self._folder, array)
+            files[id(array)] = known[id(array)]
+            small[_ELSEWHERE + key] = np.array(known[id(array)][1])
+        _write(self._draft, small)
+        self._draft.replace(self._path)
+        self._files = files
+        self._remove_unused()
+
+    def _read_all(self) -> dict[str, np.ndarray] | None:
         try:
             arrays = _read(self._path)
             for key in [key for key in arrays if key.startswith(_ELSEWHERE)]:
@@ -52,23 +87,12 @@ class ModelFile:
             return None
         return arrays
 
-    def save(self, arrays: Arrays) -> None:
-        """Replaces all that is saved."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        known, small, files = self._files, {}, {}
-        for key, array in arrays.items():
-            if array.nbytes < _LARGE:
-                small[key] = array
-                continue
-            if id(array) not in known:
-                known[id(array)] = array, _write_large(self._folder, array)
-            files[id(array)] = known[id(array)]
-            small[_ELSEWHERE + key] = np.array(known[id(array)][1])
-        _write(draft := self._path.with_suffix(".draft"), small)
-        draft.replace(self._path)
-        self._files = files
-        for name in {path.name for path in self._folder.iterdir()} - {n for _, n in files.values()}:
-            (self._folder / name).unlink()
+    def _own_names(self) -> set[str]:
+        return {path.name for path in self._folder.iterdir() if _OWN_NAME.fullmatch(path.name)}
+
+    def _remove_unused(self) -> None:
+        for name in self._own_names() - {name for _, name in self._files.values()}:
+            (self._folder / name).unlink(missing_ok=True)
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
@@ -78,7 +102,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
 
 
 def _read_large(path: Path) -> np.ndarray:
-    """The format starts an array on a cache line."""
+    """Maps a file that matches its checksum. The .npy format starts an array on a cache line."""
     with path.open("rb") as file:
         if not path.stem.endswith(_checksum(file)):
             raise ValueError(f"{path} is damaged")
@@ -89,7 +113,10 @@ def _read_large(path: Path) -> np.ndarray:
 
 
 def _mapped(file: BinaryIO) -> np.ndarray:
-    """Writable, though never to the file, or Numba would compile each kernel again for it."""
+    """Returns the file's bytes, mapped copy-on-write.
+
+    Were they read-only, Numba would compile each kernel again for that type of array.
+    """
     size, access = os.fstat(file.fileno()).st_size, mmap.PROT_READ | mmap.PROT_WRITE
     if (address := _libc.mmap(None, size, access, mmap.MAP_PRIVATE, file.fileno(), 0)) == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,4 +1,7 @@
+import errno
 import gc
+import resource
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,6 +33,55 @@ def test_a_save_that_failed_is_made_good_by_the_next(tmp_path, monkeypatch):
         patch.setattr(np, "savez", full_disk)
         file.save({"a": LARGE})
     file.save({"a": LARGE})
+    np.testing.assert_equal(ModelFile(tmp_path / "model.npz").load(), {"a": LARGE})
+
+
+def test_a_write_that_finds_no_room_says_why(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (LARGE.nbytes // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large") as raised:
+            ModelFile(tmp_path / "model.npz").save({"a": LARGE})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert raised.value.errno == errno.EFBIG
+
+
+@pytest.mark.parametrize(("step", "saved"), [("replace", LARGE), ("unlink", OTHER)])
+def test_a_load_removes_what_a_crash_left_of_another_model(tmp_path, monkeypatch, step, saved):
+    def crash(*_, **__):
+        raise KeyboardInterrupt
+
+    file = ModelFile(tmp_path / "model.npz")
+    file.save({"a": LARGE})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Path, step, crash)
+        file.save({"a": OTHER})
+    np.testing.assert_equal(ModelFile(tmp_path / "model.npz").load(), {"a": saved})
+    assert {path.name for path in tmp_path.iterdir()} == {"model", "model.npz"}
+    (path,) = (tmp_path / "model").iterdir()
+    np.testing.assert_equal(np.load(path), saved)
+
+
+def test_only_its_own_files_are_removed(tmp_path):
+    (tmp_path / "model/checkpoints").mkdir(parents=True)
+    others = {"weights.npy", ".nfs000000000001a2b300000001"}
+    for name in (*others, "0123456789abcdef", "0123456789abcdef.npz"):
+        (tmp_path / "model" / name).touch()
+    file = ModelFile(tmp_path / "model.npz")
+    assert file.load() is None
+    file.save({"a": LARGE})
+    file.save({})
+    assert {path.name for path in (tmp_path / "model").iterdir()} == {"checkpoints", *others}
+
+
+def test_files_that_were_deleted_meanwhile_are_written_again(tmp_path):
+    ModelFile(tmp_path / "model.npz").save({"a": LARGE})
+    file = ModelFile(tmp_path / "model.npz")
+    loaded = file.load()
+    shutil.rmtree(tmp_path / "model")
+    assert ModelFile(tmp_path / "model.npz").load() is None
+    file.save(loaded)
     np.testing.assert_equal(ModelFile(tmp_path / "model.npz").load(), {"a": LARGE})
 
 
