@@ -1,11 +1,14 @@
 """The one way in which this package compiles a function."""
 
 import atexit
+import hashlib
 import logging
 import math
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from subprocess import DEVNULL, Popen
 from threading import Thread
 from typing import Any, TypeVar, cast
@@ -14,6 +17,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import event
+from numba.core.caching import IndexDataCacheFile
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import override
@@ -66,14 +70,45 @@ FIRST_RUN = _FirstRun()
 cast(Any, event).register("numba:compile", FIRST_RUN)
 
 
+class _CacheFiles(IndexDataCacheFile):
+    """One kernel's cache, in which each file of code is named by what it was compiled from.
+
+    Numba numbers those files from 1, and writes its index first. If a process is killed between
+    the two, or another is saving too, the index then points at older code or another signature's.
+    """
+
+    def __init__(self, usual: Any) -> None:
+        vars(self).update(vars(usual))
+        # Numba stamps only the kernel's own file, and its cache outlives an upgrade.
+        self._source_stamp = usual._source_stamp, _release()
+
+    @override
+    def save(self: Any, key: Any, data: Any) -> None:
+        origin = repr((self._version, self._source_stamp, key)).encode()
+        name = self._data_name(int.from_bytes(hashlib.sha256(origin).digest()[:8]))
+        self._save_index(self._load_index() | {key: name})
+        self._save_data(name, data)
+
+
+@cache
+def _release() -> str:
+    try:
+        return version("samehand")
+    except PackageNotFoundError:
+        return ""
+
+
 def kernel(function: _Function) -> _Function:
     """Compiles on first use, caches the result on disk, and runs without the GIL.
 
-    A kernel calls only steps in its own file, because Numba's cache does not notice changes
-    elsewhere: after a change to `prefetch` or to `scorers.lanes`, delete the cache.
+    A kernel calls only steps in its own file, because within a release the cache does not notice
+    changes elsewhere: after a change to `prefetch` or to `scorers.lanes`, delete the cache.
     It works in arrays that its caller made, which keeps compiling quick.
     """
-    return cast(_Function, cast(Any, numba.njit)(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = cast(Any, numba.njit)(cache=True, nogil=True, **_OPTIONS)(function)
+    with suppress(AttributeError):  # these are Numba's internals, and absent with its JIT off
+        dispatcher._cache._cache_file = _CacheFiles(dispatcher._cache._cache_file)
+    return cast(_Function, dispatcher)
 
 
 def step(function: _Function) -> _Function:

@@ -1,7 +1,4 @@
-"""Compiles some kernels into the cache, in a second process, while a first run compiles others.
-
-Each must have one signature only, since Numba's cache may mix up two that are saved at once.
-"""
+"""Compiles some kernels into the cache, in a second process, while a first run compiles others."""
 
 import numpy as np
 
@@ -13,7 +10,10 @@ from samehand.models.text.normalising import Texts
 
 
 def compile_kernels() -> None:
-    """Runs them on no posts, in the order of need. The first run is busy with normalising's."""
+    """Runs kernels on no posts, in the order in which a scan needs them.
+
+    Those that normalise text are left out, since the first process is already compiling them.
+    """
     codes, places = np.empty(0, np.uint32), np.empty(0, np.intp)
     texts = Texts(codes, codes, places, places, np.empty(0, np.uint64))
     grams = features.extract(texts, features.NO_COMMON_WORDS)
