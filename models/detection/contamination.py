@@ -25,10 +25,7 @@ _VAGUE_ALIASES = np.linspace(1.25, 2.8, 20, dtype=np.float32)  # the range of th
 _VAGUE_SHARE = 0.15
 _LEAST_DENSITY = 2e-3  # of aliases above the median, so that no lone outlier sets the tail
 _FIRST_GUESS = 0.1  # of the share of aliases: the most in any case. From below, EM can stop short
-_FIRST_PROBABILITIES = (
-    0.1,
-    0.99,
-)  # of a stranger, in that share and out of it; 0 and 1 stick
+_FIRST_PROBABILITIES = 0.1, 0.99  # of a stranger, in that share and out of it; 0 and 1 stick
 _EM_STEPS = 20  # bounds time
 
 _ONE_SIGMA = (0.16, 0.5, 0.84)  # quantiles of a normal distribution
@@ -121,7 +118,7 @@ def _quantiles(sample: _Sample, shares: _Doubles) -> None:
 
 @step
 def _quantile(sample: _Sample, share: float) -> float:
-    """Each value stands at the middle of its weight."""
+    """Interpolates between values, each placed at the middle of its weight."""
     (values, weights, order), wanted = sample, 0.0
     for at in range(len(weights)):
         wanted += share * weights[at]

@@ -1,4 +1,4 @@
-"""Converts between float32 and float16 as `astype` does, which takes ten times as long."""
+"""Converts finite numbers between float32 and float16, in a tenth of the time of `astype`."""
 
 from typing import Any
 

@@ -15,7 +15,10 @@ from samehand.models.scorers.lanes import LANES, add_rows
 
 WIDEST = 1 << 17  # columns
 COLUMN = np.uint32(WIDEST - 1)  # the bits of an entry that hold its column
-_TERMS = 4096  # added together, as whole numbers of up to this size, so that sums fit an int32
+# A product adds this many rows at a time, each times a whole factor of at most `_LARGEST_FACTOR`.
+# With weights of up to 127 a sum just fits an int32, so neither may grow unless the other shrinks.
+_TERMS = 4096
+_LARGEST_FACTOR = 4096
 _ENTRIES_IN_A_THREAD = 500_000  # about a millisecond of a product
 # 4,000 rows of a shard fit a core's cache. Later columns are too rare to gain by narrow bands.
 _BANDS = (0, 4000, 8000, 12_000, WIDEST)
@@ -159,7 +162,7 @@ class BandedVectors:
 
 @step
 def _largest(values: Floats) -> np.float32:
-    """The greatest absolute value. The bits of a float's size are in order, and vectorise."""
+    """The greatest absolute value. As integers such floats keep their order, and vectorise."""
     largest = np.int32(0)
     for k in range(len(values)):
         largest = max(largest, np.int32(np.float32(values[k]).view(np.int32) & 0x7FFFFFFF))
@@ -233,7 +236,7 @@ def _multiply_rounded(
     for vector in range(len(out)):
         for first in range(bounds[vector], bounds[vector + 1], _TERMS):
             size = _read_terms(vectors, first, bounds[vector + 1], scales, terms)
-            unit = _largest(factors[:size]) / np.float32(_TERMS) + np.float32(1e-30)
+            unit = _largest(factors[:size]) / np.float32(_LARGEST_FACTOR) + np.float32(1e-30)
             for term in range(size):
                 rounded[term] = np.int32(np.rint(factors[term] / unit))
             add_rows(out[vector], table, rows[:size], rounded[:size], unit)
