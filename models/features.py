@@ -167,6 +167,8 @@ def _find_present(
     for post in range(1, len(bounds)):
         own = columns[size:][: bounds[post] - start]
         _look_up(keys[start:], table, np.uint32(len(last_seen) - 1), own)
+        for earlier in range(0 if post % 0xFFFF else len(last_seen)):  # the stamps start again
+            last_seen[earlier] = 0
         stamp = last_seen[-1] = np.uint16(post % 0xFFFF + 1)
         for at in range(len(own)):
             column = columns[size] = own[at]

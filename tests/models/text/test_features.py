@@ -126,6 +126,14 @@ def test_a_nearly_empty_family_is_not_blown_up_to_its_full_share():
     assert squares[-1] < 0.02
 
 
+def test_a_rare_key_is_found_in_posts_however_far_apart():
+    keys, showing = np.ones(70_000, np.uint32), [0, 0xFFFF]
+    keys[showing] = 2
+    grams = ft.Grams(keys, np.arange(len(keys) + 1), keys[:0], keys[:0])
+    present = Vocabulary(np.array([1, 2], np.uint32), np.ones(2, np.float32)).present(grams)
+    assert np.flatnonzero(present.columns).tolist() == showing
+
+
 def test_a_vector_is_weighed_to_the_same_bits_wherever_it_lies_in_a_batch():
     rng, size = np.random.default_rng(0), 1001
     vocabulary = Vocabulary(rng.integers(1 << 31, size=size, dtype="u4"), rng.random(size, "f"))
