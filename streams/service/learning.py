@@ -155,15 +155,18 @@ class LearningLoop:
             partition.finish(cutoff)
 
     async def _update(self) -> None:
-        began = time.monotonic()
-        if self._thread.is_busy and self._engine.may_score_while_learning:
+        began, engine = time.monotonic(), self._engine
+        is_busy = self._thread.is_busy and engine.may_score_while_learning
+        may_wait = is_busy and not engine.authors_changed
+        if is_busy:
             for partition in [*self._partitions.values()]:  # so that the start is short
                 await partition.share_samples()
         learning = await self._thread.call_in_turn(self._start_update)
         await asyncio.shield(asyncio.wrap_future(learning))
         await self._thread.call(self._engine.finish_update)
         self._rest_until = time.monotonic() + min(time.monotonic() - began, _MOST_REST_SECONDS)
-        self._hurry()  # so that other workers get the samples
+        if not may_wait:  # strangers' samples can reach other workers at the usual checkpoints
+            self._hurry()
 
     def _start_update(self) -> Future[list[Change]]:
         engine, self._passed_update_point = self._engine, False

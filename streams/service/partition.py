@@ -1,11 +1,9 @@
 """One partition in the service: publishes its runner's output, and checkpoints it."""
 
 import asyncio
-import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
-from itertools import count
 from typing import Any, Protocol
 
 import msgspec
@@ -158,14 +156,19 @@ class Partition:
     async def keep_committing(self) -> None:
         """Checkpoints about once a second, or less often while the worker is short of time."""
         while True:
-            for waits in count(1):
-                # At random, so that partitions do not all hold up scoring at the same moment.
-                hurried = await nap(self._hurry, _COMMIT_SECONDS * random.uniform(0.7, 1.3))
-                if hurried or waits >= self._waits_between_commits():
-                    break
+            await self._wait_for_checkpoint()
             with metrics.STAGE.labels("commit").time():
                 await self._write_ahead()
                 await self._commit()
+
+    async def _wait_for_checkpoint(self) -> None:
+        """Partitions are staggered evenly, since posts would wait long behind several at once."""
+        offset = self.number / self._backend.partitions
+        for _ in range(_MOST_COMMIT_WAITS):
+            tick, elapsed = divmod(time.monotonic() / _COMMIT_SECONDS - offset, 1)
+            hurried = await nap(self._hurry, (1 - elapsed) * _COMMIT_SECONDS)
+            if hurried or (tick - self.number) % self._waits_between_commits() == 0:
+                return
 
     def _waits_between_commits(self) -> int:
         if self.throughput.in_backlog or self.thread.is_contended:

@@ -5,6 +5,7 @@ import threading
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from faust.transport.consumer import Consumer
 
@@ -76,6 +77,28 @@ def test_an_update_beside_a_busy_engine_has_one_thread_and_holds_back_other_work
     thread.is_contended = True
     assert FitThreads(thread).submit(threading.get_ident).result() == threading.get_ident()
     assert turns(clock, thread, ("R", 80, 3), ("s", 10, 2)) == "RsRsR"
+
+
+def test_a_busy_workers_partitions_checkpoint_apart_and_every_four_seconds(clock, monkeypatch):
+    async def nap(wake, seconds):
+        clock.now += seconds + 1e-6
+
+    def checkpoints(number):
+        clock.now, times = 0.0, []
+        held = partition.Partition.__new__(partition.Partition)
+        held.number, held.throughput, held._hurry = number, Throughput(), None
+        held.thread = SimpleNamespace(is_busy=True, is_contended=False)
+        held._backend = SimpleNamespace(partitions=8)
+        for _ in range(3):
+            asyncio.run(held._wait_for_checkpoint())
+            times.append(clock.now)
+        return times
+
+    monkeypatch.setattr(partition, "time", clock)
+    monkeypatch.setattr(partition, "nap", nap)
+    times = np.array([checkpoints(number) for number in range(8)])
+    assert np.diff(times) == pytest.approx(4)
+    assert np.diff(np.sort(times, axis=None)).min() > 0.1
 
 
 def test_a_round_joins_each_partitions_jobs_of_one_second(monkeypatch):
