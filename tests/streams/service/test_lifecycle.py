@@ -19,6 +19,7 @@ from samehand.streams import sqlite
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.backends.local import LocalBackend, open_embedded
 from samehand.streams.engine import Engine
+from samehand.streams.model_file import ModelFile
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.service import learning
 from samehand.streams.service.rounds import Job
@@ -63,7 +64,11 @@ def posts_tested(call, worker, number):
     return call(worker.query, lambda runner: runner.accounts.get("quiet"))[number].tested
 
 
-def test_a_forgotten_author_leaves_the_saved_model_of_a_worker_with_no_partition(settings):
+def test_a_forgotten_author_leaves_the_saved_model_of_a_worker_with_no_partition(
+    settings, monkeypatch
+):
+    monkeypatch.setattr(ModelFile, "load", ModelFile._read_all)  # or it removes the worker's draft
+
     def saved():
         path = settings.folder / "model.npz"
         detector = ModelManager(DEFAULT_HALF_LIFE, path, live=False).detector
