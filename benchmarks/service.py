@@ -214,7 +214,9 @@ def main():
 
 @main.command()
 @corpus_argument
-@click.option("--posts", "size", default=400_000, help="How many posts each flood has.")
+@click.option(
+    "--posts", "size", default=1_000_000, help="In a flood; with few, no checkpoint falls in it."
+)
 @click.option("--rate", default=5_000, help="Posts a second, for the first timing of alerts.")
 @click.option("--seconds", default=20, help="For how long alerts are timed at each rate.")
 @click.option("--workers", "pools", default=(1, 2), multiple=True)

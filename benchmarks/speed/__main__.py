@@ -185,7 +185,7 @@ def watchlists(bench):
         history = [post for own in authors for post in own] + background
         watchlist = [own[0].account for own in authors]
         enrolled = Enrolled(bench.folder / str(size), history, watchlist)
-        cost = enrolled.per_post(posts, repeats=1)
+        cost = enrolled.per_post(posts)
         peak = max(cost.megabytes, enrolled.cost.megabytes)
         row(size, each, enrolled.cost.wall, cost.cpu, peak)
 
