@@ -6,21 +6,23 @@ Arrays are read as if they were flat, and no bounds are checked.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numba
 from llvmlite import ir
 from numba import extending
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numpy.typing import NDArray
 
 from samehand.models.compiled import CACHE_LINE, Floats, emit_prefetch
 
 LANES = 32  # columns that `add_rows` takes together
-_MOST_LANES = 6 * LANES  # whose sums fit in vector registers: all of a usual shard's classes
+# The most whose sums fit in vector registers. With AVX-512 that is all of a usual shard's classes.
+_MOST_LANES = (6 if "+avx512bw" in cast(Any, codegen).get_host_cpu_features() else 3) * LANES
 _AHEAD = 64  # rows by which it fetches ahead; with 32 a cold table took half as long again
 # The order in which x86 interleaves two runs of 16-bit numbers with one instruction for each half.
-_INTERLEAVED = sorted(range(LANES), key=lambda lane: lane // 4 % 2)
+_INTERLEAVED = sorted(range(LANES // 2), key=lambda word: word // 4 % 2)
+_BIAS = 128  # makes a signed byte unsigned
 
 _numba: Any = extending
 _loops: Any = cgutils
@@ -75,21 +77,36 @@ def _emit_multiply_add(builder: Any, factor: Any, lanes: Any, total: Any) -> Any
 
 
 def _emit_add_pair(builder: Any, factors: Any, rows: Sequence[Any], total: Any) -> Any:
-    """Adds two rows, times the two factors that `factors` repeats. Integers end `_INTERLEAVED`.
+    """Adds two rows, times the two factors that `factors` repeats.
 
-    Processors multiply and add pairs of 16-bit numbers in one step, and LLVM knows this form of it.
+    Processors multiply and add pairs of 16-bit words in one step, and LLVM knows this form of it.
+    Widening bytes to words would take longer than that, so each two columns are read as one word.
+    Half of `total` sums the words, and half their high bytes. `_emit_column_sums` parts them.
     """
     if not isinstance(total.type.element, ir.IntType):
         for at, row in enumerate(rows):
             factor = builder.extract_element(factors, _LANE(at))
             total = _emit_multiply_add(builder, factor, row, total)
         return total
-    first, second = (builder.sext(row, ir.VectorType(_SHORT, LANES)) for row in rows)
-    places = [place for lane in _INTERLEAVED for place in (lane, LANES + lane)]
-    pairs = _emit_pick(builder, first, places, second), factors
+    first, second = (builder.bitcast(row, ir.VectorType(_SHORT, LANES // 2)) for row in rows)
+    places = [place for word in _INTERLEAVED for place in (word, LANES // 2 + word)]
+    words = _emit_pick(builder, first, places, second)
+    both = builder.xor(words, words.type(_BIAS)), builder.ashr(words, words.type(8))
+    pairs = _emit_pick(builder, both[0], range(2 * LANES), both[1]), factors
     products = builder.mul(*(builder.sext(one, ir.VectorType(_LANE, 2 * LANES)) for one in pairs))
     halves = (_emit_pick(builder, products, range(half, 2 * LANES, 2)) for half in (0, 1))
     return builder.add(builder.add(*halves), total)
+
+
+def _emit_column_sums(builder: Any, total: Any, factor_sum: Any) -> Any:
+    """Turns what `_emit_add_pair` added up into each column's sum. Any overflow there cancels."""
+    if not isinstance(total.type.element, ir.IntType):
+        return total
+    order = [*map(_INTERLEAVED.index, range(LANES // 2))]
+    words, high = (_emit_pick(builder, total, [at + k for k in order]) for at in (0, LANES // 2))
+    bias = _emit_repeat(builder, builder.mul(factor_sum, _LANE(_BIAS)), LANES // 2)
+    low = builder.sub(builder.sub(words, builder.shl(high, high.type(8))), bias)
+    return _emit_pick(builder, low, [k // 2 + k % 2 * LANES // 2 for k in range(LANES)], high)
 
 
 def _load(_: Any, array: Any, start: Any, count: Any) -> Any:
@@ -130,7 +147,6 @@ def _add_rows(_: Any, out: Any, table: Any, rows: Any, factors: Any, unit: Any) 
     """
     is_whole = table.dtype == numba.int8
     kind = ir.VectorType(_LANE if is_whole else ir.FloatType(), LANES)
-    places = [*map(_INTERLEAVED.index, range(LANES))] if is_whole else range(LANES)
     in_a_line = CACHE_LINE * 8 // table.dtype.bitwidth
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -139,6 +155,11 @@ def _add_rows(_: Any, out: Any, table: Any, rows: Any, factors: Any, unit: Any) 
         width = builder.extract_value(table.shape, 1)
         end, paired = builder.and_(width, _INDEX(-LANES)), builder.and_(factors.nitems, _INDEX(-2))
         totals = {at: _loops.alloca_once(builder, kind) for at in range(0, _MOST_LANES, LANES)}
+        factor_sum = _loops.alloca_once_value(builder, _LANE(0))
+        if is_whole:
+            with _loops.for_range(builder, factors.nitems) as loop:
+                factor = builder.sext(builder.load(builder.gep(factors.data, [loop.index])), _LANE)
+                builder.store(builder.add(builder.load(factor_sum), factor), factor_sum)
 
         def columns(first: Any) -> Iterator[tuple[int, Any]]:
             """Yields each total and its offset, in code that runs if the table is that wide."""
@@ -176,7 +197,7 @@ def _add_rows(_: Any, out: Any, table: Any, rows: Any, factors: Any, unit: Any) 
                 add(first, paired, 1)
             for offset, total in columns(first):
                 column = builder.add(first, _INDEX(offset))
-                sums = _emit_pick(builder, builder.load(total), places)
+                sums = _emit_column_sums(builder, builder.load(total), builder.load(factor_sum))
                 before = _emit_load(builder, out, column, LANES)
                 after = _emit_multiply_add(builder, arguments[-1], sums, before)
                 _emit_store(builder, out, column, after)
