@@ -49,6 +49,10 @@ PREFILTER_CLASSES = 128
 # At a rate r, the prefilter passes SCALE * r ** POWER of strangers. Set to trade time against
 # lost catches on the cases.
 PREFILTER_SCALE, PREFILTER_POWER = 25, 0.82
+# An account is not tested on so few posts that this normalised score could not alert. Three cases'
+# best alias had 11 at 8 posts, and 16 at 20. The second number is for several shards, where a test
+# costs more. With 300 to 3,000 authors, it delays the alerts of about 2 aliases in 1,000.
+HIGHEST_SCORES = 20, 8
 
 # Score normalisation.
 # About how well two scorers agree on strangers. It only evens out the spread of the background
@@ -63,8 +67,8 @@ HELD_OUT_STRETCHES = (200, 200, 250, 700, 120)
 FLAT_STRETCHES = (0, 0, 200, 350, 40)  # in a flattened view
 COHORT_STRETCHES = (200, 200, 200, None, 40)
 # With over `WIDE_SHARDS` every shard scores them, and so few posts almost never alert among so many
-# authors. Scores on 8 posts or more do not depend on these two lengths.
-LONG_COHORT_STRETCHES = (50, 50, *COHORT_STRETCHES[2:])
+# authors. Known strangers calibrate the two shortest lengths alone.
+LONG_COHORT_STRETCHES = (0, 0, 100, *COHORT_STRETCHES[3:])
 
 # Epochs. These bound time and memory, and are not tuned.
 SHARD_AUTHORS = 160  # on average, at most

@@ -1,9 +1,10 @@
 """Everything fitted, in the form that scores posts. What is saved of it holds no text."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate
 from threading import Lock
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from samehand.models.compiled import Flags, Floats, Indices
 from samehand.models.detection import explain
 from samehand.models.detection.alpha_spending import MAX_EVIDENCE, WINDOW, share_of_rate
 from samehand.models.detection.matches import Evidence, Match
+from samehand.models.detection.null_distribution import BestScores, NullDistribution
 from samehand.models.detection.shard import Shard
 from samehand.models.detection.verifier import MATCHES, Verifier, best_first
 from samehand.models.detection.views import PLAIN, VIEWS, views_by_traits, views_of
@@ -98,6 +100,19 @@ class Detector:
                     del self.deferred[view]
         return self.views[view]
 
+    def nulls_in(self, view: str) -> dict[int, NullDistribution]:
+        """Returns how strangers' best matches in all of a view's shards score, by language."""
+        if view not in self._nulls:
+            best_scores = defaultdict[int, list[BestScores]](list)
+            for shard in self.shards_in(view):
+                for language, calibration in shard.calibrations.items():
+                    best_scores[language] += calibration.best_scores
+            self._nulls[view] = {
+                language: NullDistribution.fit(own, len(self.authors))
+                for language, own in best_scores.items()
+            }
+        return self._nulls[view]
+
     @cached_property
     def authors(self) -> tuple[str, ...]:
         """The watched authors who can be matched."""
@@ -173,7 +188,7 @@ class Detector:
         sizes = [*(early for early in _GROWTH if least <= early < size), size]
         every = np.ones(len(sizes), np.bool_)
         verifier = Verifier.read(view, space, batch, np.zeros(len(sizes), np.intp), np.array(sizes))
-        found = [*verifier.matches(shard, every, sizes, len(self.authors), watched)]
+        found = [*verifier.matches(shard, every, sizes, self.nulls_in(view), watched)]
         others = [one for step, one in found if sizes[step] == size and one.watched != watched]
         return replace_fields(
             explain.style(space, shard, watched, batch, watched_posts, view),
@@ -213,10 +228,9 @@ class Detector:
             verifier = Verifier.read(view, self.spaces[view], own, accounts, sizes[accounts])
             counts = [evidence[account].count for account in accounts.tolist()]
             likely = self._likely_shards(view, own, shards)[accounts]
+            nulls = self.nulls_in(view)
             for shard, chosen in zip(self.shards_in(view), likely.T, strict=True):
-                for row, match in verifier.matches(
-                    shard, chosen, counts, len(self.authors), most=most
-                ):
+                for row, match in verifier.matches(shard, chosen, counts, nulls, most=most):
                     found[accounts[row]].append(match)
             # The plain view, which comes last, may be calibrated for a language that this is not.
             views[[account for account in accounts.tolist() if not found[account]]] = 0
@@ -235,12 +249,22 @@ class Detector:
     def _too_few(self, view: str, rate: float) -> int:
         """The most posts on which no match in a view, or the plain one, could alert at a rate."""
         if view not in self._least_rates:
-            sizes, shards = np.arange(1, WINDOW), chain(*map(self.shards_in, {view, PLAIN}))
-            calibrations = [one for shard in shards for one in shard.calibrations.values()]
-            rarest = [one.rarest(sizes, len(self.authors)) for one in calibrations]
+            sizes, score = np.arange(1, WINDOW), params.HIGHEST_SCORES[len(self.shards) > 1]
+            rarest = [
+                self.nulls_in(one)[language].neg_log_p(
+                    score, own.corrections_at(sizes).min(1), sizes
+                )
+                for one in {view, PLAIN}
+                for shard in self.shards_in(one)
+                for language, own in shard.calibrations.items()
+            ]
             rates = 10.0 ** -np.max(rarest or np.inf, 0) / [*map(share_of_rate, range(1, WINDOW))]
             self._least_rates[view] = np.minimum.accumulate(rates)
         return int(np.count_nonzero(self._least_rates[view] > rate))
+
+    @cached_property
+    def _nulls(self) -> dict[str, dict[int, NullDistribution]]:
+        return {}
 
     @cached_property
     def _least_rates(self) -> dict[str, Floats]:

@@ -1,6 +1,6 @@
 """The second stage: scores whole runs of posts with the full models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from samehand.models.compiled import Flags, Indices
 from samehand.models.detection.alpha_spending import share_of_rate
 from samehand.models.detection.held_out import writer_id
 from samehand.models.detection.matches import Match
+from samehand.models.detection.null_distribution import NullDistribution
 from samehand.models.detection.shard import Shard
 from samehand.models.detection.views import VIEWS
 from samehand.models.features import FeatureSpace
@@ -45,33 +46,34 @@ class Verifier:
         shard: Shard,
         chosen: Flags,
         counts: Sequence[int],
-        authors: int,
+        nulls: Mapping[int, NullDistribution],
         also: str = "",
         most: int = MATCHES,
     ) -> Iterator[tuple[int, Match]]:
         """Yields each chosen run's number with its best matches, and its match with `also`.
 
         `counts` is how many posts each had written, which decides its share of the rate.
-        `authors` is the length of the whole watchlist.
+        `nulls` are the whole watchlist's, by language.
         """
         wanted = [shard.authors.index(also)] if also in shard.authors else []
         for language in sorted(shard.calibrations.keys() & set(self.languages[chosen].tolist())):
             rows = np.flatnonzero(chosen & (self.languages == language))
             scores = shard.scores(self.vectors.take(rows), self.writers[rows])
-            calibration = shard.calibrations[language]
-            found = calibration.measure(scores, self.sizes[rows], authors, most, wanted)
+            sizes = self.sizes[rows]
+            found = shard.calibrations[language].normalised(scores, sizes, most, wanted)
+            measures = nulls[language].measure(found.scores, found.corrections, sizes)
             for at, (row, best) in enumerate(
                 zip(rows.tolist(), found.authors.tolist(), strict=True)
             ):
                 for author in dict.fromkeys(best):
                     cell = at, best.index(author)
-                    score = found.neg_log_p.item(cell)
+                    score = measures.neg_log_p.item(cell)
                     match = Match(
                         shard.authors[author],
                         score,
                         min(10**-score / share_of_rate(counts[row]), 1.0),
-                        found.extrapolated.item(cell),
-                        found.likelihood_ratios.item(cell),
+                        measures.extrapolated.item(cell),
+                        measures.likelihood_ratios.item(cell),
                         {name: one.item(cell) for name, one in found.opinions.items()},
                         self.view,
                     )

@@ -5,6 +5,7 @@ from samehand.models.corpus import Corpus
 from samehand.models.detection.alpha_spending import WINDOW, is_test, share_of_rate, share_spent
 from samehand.models.detection.contamination import stranger_probabilities
 from samehand.models.detection.detector import Evidence
+from samehand.models.detection.null_distribution import NullDistribution
 from samehand.models.training.trainer import Trainer
 from tests.invented import DAY, Writer
 from tests.models.fitted import (
@@ -91,8 +92,9 @@ def test_a_rate_beyond_the_sample_is_marked():
 
 def test_one_author_does_not_make_the_sample_of_strangers_seem_fifty_times_larger():
     shard, sizes = usual().shards[0], np.array([WINDOW])
-    calibration = shard.calibrations[shard.languages[0]]
-    one, fifty = (calibration.rarest(sizes, authors)[0] for authors in (1, 50))
+    sample = shard.calibrations[shard.languages[0]].best_scores
+    nulls = (NullDistribution.fit(sample, authors) for authors in (1, 50))
+    one, fifty = (null.neg_log_p(20, np.ones(1), sizes)[0] for null in nulls)
     assert 0 < one - fifty < np.log10(50) - 0.3
 
 

@@ -18,7 +18,7 @@ def test_a_higher_raw_score_from_either_model_raises_the_match(scorer):
     column = shard.layout.split(raised)[scorer][:, 0]
     column += 3 * column.std()
     before, after = (
-        calibration.measure(one, sizes.repeat(len(one)), 5, 0, [0]).normalised.mean()
+        calibration.normalised(one, sizes.repeat(len(one)), 0, [0]).scores.mean()
         for one in (scores, raised)
     )
     assert after > before + 0.15
