@@ -63,14 +63,29 @@ class LineDecoder:
         expects_events = self.recogniser.expects_events and not is_long
         if expects_events and (done := jetstream.convert_lines(lines)):
             return self.gather(lines, self._from_line, where, done)
-        values = map_cells(msgspec.json.decode, () if is_long else lines)
+        done, values = ([], []) if is_long else self._convert_many(lines)
 
         def convert(index: int) -> Iterable[Outcome]:
             if values and type(values[index]) is dict:
                 return self.recogniser.convert(values[index])
             return self._from_line(lines[index])
 
-        return self.gather(range(len(lines)), convert, where, self.recogniser.convert_many(values))
+        return self.gather(range(len(lines)), convert, where, done)
+
+    def _convert_many(self, lines: Sequence[bytes]) -> tuple[list[Outcome | None], list[Any]]:
+        """The outcomes that could be had by the column, and the values of the lines read whole."""
+        if not (done := self.recogniser.skim(lines)):
+            values = map_cells(msgspec.json.decode, lines)
+            self.recogniser.prepare_to_skim(values)
+            return self.recogniser.convert_many(values), values
+        values = [None] * len(lines)
+        left = [index for index, outcome in enumerate(done) if not outcome]
+        whole = map_cells(msgspec.json.decode, [lines[index] for index in left])
+        for index, value, outcome in zip(
+            left, whole, self.recogniser.convert_many(whole), strict=True
+        ):
+            done[index], values[index] = outcome, value
+        return done, values
 
     def decode_objects(self, objects: Sequence[Any], where: Callable[[int], str] = str) -> Chunk:
         """Convert dicts or records as `decode` does lines, and leave them unchanged."""

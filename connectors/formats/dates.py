@@ -127,7 +127,7 @@ def _all_alike(values: list[Any]) -> list[float]:
         return []
     if _TWITTER_DATE.fullmatch(first):
         values = [*map(_from_twitter, values)]
-    if [value for value in values if value[4] != "-"]:
+    if [value for value in values if value[4] != "-" or len(value) > _MAX_CHARS]:
         return []
     moments = [*map(datetime.fromisoformat, values)]
     return whole_seconds(moments) or [

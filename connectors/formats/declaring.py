@@ -111,6 +111,11 @@ class Reader:
         for field in ("repost", "repost_of"):
             yield from ((Skip("repost", ""), path) for path in columns.chosen.get(field, ()))
 
+    @property
+    def reads(self) -> list[Path]:
+        """Every path that is read, for a field or to decide on a skip."""
+        return [(key, *rest) for _, key, rest in (*self._worst_first, *self._skips)]
+
     def columns_of(self, at: Callable[..., Any]) -> dict[str, str]:
         """Return the column or path that gives each field of the record whose values `at` gives."""
         return {

@@ -15,6 +15,7 @@ from samehand.connectors.formats.dates import Dates
 from samehand.connectors.formats.declaring import Fields, Platform, Skip, name_in
 from samehand.connectors.formats.fields import structure, text_at
 from samehand.connectors.formats.rows import map_cells
+from samehand.connectors.formats.skimming import hides_faults
 from samehand.models.records import Delete, Edit, Erase, Post
 
 POSTS = "app.bsky.feed.post"
@@ -78,13 +79,6 @@ class _Version1(Struct, gc=False):
     account: _AccountState | None = None
 
 
-class _Line(_Version1, kw_only=True):
-    kind: str
-
-
-_decode_line = msgspec.json.Decoder(_Line).decode
-
-
 class _Range(Struct, rename="camel", gc=False):
     byte_start: int
     byte_end: int
@@ -105,6 +99,25 @@ class _PostRecord(Struct, rename="camel", gc=False):
     created_at: Any = None
     facets: list[_Facet] | None = None
     reply: dict[str, Any] | None = None
+
+
+class _LineRecord(_PostRecord):
+    """A record of any collection, such as a like, with only the fields that a post is read for."""
+
+    text: str | None = None  # type: ignore[assignment]
+
+
+class _LineCommit(_Commit):
+    record: _LineRecord | None = None
+
+
+class _Line(_Version1, kw_only=True):
+    kind: str
+    commit: _LineCommit | None = None
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+_NO_COMMIT = _Commit()
 
 
 def recognises(value: dict[str, Any]) -> bool:
@@ -156,9 +169,20 @@ def convert_lines(lines: Sequence[bytes]) -> list[Outcome | None]:
         events = [*map(_decode_line, lines)]
     except FAULTS:
         return []
-    if not all(one.commit or one.account or one.kind == "identity" for one in events):
+    if [one for one in events if not (one.commit or one.account or one.kind == "identity")]:
         return []  # they may be flattened
-    return map_cells(outcome_of, map(_from_version_1, events))
+    commits = [one.commit for one in events if one.commit and one.commit.collection == POSTS]
+    records = [commit.record for commit in commits if commit.record]
+    if hides_faults(lines) or [record for record in records if record.text is None]:
+        return []  # decoding them whole says what is wrong
+    # Times are three times as quick to read by the column.
+    claims = _DATES.column([record.created_at for record in records], faulty=set())
+    for record, claimed in zip(records, claims, strict=True):
+        record.created_at = claimed
+    return map_cells(
+        lambda one: _outcome(one.did, one.time_us / 1e6, one.account, one.commit or _NO_COMMIT),
+        events,
+    )
 
 
 def _from_version_1(old: _Version1) -> Event:
@@ -172,39 +196,44 @@ def _from_version_1(old: _Version1) -> Event:
 
 def outcome_of(event: Event) -> Outcome:
     """Convert an event to a record, or say why it gives none."""
-    if not event.did:
+    return _outcome(event.did, event.seen, event.account, event)
+
+
+def _outcome(did: str, seen: float, account: _AccountState | None, commit: _Commit) -> Outcome:
+    if not did:
         raise Unreadable("missing field", "no did")
-    if event.account:
+    if account:
         # A takedown or suspension must not erase: a banned account is the one to watch.
-        deleted = not event.account.active and event.account.status == "deleted"
-        return Erase(event.did) if deleted else unused("not a post")
-    if event.collection != POSTS:
-        return unused("repost" if event.collection == "app.bsky.feed.repost" else "not a post")
-    if not event.rkey:
+        deleted = not account.active and account.status == "deleted"
+        return Erase(did) if deleted else unused("not a post")
+    if commit.collection != POSTS:
+        return unused("repost" if commit.collection == "app.bsky.feed.repost" else "not a post")
+    if not commit.rkey:
         raise Unreadable("missing field", "no rkey")
-    if event.operation == "delete":
-        return Delete(event.subject, event.did)
-    post = read_post(event.did, event.rkey, event.cid, event.record, event.seen)
-    return Edit(post) if event.operation == "update" else post
+    if commit.operation == "delete":
+        return Delete(f"at://{did}/{POSTS}/{commit.rkey}", did)
+    read = _post if type(commit.record) is _LineRecord else read_post
+    post = read(did, commit.rkey, commit.cid, commit.record, seen)
+    return Edit(post) if commit.operation == "update" else post
 
 
 def read_post(did: str, rkey: str, cid: str, record: Any, seen: float) -> Post:
     """Convert an `app.bsky.feed.post` record that was first seen at `seen`."""
     content = msgspec.convert(record, _PostRecord)
-    uri = f"at://{did}/{POSTS}/{rkey}"
     try:
-        written = credible(_DATES.seconds(content.created_at), seen)
+        content.created_at = _DATES.seconds(content.created_at)
     except Unreadable:
-        written = seen
-    return Post(
-        uri,
-        did,
-        written,
-        _spell_out(content.text, content.facets) if content.facets else content.text,
-        thread=text_at(content.reply, "root.uri") if content.reply else uri,
-        url=f"{profile_url(did)}/post/{rkey}",
-        cid=cid,
-    )
+        content.created_at = None
+    return _post(did, rkey, cid, content, seen)
+
+
+def _post(did: str, rkey: str, cid: str, record: _PostRecord, seen: float) -> Post:
+    """Convert a record whose `created_at` has been read as seconds, or None if it could not be."""
+    uri = f"at://{did}/{POSTS}/{rkey}"
+    written = credible(record.created_at or seen, seen)
+    text = _spell_out(record.text, record.facets) if record.facets else record.text
+    thread = text_at(record.reply, "root.uri") if record.reply else uri
+    return Post(uri, did, written, text, thread, url=f"{profile_url(did)}/post/{rkey}", cid=cid)
 
 
 def profile_url(did: str) -> str:

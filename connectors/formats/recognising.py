@@ -1,8 +1,10 @@
 """Finds the posts in any decoded object or row, and the declaration that reads each."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from samehand.connectors.formats import jetstream, mastodon, twitter
@@ -14,11 +16,14 @@ from samehand.connectors.formats.fields import value_at
 from samehand.connectors.formats.platforms import NAMED, PLATFORMS
 from samehand.connectors.formats.posts import AS_TYPED, UNKNOWN_SITE, UsualReader
 from samehand.connectors.formats.rows import Rows, map_cells, where
+from samehand.connectors.formats.skimming import Skimmer, hides_faults
 from samehand.models.records import Post, Skipped
 
 _MAX_DEPTH = 5  # of posts inside an envelope
 _MAX_CACHED_CHARS = 1 << 19
 _FEW = 8  # records: fewer are quicker read one by one
+_SAMPLE = 16  # records, which show whether most lines have the same keys
+_MAX_SKIMMED_KEYS = 300
 _FRAMES = ("data", "time_us", "$type", "event")  # keys by which `_from_frame` knows its own
 _LISTS = ("messages", "posts", "orderedItems")
 
@@ -41,6 +46,7 @@ class Recogniser:
         self._resyncs = jetstream.Resyncs()
         self._shapes: dict[tuple[frozenset[str], str | None, bool], _Shape] = {}
         self._cached_chars = 0
+        self._skimming: tuple[Skimmer, frozenset[str], _Shape] | None = None
 
     @property
     def expects_events(self) -> bool:
@@ -95,6 +101,39 @@ class Recogniser:
                     done[index] = outcome
         return done
 
+    def prepare_to_skim(self, values: Sequence[Any]) -> None:
+        """Prepare `skim` for lines like these, if most are a platform's and have the same keys."""
+        if self._skimming or len(values) < _SAMPLE:
+            return
+        sample = values[:: len(values) // _SAMPLE]
+        key_sets = [frozenset(one if type(one) is dict else ()) for one in sample]
+        ((keys, count),) = Counter(key_sets).most_common(1)
+        is_plain_object = 0 < len(keys) <= _MAX_SKIMMED_KEYS and keys.isdisjoint(_FRAMES)
+        if count < 0.75 * len(sample) or not is_plain_object:
+            return
+        shape, example = self._shape(keys, self._stated, False), sample[key_sets.index(keys)]
+        if not _declared(shape, example):
+            return
+        paths: list[Path] = [("replies",)]
+        for reader, marks in shape.declared:
+            paths += chain(reader.reads, *marks)
+        with suppress(ValueError):  # msgspec refuses a key that has a quotation mark, say
+            # The usual reader needs other paths, so the lines that are for it are left.
+            self._skimming = Skimmer(example, paths), keys, shape._replace(usual=Unreadable(""))
+
+    def skim(self, lines: Sequence[bytes]) -> list[Outcome | None]:
+        """Convert lines as `convert_many` would their objects. Give none unless prepared."""
+        if not self._skimming or len(lines) < _FEW or hides_faults(lines):
+            return []
+        skimmer, keys, shape = self._skimming
+        rows, others = skimmer.rows(lines)
+        if len(others) > rows.size:  # the input has changed
+            self._skimming = None
+        done = self._read_objects(shape, rows, keys)
+        for index in others:
+            done.insert(index, None)
+        return done
+
     def convert_rows(self, rows: Rows, headings: frozenset[str]) -> list[Outcome | None]:
         """Convert a table's rows by the column. Give None for those that need `convert_row`."""
         return self._read_rows(self._shape(headings, self._stated, True), rows)
@@ -114,8 +153,13 @@ class Recogniser:
             return map_cells(self._resyncs.convert, values)
         if not keys or not keys.isdisjoint(_FRAMES):
             return [None] * len(values)
-        rows = Rows.of(values)
-        done = self._read_rows(self._shape(keys, stated or self._stated, False), rows)
+        shape = self._shape(keys, stated or self._stated, False)
+        return self._read_objects(shape, Rows.of(values), keys)
+
+    def _read_objects(
+        self, shape: _Shape, rows: Rows, keys: frozenset[str]
+    ) -> list[Outcome | None]:
+        done = self._read_rows(shape, rows)
         if "replies" in keys:
             for index in where(self._holds_posts, rows.column("replies")):
                 done[index] = None
