@@ -16,7 +16,7 @@ from samehand.models.records import Post
 from samehand.models.text.copies import Hashes
 from samehand.models.text.normalising import prepare_utf8
 from samehand.streams.executor import INLINE
-from samehand.streams.state.columns import PostColumns, hash_ids
+from samehand.streams.state.columns import LazyNames, PostColumns, hash_ids
 from samehand.streams.state.packed_posts import TEXT_END, TEXT_START, encode_posts, shorten
 
 KEPT_CHARS = 4000  # of each post: past this, more text says little more about its writer
@@ -69,8 +69,7 @@ class PostsBuilder:
         self._places: dict[str, int] = {}
         self._columns: list[tuple[np.ndarray, ...]] = []
         self._packed: list[bytes] = []
-        self._indexed: dict[int, str] = {}
-        self._handles: dict[str, str] = {}
+        self._indexed, self._handles = LazyNames(), LazyNames()
         self.add(posts)
 
     def add(self, posts: Sequence[Post]) -> None:
@@ -82,8 +81,7 @@ class PostsBuilder:
         """Returns the batch, which must have one post at least."""
         owners, ids, times, history = map(np.concatenate, zip(*self._columns, strict=True))
         packed = np.frombuffer(bytearray().join(self._packed), np.uint8)
-        handles = {self._places[name]: one for name, one in self._handles.items()}
-        stored = packed, owners[:0], self._indexed, handles
+        stored = packed, owners[:0], self._indexed, self._handles
         return PostBatch(
             PostColumns([*self._places], owners, ids, times, history, ids[:0], *stored)
         )
@@ -92,8 +90,9 @@ class PostsBuilder:
         if [post for post in posts if len(post.text) > KEPT_CHARS]:
             posts = [replace(post, text=post.text[:KEPT_CHARS]) for post in posts]
         places, size = self._places, len(posts)
+        owners = [places.setdefault(post.account, len(places)) for post in posts]
         columns = (
-            np.fromiter([places.setdefault(p.account, len(places)) for p in posts], np.intp, size),
+            np.fromiter(owners, np.intp, size),
             hash_ids([post.id for post in posts]),
             np.fromiter([post.time for post in posts], np.float64, size),
             np.frombuffer(bytes([post.history for post in posts]), np.bool_),
@@ -101,8 +100,9 @@ class PostsBuilder:
         self._columns.append(columns)
         self._packed.append(encode_posts(posts))
         if [post for post in posts if post.indexed or post.handle]:
-            self._indexed |= {at: one.id for at, one in enumerate(posts, self.size) if one.indexed}
-            self._handles |= {one.account: one.handle for one in posts if one.handle}
+            rows = np.arange(self.size, self.size + size)
+            self._indexed.add(rows, [post.id if post.indexed else "" for post in posts])
+            self._handles.add(columns[0], [post.handle for post in posts])
         self.size += size
 
 
