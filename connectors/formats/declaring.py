@@ -177,7 +177,8 @@ class Reader:
     def _names(self, field: str, cells: list[Any], odd: set[int]) -> list[str]:
         may_be_dressed = self._is_table and field in _NUMBERED
         if (types := set(map(type, cells))) == {int}:
-            return [*map(str, cells)]
+            is_shared = cells[0] == cells[-1] and cells.count(cells[0]) == len(cells)  # a chat's id
+            return [str(cells[0])] * len(cells) if is_shared else [f"{cell}" for cell in cells]
         if types == {str}:
             names = [*map(str.strip, cells)]
             joined = "\n".join(names) + "\n"
