@@ -96,7 +96,7 @@ class Partition:
     async def run(self, steps: Steps) -> None:
         """Runs a maintenance job in steps, between which batches take their turns."""
         while True:
-            async with self.thread.turn():
+            async with self.thread.step_turn():
                 try:
                     output = await self.thread.call(self.runner.step, steps)
                     await announce(self._backend, [output or Output()])

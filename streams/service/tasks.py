@@ -24,7 +24,7 @@ class EngineThread(ThreadPoolExecutor):
     def __init__(self) -> None:
         super().__init__(1, thread_name_prefix="engine")
         self.is_contended = False  # while it is busy, and an update runs beside it
-        self._turn = asyncio.Lock()
+        self._turn, self._step = asyncio.Lock(), asyncio.Lock()
         self._waiting = Counter[bool]()  # for a turn, by whether they are rounds
         self._credit = 0.0  # the seconds that other work is owed
         self._in_rounds = self._round_ended = 0.0
@@ -64,6 +64,16 @@ class EngineThread(ThreadPoolExecutor):
         finally:
             self._charge(is_round, time.monotonic() - began)
             self._turn.release()
+
+    @asynccontextmanager
+    async def step_turn(self) -> AsyncIterator[None]:
+        """Takes a turn for one step of a long job.
+
+        Such jobs queue among themselves first, or a checkpoint or an update, which takes many
+        turns, would wait behind every partition's step for each.
+        """
+        async with self._step, self.turn():
+            yield
 
     def _must_give_way(self, is_round: bool) -> bool:
         """A round gives way while other work is owed time, and other work while it is not."""

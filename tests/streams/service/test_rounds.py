@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from faust.transport.consumer import Consumer
 from samehand.settings import load
 from samehand.streams.backends.kafka.backend import open_kafka
 from samehand.streams.backends.kafka.rebalance import working
+from samehand.streams.runner import Output
 from samehand.streams.service import partition, rounds, tasks
 from samehand.streams.service.learning import FitThreads
 from samehand.streams.service.rounds import Job, JobQueue
@@ -62,6 +64,26 @@ def test_endless_long_rounds_leave_other_work_a_share(clock):
 
 def test_one_very_long_step_does_not_hold_back_the_next(clock):
     assert turns(clock, EngineThread(), ("s", 60_000, 2), ("R", 200, 4)) == "sRRsRR"
+
+
+def test_a_checkpoints_turns_do_not_each_wait_for_every_partitions_backfill():
+    thread, order = EngineThread(), []
+
+    async def backfill():
+        held = partition.Partition.__new__(partition.Partition)
+        held.thread, held._backend = thread, AsyncMock()
+        held.runner = Mock(step=lambda steps: order.append("s") or next(steps, None))
+        await held.run(iter([Output()] * 4))
+
+    async def checkpoint():
+        for _ in range(3):
+            await thread.call_in_turn(order.append, "c")
+
+    async def run():
+        await asyncio.gather(*(backfill() for _ in range(8)), checkpoint())
+
+    asyncio.run(run())
+    assert "".join(order).rstrip("s") == "scscsc"
 
 
 def test_an_update_beside_a_busy_engine_has_one_thread_and_holds_back_other_work(clock):
