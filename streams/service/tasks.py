@@ -72,8 +72,16 @@ class EngineThread(ThreadPoolExecutor):
         Such jobs queue among themselves first, or a checkpoint or an update, which takes many
         turns, would wait behind every partition's step for each.
         """
-        async with self._step, self.turn():
-            yield
+        self._waiting[False] += 1  # or a round would see nobody to give way to between two steps
+        try:
+            await self._step.acquire()
+        finally:
+            self._waiting[False] -= 1
+        try:
+            async with self.turn():
+                yield
+        finally:
+            self._step.release()
 
     def _must_give_way(self, is_round: bool) -> bool:
         """A round gives way while other work is owed time, and other work while it is not."""

@@ -36,12 +36,15 @@ def clock(monkeypatch):
 
 
 def turns(clock, thread, *loops):
-    """Each loop is a letter, the milliseconds that its turn takes, and how many it wants."""
+    """Each loop is a letter, the milliseconds that its turn takes, and how many it wants.
+
+    R stands for a round, and j for a step of a partition's long job.
+    """
     order = []
 
     async def take(letter, milliseconds, times):
         for _ in range(times):
-            async with thread.turn(is_round=letter == "R"):
+            async with thread.step_turn() if letter == "j" else thread.turn(is_round=letter == "R"):
                 order.append(letter)
                 await asyncio.sleep(0)
                 clock.now += milliseconds / 1000
@@ -60,6 +63,10 @@ def test_rounds_catch_up_between_checkpoints_that_fall_due_together(clock):
 
 def test_endless_long_rounds_leave_other_work_a_share(clock):
     assert turns(clock, EngineThread(), ("R", 80, 3), ("s", 10, 6)) == "RsssRsssR"
+
+
+def test_the_long_jobs_of_many_partitions_get_that_share_too(clock):
+    assert turns(clock, EngineThread(), ("R", 80, 3), *[("j", 10, 2)] * 3) == "RjjjRjjjR"
 
 
 def test_one_very_long_step_does_not_hold_back_the_next(clock):
