@@ -25,7 +25,7 @@ _LARGEST_TAIL = 0.25  # of a small sample; nearer the middle, scores do not fall
 _KNOT_PLACES = np.linspace(0, 1, 9)  # in -log10 p, from 0 to where the fitted tail begins
 FIRST_MIXTURE = WINDOW_INDEX - 1  # in shorter evidence, aliases score much as strangers do
 _OVERRUN = 0.3  # strangers' -log10 p grows about as this power of the length of evidence
-_ENOUGH_OTHERS = 100  # accounts besides the authors. A judgement: the tail then has 25
+_ENOUGH_OTHERS = 100  # stretches by others than the authors. A judgement: the tail then has 25
 _TIE_BREAK = 1e-6  # -log10 p for each unit of score, which orders matches below every stranger's
 
 # Decades of p over which trust in the fitted tail fades, by length of evidence. Set on drawn
@@ -49,7 +49,10 @@ _FINITE = (1e-9, 30)  # a range of -log10 p in which no power overflows
 
 @dataclass(frozen=True)
 class BestScores:
-    """Sampled accounts' best normalised scores among some classes, at one length of evidence."""
+    """Sampled stretches' best normalised scores among some classes, at one length of evidence.
+
+    A known stranger may have several rows, and an account of the cohort has one.
+    """
 
     length_index: int
     size: float  # the mean number of posts
@@ -160,7 +163,11 @@ class NullDistribution:
 
 
 def _greatest(shards: Sequence[Floats]) -> Floats:
-    """Returns the greatest score in each row. The accounts that all shards share come last."""
+    """Returns the greatest score in each row.
+
+    The accounts that all shards share come last, so rows are lined up from the end. Each shard's
+    are cut or repeated to the mean count. A row that mixes accounts tends to raise thresholds.
+    """
     rows = round(fmean(map(len, shards)))
     return np.asarray(np.max([np.resize(one[::-1], rows) for one in shards], 0)[::-1])
 
@@ -173,7 +180,8 @@ def _fit_tail(sample: BestScores, authors: int) -> tuple[Floats, _Tail]:
     beyond = best >= knots[-1]
     excess = np.average(best[beyond] - knots[-1], weights=weights[beyond] + 1e-9)
     scale = max(excess, LEAST_SCALE) * np.log(10)
-    tail = _Tail(start, scale, np.log10(strangers), 0, authors / (sample.authors + sample.references))
+    tries = authors / (sample.authors + sample.references)
+    tail = _Tail(start, scale, np.log10(strangers), 0, tries)
     alias_sum = _neg_log_p(sample.aliases, knots, tail).clip(max=_MOST_ALIAS_NEG_LOG_P).sum()
     mean = (alias_sum + _USUAL_ALIAS_NEG_LOG_P) / (len(sample.aliases) + 1)
     return knots, tail._replace(alias_neg_log_p=mean)
