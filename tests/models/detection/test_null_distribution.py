@@ -7,9 +7,10 @@ import pytest
 
 from samehand.models import params
 from samehand.models.detection.alpha_spending import DEFAULT_RATE, WINDOW
-from samehand.models.detection.detector import Evidence
+from samehand.models.detection.detector import Detector, Evidence
 from samehand.models.detection.held_out import WINDOW_INDEX
 from samehand.models.detection.null_distribution import BestScores, NullDistribution
+from samehand.models.detection.packing import pack, unpack
 from tests.invented import Writer
 from tests.models.fitted import accused, alias, fit, strangers
 
@@ -38,6 +39,22 @@ def test_the_rate_holds_and_can_be_reached_however_many_shards_there_are(shards)
     found = p_values([sample(rng) for _ in range(shards)], fresh)
     assert 0.005 < (found <= 0.01).mean() < 0.016
     assert 0.0002 < (found <= 0.001).mean() < 0.002
+
+
+def test_shards_that_have_no_sample_still_count_as_chances_to_match():
+    rng = np.random.default_rng(0)
+    null = NullDistribution.fit([sample(rng), sample(rng)], CLASSES * 8)
+    fresh = rng.gumbel(3 + 0.35 * np.log(8), 0.35, (1, 200_000)).astype(np.float32)
+    found = null.measure(fresh, np.ones((1, 1)), np.array([WINDOW]))
+    assert 0.005 < (found.neg_log_p >= 2).mean() < 0.016
+
+
+def test_shards_samples_are_lined_up_by_the_accounts_that_they_share():
+    shared = sample(np.random.default_rng(0))
+    rows = np.append(np.arange(AUTHOR_ROWS + 1), np.arange(AUTHOR_ROWS, len(shared.scores)))
+    columns = {name: getattr(shared, name)[rows] for name in ("scores", "is_live", "is_author")}
+    overall = BestScores.overall([shared, shared, replace(shared, **columns)])
+    assert np.array_equal(overall.scores, shared.scores[AUTHOR_ROWS:])
 
 
 def test_people_who_are_watched_twice_do_not_raise_the_threshold():
@@ -69,3 +86,5 @@ def test_a_sharded_watchlist_catches_aliases_at_the_default_rate_and_spares_stra
     assert sum(name == author for name, author in zip(found, authors, strict=False)) >= 10
     matches = detector.verify([Evidence(posts, WINDOW) for posts in others[500:]])
     assert 0.02 < np.mean([best.score > 1 for best, *_ in matches]) < 0.2
+    saved = unpack(pack(detector), Detector)
+    assert saved.verify([Evidence(posts, WINDOW) for posts in others[500:]]) == matches
