@@ -25,6 +25,7 @@ class EngineThread(ThreadPoolExecutor):
         super().__init__(1, thread_name_prefix="engine")
         self.is_contended = False  # while it is busy, and an update runs beside it
         self._turn, self._step = asyncio.Lock(), asyncio.Lock()
+        self._queues = {is_round: asyncio.Lock() for is_round in (False, True)}
         self._waiting = Counter[bool]()  # for a turn, by whether they are rounds
         self._credit = 0.0  # the seconds that other work is owed
         self._in_rounds = self._round_ended = 0.0
@@ -51,11 +52,12 @@ class EngineThread(ThreadPoolExecutor):
         """
         self._waiting[is_round] += 1
         try:
-            await self._turn.acquire()
-            while self._must_give_way(is_round):
-                self._turn.release()
-                await asyncio.sleep(0)
+            async with self._queues[is_round]:  # so that giving way does not lose a place in line
                 await self._turn.acquire()
+                while self._must_give_way(is_round):
+                    self._turn.release()
+                    await asyncio.sleep(0)
+                    await self._turn.acquire()
         finally:
             self._waiting[is_round] -= 1
         began = time.monotonic()

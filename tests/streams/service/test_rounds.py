@@ -69,6 +69,12 @@ def test_the_long_jobs_of_many_partitions_get_that_share_too(clock):
     assert turns(clock, EngineThread(), ("R", 80, 3), *[("j", 10, 2)] * 3) == "RjjjRjjjR"
 
 
+@pytest.mark.parametrize("letters", ["js", "sj"])
+def test_work_that_gives_way_to_rounds_keeps_its_place_in_line(clock, letters):
+    order = turns(clock, EngineThread(), ("R", 10, 100), *[(one, 10, 5) for one in letters])
+    assert order.replace("R", "") == letters * 5
+
+
 def test_one_very_long_step_does_not_hold_back_the_next(clock):
     assert turns(clock, EngineThread(), ("s", 60_000, 2), ("R", 200, 4)) == "sRRsRR"
 
