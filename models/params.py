@@ -52,6 +52,7 @@ PREFILTER_SCALE, PREFILTER_POWER = 25, 0.82
 # An account is not tested on so few posts that this normalised score could not alert. Three cases'
 # best alias had 11 at 8 posts, and 16 at 20. The second number is for several shards, where a test
 # costs more. With 300 to 3,000 authors, it delays the alerts of about 2 aliases in 1,000.
+# Those are missed if they stop before a later test. A whole window is always tested.
 HIGHEST_SCORES = 20, 8
 
 # Score normalisation.
