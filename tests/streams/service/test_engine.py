@@ -127,11 +127,11 @@ def test_a_batch_that_waits_behind_an_interrupted_step_is_dropped_with_its_parti
         await asyncio.to_thread(began.wait, 60)
         await worker.submit(Job(partition, Writer(0).posts("late", 1), time.time()))
         stepping.cancel()
+        worker.thread.call(partition.runner.published)  # or a checkpoint that comes due would fail
         may_end.set()
         await asyncio.to_thread(until, lambda: not partition.throughput.pending)
         assert await worker.query(lambda runner: runner.accounts.get("late")) == {0: None}
-        partition.runner.published()  # so that the service can stop
-        partition.closed = False
+        partition.closed = False  # so that the service can stop
 
     with embedded(tmp_path) as service:
         service.call(lose, service.backend.worker)
