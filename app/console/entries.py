@@ -30,8 +30,10 @@ def with_terms(
         if ledger.is_erased(account) or any(f.is_erased for f in found if f.account == account):
             raise Conflict(f"{account} was erased for good, and cannot be watched.")
         if (author := ledger.author_of.get(account, name)) != name:
-            cure = "" if author in ledger.active else " That entry has expired: renew or remove it."
-            raise Conflict(f"{account} already belongs to the watched author {author}.{cure}")
+            cure = "Edit that entry to add accounts to it."
+            if author not in ledger.active:
+                cure = "That entry has expired: renew or remove it."
+            raise Conflict(f"{account} already belongs to the watched author {author}. {cure}")
     entry = ledger.entries.get(name) or WatchEntry(
         name=name, accounts=(), owner=ctx.token.name, reason=terms.reason, added=now
     )

@@ -60,8 +60,8 @@ def _of_workers(status: Status, partitions: int) -> Iterator[Problem]:
     shares = [worker.skipped_share for worker in status.workers if worker.partitions]
     if max(shares, default=0) > _MOST:
         text = (
-            f"a worker skips {max(shares):.0%} of posts as repeats or as having no words: check"
-            " that each post has its own id and text, and the sources' `fields`"
+            f"a worker skips {max(shares):.0%} of posts as repeats or as having no words. Unless"
+            " a source was read before, check its `fields`, and that each post has its own id"
         )
         yield Problem("posts_skipped", min(shares) == 1, text)
 
