@@ -64,7 +64,7 @@ def test_an_entry_from_adding_to_removing(console):
 def test_a_wrong_entry_is_refused_by_its_cause(console):
     console.watch("heron")
     for arguments, cause in [
-        (("stoat", "heron", *WHY), "belongs to the watched author heron. Edit that entry"),
+        (("stoat", "heron", *WHY), "already belongs to the watched author heron. Edit that entry"),
         (("stoat", "--reason", " "), "reason"),
         (("stoat", *WHY, "--days", "-1"), "days"),
         (("stoat", *WHY, "--days", "nan"), "days"),
