@@ -24,15 +24,15 @@ from samehand.models.schema.ledger import WatchEntry, put, remove
 from samehand.models.schema.scores import ScoreNotice
 from samehand.reading import Part, as_history, read_parts
 from samehand.reading_ahead import read_ahead
-from samehand.streams.backends.batch import BatchBackend
 from samehand.streams.lookup import resolve_in
 from samehand.streams.runner import Output
+from samehand.streams.scan.partitioned import PartitionedBackend
 
 _OWNER = "scan"
 _LARGE_BYTES = 4_000_000  # it takes longer to read than a process takes to fork
 
 
-class Scan(BatchBackend):
+class Scan(PartitionedBackend):
     """Give it history, then the watchlist, then the feed, and call `finish`.
 
     It starts no event loop, so it also works inside one.
@@ -91,6 +91,7 @@ class Scan(BatchBackend):
         parts = read_parts(feed, self.batcher, self.state.get("platform"), history=history)
         if isinstance(source, str) and _repays_a_process(feed):
             parts = read_ahead(parts, feed.name)
+            self.cores = joblib.cpu_count()
         with feed, closing(parts):
             for part in parts:
                 self._note_platform(part.platform)
@@ -115,7 +116,7 @@ class Scan(BatchBackend):
 
     def _enrol(self) -> None:
         names, ledger = self._watchlist or (), self.ledger
-        if not all(map(self.runner.accounts.get, names)):
+        if len(self.runner.accounts.get_all(names)) < len(names):
             names = [found.account for found in self.resolve_watchlist(suggest=False)]
         ours = {name for name, entry in ledger.entries.items() if entry.owner == _OWNER}
         if dropped := sorted(ours.difference(names)):

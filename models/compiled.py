@@ -141,8 +141,16 @@ prefetch: Callable[[NDArray[Any], int], None] = cast(Any, intrinsic)(_prefetch)
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Returns a table that starts on a cache line, so that a row touches no more than it must."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    return _on_cache_line(np.zeros(size + CACHE_LINE, np.uint8)).view(dtype).reshape(shape)
+
+
+def aligned_empty(size: int) -> Bytes:
+    """Returns so many bytes, not cleared, that start on a cache line."""
+    return _on_cache_line(np.empty(size + CACHE_LINE, np.uint8))
+
+
+def _on_cache_line(memory: Bytes) -> Bytes:
+    return memory[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE]
 
 
 def aligned(table: NDArray[Any]) -> NDArray[Any]:

@@ -92,6 +92,12 @@ class Engine:
         gone = {change.key for change in self.ledger.changes()} - {one.key for one in stored}
         self.receive([*map(Change, sorted(gone)), *stored])
 
+    def follow(self, changes: Iterable[Change], detector: Detector | None) -> None:
+        """Takes changes and any new model from another engine, which does the learning."""
+        self.ledger.apply(changes)
+        self.models.detector = detector or self.detector
+        self._list_authors()
+
     def record(self, sampler: Sampler, changes: Sequence[Change]) -> None:
         """Applies changes that are to be stored at this partition's next checkpoint."""
         self.ledger.apply(changes)

@@ -4,8 +4,9 @@ It is synchronous and does no network I/O. A scan calls it directly; in the serv
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -45,6 +46,20 @@ class Output(NamedTuple):
     scores: Sequence[ScoreNotice] = ()
 
 
+class Decisions(NamedTuple):
+    """What a batch's posts gave, in order, each with its post's row."""
+
+    alerts: list[tuple[int, Alert]]
+    scores: list[tuple[int, PostScore]]
+
+    def after(self, ingested: Ingested) -> Output:
+        """Returns them as output, after the notices of the batch's ingest."""
+        return Output(
+            [*ingested.notices, *(alert for _, alert in self.alerts)],
+            [*ingested.removed_scores, *(score for _, score in self.scores)],
+        )
+
+
 class Runner:
     """Runs one partition. Each batch goes through `ingest`, `score`, `alert` and `published`."""
 
@@ -66,7 +81,7 @@ class Runner:
             self.accounts.complete_index()  # a scan may have made this state
         else:
             self.accounts.defer_index()
-        self._score_threshold = score_threshold
+        self.score_threshold = score_threshold
         self._sampler = Sampler(self.accounts, engine.ledger, live=live)
         self._ingester = Ingester(self.accounts, engine.ledger, self._sampler)
         self._cascade = Cascade(cache_bytes, executor)
@@ -82,13 +97,20 @@ class Runner:
         """Leaves the engine. Whatever came after the last checkpoint is dropped."""
         self.engine.leave(self._sampler)
 
-    def may_overlap(self, batch: MicroBatch) -> bool:
+    def may_overlap(self, batch: MicroBatch, last: Scored) -> bool:
         """Whether a batch may be ingested and scored before the last one goes to `alert`.
 
-        It must remove no post and change no model, and `alert` must need no account's posts.
+        It must change nothing that `alert` reads: the model, kept posts that a score needs, or
+        when a candidate was first seen.
         """
         learns = batch.update_point is not None or self.engine.update_due
-        return batch.posts is not None and not learns and self._score_threshold is None
+        if batch.posts is None or learns or self.score_threshold is not None:
+            return False
+        oldest, names = (
+            batch.posts.columns.times.min(),
+            last.candidates and last.candidates.accounts,
+        )
+        return all(0 < self._alert_state.first_seen(name) <= oldest for name in names or ())
 
     def ingest(self, batch: MicroBatch, now: float, *, overlapping: bool = False) -> Ingested:
         """Learns, if an update is due, and then stores a batch that arrived at `now`."""
@@ -101,19 +123,31 @@ class Runner:
         if at_point:
             earlier += chain.from_iterable(islice(self.maintenance.backfill(), _BACKFILL_STEPS))
         engine.prepare_to_erase(one.account for one in batch.amendments if type(one) is Erase)
-        result = self._ingester.ingest(batch, int(now))
+        result = self.store(batch, now)
         result.notices[:0] = earlier
-
-        changed = result.changed | result.imported
-        self._cascade.discard(changed)
-        engine.note_changed(changed)
-        if result.imported:
-            engine.history.add(result.imported.difference(engine.ledger.author_of))
-        elif batch.posts:
-            engine.history.note_live_posts()
+        self.note(result, now)
         if batch.amendments and engine.authors_changed:
             self.share_samples()  # so that no later alert quotes a removed post
         return result
+
+    def store(self, batch: MicroBatch, now: float) -> Ingested:
+        """Does the part of `ingest` that changes accounts."""
+        result = self._ingester.ingest(batch, int(now))
+        self._cascade.discard(result.changed | result.imported)
+        return result
+
+    def note(self, result: Ingested, now: float) -> None:
+        """Does the part of `ingest` that notes what there is to learn from."""
+        engine = self.engine
+        for one in result.milestones:
+            self._sampler.note_milestone(one.account, one.posts, one.time, int(now))
+        for name in result.changed:
+            self._sampler.note_change(name)
+        engine.note_changed(result.changed | result.imported)
+        if result.imported:
+            engine.history.add(result.imported.difference(engine.ledger.author_of))
+        elif result.counts["posts"]:
+            engine.history.note_live_posts()
 
     def score(self, ingested: Ingested) -> Scored:
         """Scores the batch's new posts, and starts verifying the candidates."""
@@ -126,18 +160,19 @@ class Runner:
         rate = self.engine.prefilter_rate(self.maintenance.rate)
         return Scored(ingested, self._cascade.score(detector, ingested.arrivals, rate))
 
-    def alert(self, scored: Scored) -> Output:
-        """Waits for the candidates to be verified, and returns all that the batch gives."""
-        ingested, candidates = scored
-        notices, scores = ingested.notices, list[ScoreNotice](ingested.removed_scores)
-        if candidates and ingested.arrivals:
-            notices += self._alerter.alerts(candidates, self.maintenance.rate)
-            if (threshold := self._score_threshold) is not None:
-                scores += score_posts(
-                    candidates.detector, ingested.arrivals, self._alerter, threshold
-                )
+    def decide(self, scored: Scored) -> Decisions:
+        """Waits for the candidates to be verified, and returns the posts' alerts and scores."""
+        (ingested, candidates), alerts, scores = scored, [], []
+        if candidates and (arrivals := ingested.arrivals):
+            alerts = self._alerter.placed_alerts(candidates, self.maintenance.rate)
+            if (threshold := self.score_threshold) is not None:
+                scores = score_posts(candidates.detector, arrivals, self._alerter, threshold)
         self.accounts.trim()
-        return Output(notices, scores)
+        return Decisions(alerts, scores)
+
+    def alert(self, scored: Scored) -> Output:
+        """Decides, and returns all that the batch gives."""
+        return self.decide(scored).after(scored.ingested)
 
     def step(self, steps: Steps) -> Output | None:
         """Runs one step of a maintenance job, or returns None at its end. `published` follows."""
@@ -148,15 +183,39 @@ class Runner:
         """Notes that the oldest output is durable."""
         self._unpublished = max(self._unpublished - 1, 0)
 
-    def finish(self, silent_since: float = math.inf) -> Steps:
-        """The job for an end of input, or a pause, after an update: tests all that is untested."""
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Lets no checkpoint or batch follow if the block fails midway."""
+        self._begin()
+        yield
+        self.published()
+
+    def search(self) -> Steps:
+        """The job that follows an update: searches the stored accounts for new authors.
+
+        If there is no model, it first tries to make one with a wider cohort.
+        """
         engine = self.engine
         if engine.detector is None and engine.ledger.active and self._may_widen:
             self._may_widen = False
             yield from self.maintenance.widen_cohort()
             engine.update_model()
         yield from self.maintenance.backfill()
+
+    def finish(self, silent_since: float = math.inf) -> Steps:
+        """The job for an end of input, or a pause, after an update: tests all that is untested."""
+        yield from self.search()
         yield from self.maintenance.finalise(silent_since)
+
+    def release(self, names: Sequence[str]) -> None:
+        """Writes these accounts and drops them from the caches, so that another may change them."""
+        self.accounts.release(names)
+        self._cascade.discard(names)
+
+    def release_all(self) -> None:
+        """Does the same for every account."""
+        self.accounts.release_all()
+        self._cascade.clear()
 
     def record(self, changes: Sequence[Change]) -> None:
         """Changes the ledger, for good from the next checkpoint."""
@@ -168,11 +227,10 @@ class Runner:
 
     def write_settled(self, *, with_ledger: bool) -> None:
         """Does early the part of the next checkpoint's writing that `finish` will not undo."""
-        self._begin()  # so that no checkpoint follows if this fails midway
-        if with_ledger:
-            self.state.record(self.engine.take_unsaved(self._sampler))
-        self.accounts.flush_settled()
-        self.published()
+        with self.guarded():
+            if with_ledger:
+                self.state.record(self.engine.take_unsaved(self._sampler))
+            self.accounts.flush_settled()
 
     def recover(self, published: Iterable[Notice | PostScore], now: float) -> None:
         """Makes deletes reach the alerts and scores that went out since the last checkpoint."""

@@ -8,13 +8,11 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
 import click
-import mmh3
 from msgspec.structs import replace
 
 from benchmarks.formats import load
@@ -72,11 +70,11 @@ def peers(bench):
 def start(bench):
     enrolled = bench.enrolled
     heading("Command", "Seconds", "Peak MB")
-    row("`--help`", *least([run([SAMEHAND, "--help"], bench.folder) for _ in range(5)])[1:])
+    row("`--help`", *least([run([SAMEHAND, "--help"], bench.folder) for _ in range(5)])[1:3])
     few = enrolled.write(feed(bench.workload, FEW))
-    row(f"A scan of {FEW:,} posts on saved state", *enrolled.scan(few, repeats=3)[1:])
+    row(f"A scan of {FEW:,} posts on saved state", *enrolled.scan(few, repeats=3)[1:3])
     authors, posts = len(bench.workload.watchlist), len(bench.workload.history)
-    row(f"Enrolling {authors} authors, from {posts:,} posts", *enrolled.cost[1:])
+    row(f"Enrolling {authors} authors, from {posts:,} posts", *enrolled.cost[1:3])
 
 
 def formats(bench):
@@ -92,7 +90,7 @@ def volume(bench):
     enrolled = bench.enrolled
     few = enrolled.write(feed(bench.workload, FEW))
     start = {cores: enrolled.scan(few, cores=cores).wall for cores in (1, 2)}
-    heading("Posts", "From", "A second, one core", "Two cores", "Times", "With start-up", "Peak MB")
+    heading("Posts", "From", "A second, one core", "Two cores", "Times", "With start-up", "All MB")
     for size in (POSTS, 10 * POSTS):
         path = enrolled.write(feed(bench.workload, size))
         for pipe in (False, True):
@@ -100,37 +98,7 @@ def volume(bench):
             one, two = (enrolled.scan(path, cores=cores, **how) for cores in (1, 2))
             rates = (size - FEW) / (one.wall - start[1]), (size - FEW) / (two.wall - start[2])
             source, gain = "a pipe" if pipe else "a file", rates[1] / rates[0]
-            row(size, source, *rates, gain, one.wall / two.wall, two.megabytes)
-
-
-def partitions(bench):
-    """The most that a partition on each core could give: two scans, of half the accounts each.
-
-    The feed is divided beforehand, and the scans share nothing, so each learns for itself.
-    """
-    work = bench.workload
-    halves = [Enrolled(bench.folder / f"half-{n}", work.history, work.watchlist) for n in (0, 1)]
-
-    def seconds(size, repeats):
-        posts = feed(work, size)
-        paths = [
-            half.write([post for post in posts if mmh3.hash(post.account) % 2 == n])
-            for n, half in enumerate(halves)
-        ]
-        with ThreadPoolExecutor(2) as pool:
-            scans = [
-                pool.submit(half.scan, paths[n], cores=1, repeats=repeats, first_core=n)
-                for n, half in enumerate(halves)
-            ]
-        one = bench.enrolled.scan(bench.enrolled.write(posts), cores=1, repeats=repeats)
-        return one.wall, max(scan.result().wall for scan in scans)
-
-    start = seconds(FEW, 3)
-    heading("Posts", "A second, one scan on one core", "Two scans", "Times")
-    for size, repeats in ((POSTS, 3), (10 * POSTS, 1)):
-        walls = zip(seconds(size, repeats), start, strict=True)
-        rates = [(size - FEW) / (whole - few) for whole, few in walls]
-        row(size, *rates, rates[1] / rates[0])
+            row(size, source, *rates, gain, one.wall / two.wall, two.all_megabytes)
 
 
 def watched(bench):
@@ -217,7 +185,7 @@ def _add(folder, watchlist, posts):
 
 PARTS = {
     one.__name__: one
-    for one in (peers, start, formats, volume, partitions, watched, accounts, watchlists, search)
+    for one in (peers, start, formats, volume, watched, accounts, watchlists, search)
 }
 
 

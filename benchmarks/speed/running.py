@@ -1,10 +1,13 @@
 """Runs `samehand` as a user would, and measures the process. Linux only."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,25 +27,45 @@ _LATER = 1_750_000_000
 class Cost(NamedTuple):
     cpu: float
     wall: float
-    megabytes: float
+    megabytes: float  # of the largest process
+    all_megabytes: float  # the rise in the machine's private memory, so of all the processes
 
 
-def run(command, folder, cores=None, piped=None, first_core=0):
+def _private_megabytes():
+    return int(re.search(r"AnonPages: +(\d+)", Path("/proc/meminfo").read_text())[1]) / 1024
+
+
+@contextmanager
+def _sampling_memory():
+    readings, done = [_private_megabytes()], threading.Event()
+
+    def sample():
+        while not done.wait(0.1):
+            readings.append(_private_megabytes())
+
+    threading.Thread(target=sample).start()
+    try:
+        yield readings
+    finally:
+        done.set()
+
+
+def run(command, folder, cores=None, piped=None):
     """GNU time reads the peak memory, since a child of this process would inherit ours."""
-    allowed = sorted(os.sched_getaffinity(0))[first_core:][:cores]
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
     pinned = ["taskset", "-c", ",".join(map(str, allowed))]
     report = folder / "cost"
     timed = ["/usr/bin/time", "-o", report, "-f", "%U %S %M", *pinned, *command]
     if piped:
         timed = ["sh", "-c", 'cat "$0" | "$@"', piped, *timed]
     began = time.perf_counter()
-    with (folder / "out").open("wb") as out:
+    with (folder / "out").open("wb") as out, _sampling_memory() as memory:
         done = subprocess.run(timed, cwd=folder, stdout=out, stderr=subprocess.PIPE, text=True)
     wall = time.perf_counter() - began
     if done.returncode:
         raise click.ClickException(done.stderr)
     user, system, kilobytes = map(float, report.read_text().split())
-    return Cost(user + system, wall, kilobytes / 1024)
+    return Cost(user + system, wall, kilobytes / 1024, max(memory) - memory[0])
 
 
 def least(costs):
@@ -76,10 +99,10 @@ class Enrolled:
         path.write_bytes(WRITERS[form](posts))
         return path
 
-    def scan(self, path, *, cores=None, repeats=2, pipe=False, first_core=0):
+    def scan(self, path, *, cores=None, repeats=2, pipe=False):
         def once():
             command = [SAMEHAND, "scan", "-" if pipe else path, "--state", self.copy()]
-            return run(command, self.folder, cores, pipe and path, first_core)
+            return run(command, self.folder, cores, pipe and path)
 
         return least([once() for _ in range(repeats)])
 
@@ -87,4 +110,4 @@ class Enrolled:
         """Microseconds for each post past the first few, which leaves out start-up; and memory."""
         few, whole = (self.scan(self.write(some, form), **how) for some in (posts[:FEW], posts))
         scale = 1e6 / (len(posts) - FEW)
-        return Cost((whole.cpu - few.cpu) * scale, (whole.wall - few.wall) * scale, whole.megabytes)
+        return Cost((whole.cpu - few.cpu) * scale, (whole.wall - few.wall) * scale, *whole[2:])

@@ -1,6 +1,7 @@
 """Stage 4, alert: decides which verified candidates alert, and builds the alerts to publish."""
 
 from collections.abc import Container, Sequence
+from operator import itemgetter
 from typing import Any
 
 from msgspec.structs import asdict
@@ -31,6 +32,12 @@ class Alerter:
 
         In a backfill, only the styles of its authors alert, and no copy is counted twice.
         """
+        return [alert for _, alert in self.placed_alerts(found, rate, backfill)]
+
+    def placed_alerts(
+        self, found: Candidates, rate: float, backfill: Container[str] | None = None
+    ) -> list[tuple[int, Alert]]:
+        """Returns the same alerts, each with the place of the post that brought it."""
         alerts = [
             (place, self._copy_alert(found.detector, post, copy))
             for place, post, copy in found.copies
@@ -43,7 +50,7 @@ class Alerter:
                 alerts.append(
                     (place, self._style_alert(found.detector, name, evidence, match, rate))
                 )
-        return [alert for _, alert in sorted(alerts, key=lambda pair: pair[0]) if alert]
+        return [(place, alert) for place, alert in sorted(alerts, key=itemgetter(0)) if alert]
 
     def best_match(self, name: str, matches: Sequence[Match]) -> Match | None:
         """Returns the first match that the watchlist and the verdicts allow."""
@@ -100,7 +107,7 @@ class Alerter:
             return None
         why = detector.explain_copy(post, original)
         fields = {"model": detector.version, "post_count": copies, "strength": _strength(copies)}
-        return self._alert("copy", copy.watched, copies, [post], why, **fields)
+        return self._alert("copy", copy.watched, float(copies), [post], why, **fields)
 
     def _alert(
         self,

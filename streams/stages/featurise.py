@@ -29,22 +29,25 @@ class PostBatch:
 
     def __init__(self, columns: PostColumns) -> None:
         self.packed_bytes = len(columns.packed)
-        self._columns = columns  # as yet without fingerprints or spans
+        self._columns = columns  # as yet without fingerprints, and perhaps without spans
         self._jobs: list[Future[tuple[Hashes, PostFeatures | None]]] = []
         self._executor, self._version = INLINE, ""
 
     def featurise(self, detector: Detector | None, executor: Executor = INLINE) -> None:
         """Starts normalising the posts, and hashing them for the model if there is one."""
         self._executor, self._version = executor, detector.version if detector else ""
-        packed, spans = self._columns.packed, self._spans
+        packed, spans = self.unhashed.packed, self.unhashed.spans
         sizes = range(_BYTES_AT_ONCE, self.packed_bytes, _BYTES_AT_ONCE)
         parts = np.split(spans, spans[:, TEXT_END].searchsorted(sizes)) if sizes else [spans]
         self._jobs = [executor.submit(_hash, packed, part, detector) for part in parts if len(part)]
 
     @cached_property
-    def _spans(self) -> Indices:
-        """Found late, so that a reader's process need load no kernel."""
-        return shorten(self._columns.packed, len(self._columns.owners))
+    def unhashed(self) -> PostColumns:
+        """The posts without fingerprints. Spans are found late, so a reader need load no kernel."""
+        columns = self._columns
+        if len(columns.spans):
+            return columns
+        return columns._replace(spans=shorten(columns.packed, len(columns.owners)))
 
     @cached_property
     def columns(self) -> PostColumns:
@@ -52,7 +55,7 @@ class PostBatch:
         if not self._jobs:
             self.featurise(None)
         fingerprints = np.concatenate([job.result()[0] for job in self._jobs])
-        return self._columns._replace(fingerprints=fingerprints, spans=self._spans)
+        return self.unhashed._replace(fingerprints=fingerprints)
 
     def features_for(self, detector: Detector) -> PostFeatures:
         """Returns the features, working them out again if the model has changed since."""

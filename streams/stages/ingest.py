@@ -38,6 +38,15 @@ class Arrivals(NamedTuple):
     counts: Indices  # each owner's, once it had the post
 
 
+class Milestone(NamedTuple):
+    """An account has written its post number `posts`, so its sample is due."""
+
+    row: int  # of that post in its batch
+    account: str
+    posts: int
+    time: float
+
+
 @dataclass
 class Ingested:
     """What a batch changed."""
@@ -47,6 +56,7 @@ class Ingested:
     removed_scores: list[Redaction] = field(default_factory=list)
     changed: set[str] = field(default_factory=set)  # accounts, other than by arrivals
     imported: set[str] = field(default_factory=set)  # accounts that gained history
+    milestones: list[Milestone] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)  # records by kind, and new accounts
     skipped: Counter[str] = field(default_factory=Counter)  # posts, by reason
     risk: float = 0.0  # the false alerts risked, as a multiple of the rate
@@ -69,8 +79,6 @@ class Ingester:
             posts = PostsBuilder(edited).build()
         if posts:
             self._admit(posts, now, result)
-        for name in result.changed:
-            self._sampler.note_change(name)
         return result
 
     def _admit(self, posts: PostBatch, now: int, result: Ingested) -> None:
@@ -97,7 +105,7 @@ class Ingester:
 
         if len(rows := counts.nonzero()[0]):
             result.arrivals = Arrivals(posts, accounts, rows, columns.owners[rows], counts[rows])
-            self._note_arrivals(result.arrivals, now, result)
+            self._note_arrivals(result.arrivals, result)
 
     def _new_rows(self, posts: PostBatch, accounts: AccountBatch, result: Ingested) -> Indices:
         columns = posts.columns
@@ -112,15 +120,15 @@ class Ingester:
             result.skipped.update({reason: count for reason, count in counts if reason and count})
         return rows
 
-    def _note_arrivals(self, arrivals: Arrivals, now: int, result: Ingested) -> None:
+    def _note_arrivals(self, arrivals: Arrivals, result: Ingested) -> None:
         posts, _, rows, owners, counts = arrivals
         columns = posts.columns
         result.counts["new accounts"] = int(np.count_nonzero(counts == 1))
         result.risk = float(_RISK.take(counts, mode="clip").sum())
         due = are_milestones(counts).nonzero()[0]
-        reached = owners[due].tolist(), counts[due].tolist(), columns.times[rows[due]].tolist()
-        for owner, count, time in zip(*reached, strict=True):
-            self._sampler.note_milestone(columns.names[owner], count, time, now)
+        names = [columns.names[owner] for owner in owners[due].tolist()]
+        reached = counts[due].tolist(), columns.times[rows[due]].tolist()
+        result.milestones += map(Milestone, rows[due].tolist(), names, *reached)
 
     def _amend(self, amendments: Sequence[Amendment], now: int, result: Ingested) -> list[Post]:
         """Returns the new texts of edited posts, which are then admitted like any post."""

@@ -11,8 +11,8 @@ from samehand.streams.stages.ingest import Arrivals
 
 def score_posts(
     detector: Detector, arrivals: Arrivals, alerter: Alerter, threshold: float
-) -> list[PostScore]:
-    """Returns the score of each post whose best match reaches the threshold."""
+) -> list[tuple[int, PostScore]]:
+    """Returns the row and the score of each post whose best match reaches the threshold."""
     posts = [*map(arrivals.posts.columns.post, arrivals.rows.tolist())]
     found = detector.verify([Evidence([post], 1) for post in posts])
     best = map(alerter.best_match, (post.account for post in posts), found)
@@ -23,7 +23,7 @@ def score_posts(
     accounts.note_scored()
     evidence = [*map(Evidence, accounts.evidence(counts), counts.tolist())]
     cases = zip(above.items(), evidence, detector.verify(evidence), strict=True)
-    return [
+    scores = [
         PostScore(
             id=posts[at].id,
             account=posts[at].account,
@@ -37,3 +37,4 @@ def score_posts(
         )
         for (at, match), own, pooled in cases
     ]
+    return [*zip(arrivals.rows[places].tolist(), scores, strict=True)]

@@ -39,6 +39,11 @@ class Candidates(NamedTuple):
     evidence: list[Evidence]
     matches: Iterator[tuple[Match, ...]]  # each account's best, which waits until it is verified
 
+    @property
+    def accounts(self) -> list[str]:
+        """Every account that may alert, for its style or for a copy."""
+        return [*self.names, *(post.account for _, post, _ in self.copies)]
+
 
 class Cascade:
     """Scores one partition's accounts. `rate` decides how many the prefilter lets through."""
@@ -46,6 +51,10 @@ class Cascade:
     def __init__(self, cache_bytes: int, executor: Executor) -> None:
         self._cache_bytes = cache_bytes
         self._executor = executor
+        self.clear()
+
+    def clear(self) -> None:
+        """Drops all cached windows."""
         self._cache, self._common = WindowCache(0), b""
 
     def discard(self, names: Iterable[str]) -> None:

@@ -15,7 +15,7 @@ from samehand.models.text.copies import Hashes
 from samehand.streams.state import dedup
 from samehand.streams.state.account import Account
 from samehand.streams.state.accounts import PAGE_POSTS, Accounts, model_tag
-from samehand.streams.state.columns import PostColumns
+from samehand.streams.state.columns import LazyNames, PostColumns
 from samehand.streams.state.details import PostPage
 from samehand.streams.state.packed_posts import joined
 from samehand.streams.state.table import DEDUP_KEYS, KEY_BYTES, LATEST_POSTS, STRINGS
@@ -100,7 +100,7 @@ class AccountBatch:
         kept = self._rows, table.columns, table.exists, table.changed
         found = _count(given, kept, now, (keys, counts, runs, newest))
         if (posts.handles or posts.indexed) and self._store.skip_indexing():
-            posts = posts._replace(handles={}, indexed={})
+            posts = posts._replace(handles=LazyNames(), indexed=LazyNames())
         if posts.handles:
             for owner in posts.handles.keys() & posts.owners[rows[runs[1, :found]]].tolist():
                 table.details(self._rows.item(owner)).handle = plain_key(posts.handles[owner])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from itertools import repeat
+from typing import Protocol
 
 import mmh3
 import msgspec
@@ -39,6 +40,19 @@ def model_tag(model: str) -> int:
     return mmh3.hash(model, signed=False) | 1
 
 
+class OtherCaches(Protocol):
+    """Caches of the same state in other processes. An account is in one cache at a time."""
+
+    def release(self, names: Sequence[str]) -> None:
+        """Has them write these accounts, and drop them."""
+
+    def flush(self) -> None:
+        """Has them write their changed accounts."""
+
+    def flush_settled(self) -> None:
+        """Has them write those that no finalising will change again."""
+
+
 class Accounts:
     """Reads and writes accounts. Changes reach the state at `flush`; its commit keeps them.
 
@@ -60,7 +74,8 @@ class Accounts:
         self._unwritten: dict[tuple[str, int], PostPage] = {}
         self._journal: dict[tuple[str, int], Row] | None = {} if journal else None
         self._written: dict[str, bool] | None = None
-        self._defers_index, self._lacks_index = False, state.get(_UNINDEXED, False)
+        self._defers_index = False
+        self.others: OtherCaches | None = None
 
     def get(self, name: str) -> Account | None:
         """Returns an account, if it exists."""
@@ -185,18 +200,18 @@ class Accounts:
     def skip_indexing(self) -> bool:
         """Says whether new posts may be left out of the index, and if so notes that some are."""
         if self._defers_index:
-            self._note_lack(True)
+            self._state.set(_UNINDEXED, True)
         return self._defers_index
 
     def complete_index(self) -> None:
         """Indexes the posts that were left out, and all from now on. This may trim the cache."""
         self._defers_index = False
-        if self._lacks_index:
+        if self._state.get(_UNINDEXED):
             for names in self.names():
                 self.trim()
                 self._write([row for one in self.get_all(names) for row in self._index(one)])
             self.flush()
-            self._note_lack(False)
+            self._state.set(_UNINDEXED, False)
 
     def owners(self, post_id: str) -> list[Account]:
         """Finds the accounts that have an indexed post with this id, as of the last `flush`."""
@@ -226,11 +241,15 @@ class Accounts:
 
     def flush(self, most: int | None = None) -> int:
         """Writes the changed accounts to the state, or the `most` newest, and returns how many."""
+        if self.others:
+            self.others.flush()
         self._write_heads(changed := np.flatnonzero(self.table.changed)[::-1][:most])
         return len(changed)
 
     def flush_settled(self) -> None:
         """Writes the changed accounts that no finalising will change again."""
+        if self.others:
+            self.others.flush_settled()
         rows = np.flatnonzero(self.table.changed)
         candidate_of = self.table.columns["candidate_of"][rows]
         self._write_heads(rows[~self._untested(rows) & (candidate_of == 0)])
@@ -238,8 +257,22 @@ class Accounts:
     def trim(self) -> None:
         """Empties the cache if it is full. Accounts loaded before this must be loaded again."""
         if self.table.bytes_used > self._cache_bytes:
-            self.flush()
+            self.release_all()
+
+    def release_all(self) -> None:
+        """Writes the changed accounts, and empties the cache."""
+        if self.table.names:
+            self._write_heads(np.flatnonzero(self.table.changed))
             self.table = AccountTable(self._cache_bytes)
+
+    def release(self, names: Sequence[str]) -> None:
+        """Does the same for some accounts."""
+        rows = np.unique(self.table.rows(names))
+        rows = rows[rows >= 0]
+        self._write_heads(rows[self.table.changed[rows]])
+        self.table.drop(rows)
+        if "" in names:
+            self.tombstones = Tombstones(self._state, self._write)  # it caches the nameless account
 
     def take_journal(self) -> list[Row]:
         """Returns the rows written since the last call."""
@@ -261,10 +294,6 @@ class Accounts:
         self.complete_index()
         return self._state.owners(key)
 
-    def _note_lack(self, lacks_index: bool) -> None:
-        self._lacks_index = lacks_index
-        self._state.set(_UNINDEXED, lacks_index)
-
     def _index(self, account: Account) -> Iterator[Row]:
         """Gives a head its ids and handle, and yields the account's pages with their ids."""
         posts = self.kept_posts(account)
@@ -282,6 +311,8 @@ class Accounts:
         return self.load([name]).item() if row is None else row
 
     def _read_heads(self, table: AccountTable, names: Sequence[str]) -> Indices:
+        if self.others:
+            self.others.release(names)
         heads = self._state.heads(names)
         rows = table.add(names)
         for name in [name for name, head in heads.items() if format_1.is_format_1(head)]:

@@ -28,6 +28,7 @@ class Codec:
     """Compresses and decompresses many rows in a call, which gives up the GIL only once."""
 
     def __init__(self, dictionary: bytes) -> None:
+        self.dictionary = dictionary
         self._dictionary = zstandard.ZstdCompressionDict(dictionary)
         self._decompressor = zstandard.ZstdDecompressor(self._dictionary)
 

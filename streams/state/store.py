@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import Any, cast
 
 import msgspec
@@ -69,12 +69,15 @@ def has_state(folder: Path) -> bool:
 
 
 class State:
-    """One partition's accounts, ledger and metadata. With no folder, its file is temporary."""
+    """One partition's accounts, ledger and metadata. With no folder, its file is temporary.
+
+    Threads may call `get`, `set` and `write` at once, and other methods if they hold `lock`.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._db = sqlite.connect(folder and folder / _FILE, _SCHEMA)
-        self._writing = Lock()
+        self.lock = RLock()
         self._db.execute("PRAGMA cache_size = -32768")
         self.has_owners = bool(sqlite.value(self._db, "SELECT 1 FROM owners"))
         self._must_compact: bool = self.get("must_compact", False)
@@ -100,12 +103,14 @@ class State:
 
     def get(self, key: str, default: Any = None) -> Any:
         """Return a metadata value."""
-        value = sqlite.value(self._db, "SELECT value FROM meta WHERE key = ?", key)
+        with self.lock:
+            value = sqlite.value(self._db, "SELECT value FROM meta WHERE key = ?", key)
         return default if value is None else msgspec.json.decode(value)
 
     def set(self, key: str, value: object) -> None:
         """Set a metadata value, which is stored as JSON."""
-        self._db.execute("REPLACE INTO meta VALUES (?, ?)", (key, msgspec.json.encode(value)))
+        with self.lock:
+            self._db.execute("REPLACE INTO meta VALUES (?, ?)", (key, msgspec.json.encode(value)))
 
     def metadata(self) -> dict[str, bytes]:
         """Return all the metadata, each value as JSON."""
@@ -136,14 +141,18 @@ class State:
         return [decode(change) for (change,) in self._db.execute("SELECT change FROM ledger")]
 
     def write(self, rows: Sequence[Row]) -> None:
-        """Store rows, of which no two may be for the same page. Threads may call it at once."""
-        kept = self._compressed([row for row in rows if row.data is not None])
+        """Store rows, of which no two may be for the same page."""
+        self.write_compressed(self._compressed(rows))
+
+    def write_compressed(self, rows: Sequence[Row]) -> None:
+        """Store rows that have been compressed with the `dictionary`, if there was one."""
+        kept = [row for row in rows if row.data is not None]
         removed = [(row.account, row.page) for row in rows if row.data is None]
         heads = [row for row in kept if row.page == HEAD]
         settled = [row for row in heads if row.judged_by is None]
         unsettled = [row for row in heads if row.judged_by is not None]
         owners = [(r.account, r.page, id_) for r in rows if r.indexed for id_ in r.indexed]
-        with self._writing:
+        with self.lock:
             run, gone = self._db.executemany, (key[:1] for key in removed if key[1] == HEAD)
             run("DELETE FROM heads WHERE account = ?", gone)
             run("DELETE FROM pages WHERE account = ? AND page = ?", removed)
@@ -214,9 +223,28 @@ class State:
             sqlite.value(self._db, "PRAGMA page_count") * sqlite.value(self._db, "PRAGMA page_size")
         )
 
-    def _compressed(self, rows: list[Row]) -> list[Row]:
+    def dictionary(self) -> bytes | None:
+        """Return the dictionary that compresses rows, which is made once the file is large."""
+        query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
+            UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
+        with self.lock:
+            if self._codec is None and self.size() > _COMPRESSED_FROM:
+                sample = [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]
+                if sample:
+                    self._codec = Codec(dictionary := fit_dictionary(sample))
+                    self._replace("dictionary", "data", [(dictionary,)])
+        return self._codec.dictionary if self._codec else None
+
+    def accounts_after(self, last: str, most: int, condition: str, *values: object) -> list[str]:
+        """Return the next so many accounts whose heads meet a condition in SQL."""
+        query = f"SELECT account FROM heads WHERE account > ? AND {condition} ORDER BY 1 LIMIT ?"
+        return [account for (account,) in self._db.execute(query, (last, *values, most))]
+
+    def _compressed(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Returns the rows as they are stored. Tombstones are hashes, and stay as they are."""
-        if not (codec := self._codec or self._codec_if_large()):
+        if not self._codec and (dictionary := self.dictionary()):
+            self._codec = Codec(dictionary)
+        if not (codec := self._codec):
             return rows
         frames = iter(codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
         return [
@@ -225,17 +253,6 @@ class State:
             else row
             for row in rows
         ]
-
-    def _codec_if_large(self) -> Codec | None:
-        query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
-            UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
-        with self._writing:
-            if self._codec is None and self.size() > _COMPRESSED_FROM:
-                sample = [data for (data,) in self._db.execute(query, (_DICTIONARY_ROWS,))]
-                if sample:
-                    self._codec = Codec(dictionary := fit_dictionary(sample))
-                    self._replace("dictionary", "data", [(dictionary,)])
-        return self._codec
 
     def _plain(self, page: int, data: bytes) -> bytes:
         return self._codec.decompress([data])[0] if self._codec and data and page >= HEAD else data
@@ -255,8 +272,7 @@ class State:
     def _accounts_where(
         self, condition: str, *values: object, most: int = _NAMES_AT_ONCE
     ) -> Iterator[list[str]]:
-        query = f"SELECT account FROM heads WHERE account > ? AND {condition} ORDER BY 1 LIMIT ?"
         last = ""
-        while found := self._db.execute(query, (last, *values, most)).fetchall():
-            (last,) = found[-1]
-            yield [account for (account,) in found]
+        while found := self.accounts_after(last, most, condition, *values):
+            last = found[-1]
+            yield found

@@ -83,6 +83,11 @@ class AccountTable:
         self.strings.sizes[row * STRINGS : (row + 1) * STRINGS] = 0
         self._details.pop(row, None)
 
+    def drop(self, rows: Indices) -> None:
+        """Forgets that some rows' names were looked up. The rows are not used again."""
+        for row in rows.tolist():
+            del self.row_of[self.names[row]]
+
     def details(self, row: int) -> Details:
         """Returns a row's details, which may be changed in place."""
         if (details := self._details.get(row)) is None:

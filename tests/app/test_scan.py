@@ -332,7 +332,7 @@ def test_a_scan_works_inside_a_running_event_loop_and_leaves_its_posts_alone():
 
 
 def test_a_resumed_scan_gives_the_alerts_of_one_that_was_not_cut_short(tmp_path, monkeypatch):
-    monkeypatch.setattr("samehand.streams.backends.batch._CHECKPOINT_POSTS", 500)
+    monkeypatch.setattr("samehand.streams.scan.backend._CHECKPOINT_POSTS", 500)
     monkeypatch.setattr("samehand.streams.schedule._EARLY_POINTS", (0, 512, 1024, 2048))
     authors = [Writer(n).posts(f"watched-{n}", 30, START + 30 * DAY) for n in range(8)]
     feed = invented.in_time_order([invented.feed(aliases=8, strangers=150), *authors])

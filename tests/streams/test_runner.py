@@ -1,5 +1,6 @@
 from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,8 @@ from samehand.models.schema.alerts import Alert, Redaction, Verdict, alert_id
 from samehand.models.schema.ledger import Erasure, Exemption, WatchEntry, put, remove
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.featurise import PostsBuilder
-from samehand.streams.state.accounts import NEWEST_POSTS
+from samehand.streams.state.accounts import NEWEST_POSTS, Accounts
+from samehand.streams.state.windows import hash_names
 from tests import invented
 from tests.invented import DAY, START, Writer
 from tests.streams.partition import LATER, NOW, TODAY, Partition, enrolled, entry, trained
@@ -375,10 +377,12 @@ def test_only_posts_may_overlap_the_last_batch_and_only_by_one(ready):
     def posts(**terms):
         return MicroBatch(PostsBuilder(alias()).build(), **terms)
 
-    assert runner.may_overlap(posts())
-    assert not runner.may_overlap(posts(update_point=0))
-    assert not runner.may_overlap(MicroBatch(amendments=[Erase("alias-0")]))
-    runner.ingest(posts(), NOW)
+    last = runner.score(runner.ingest(posts(), NOW))
+    assert runner.may_overlap(posts(), last)
+    assert not runner.may_overlap(posts(update_point=0), last)
+    assert not runner.may_overlap(MicroBatch(amendments=[Erase("alias-0")]), last)
+    backdated = PostsBuilder(Writer(0).posts("alias-0", 1, LATER - DAY)).build()
+    assert not runner.may_overlap(MicroBatch(backdated), last)  # the alert says when it was seen
     runner.ingest(posts(), NOW, overlapping=True)
     with pytest.raises(RuntimeError, match="not published"):
         runner.ingest(posts(), NOW, overlapping=True)
@@ -393,3 +397,13 @@ def test_an_account_too_short_to_alert_does_not_wait_for_a_last_test(ready, rate
     ready.observe([*Writer(300).posts("short", 3, LATER), *Writer(301).posts("longer", 7, LATER)])
     waiting = ready.accounts.to_finalise(ready.engine.detector.revision, 100)
     assert {name for names in waiting for name in names} == waits
+
+
+def test_a_released_account_is_read_afresh_with_its_window(ready):
+    ready.observe(Writer(300).posts("stranger", 5, LATER))
+    ready.runner.release(["stranger", "nobody"])
+    other = Accounts(ready.state)
+    other.remove_posts(other.get("stranger"), 0, 1)
+    other.flush()
+    assert ready.accounts.get("stranger").count == 4
+    assert ready.runner._cascade._cache.latest(hash_names(["stranger"]), np.array([5])) < 0

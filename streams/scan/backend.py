@@ -1,26 +1,29 @@
-"""The backend of a scan: one partition, run to the end of its input in the caller's thread."""
+"""The backend of a scan: one runner, which goes to the end of its input in the caller's thread."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 import joblib
 
 from samehand.models.ledger_view import LedgerView
 from samehand.models.records import Record
-from samehand.models.schema.alerts import Notice
+from samehand.models.schema.alerts import Alert, Notice
 from samehand.streams.backends.event_log import EventLog
 from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from samehand.streams.runner import Output, Runner, Scored
 from samehand.streams.schedule import OPTIONAL_POINTS
 from samehand.streams.stages.batching import Batcher, MicroBatch
+from samehand.streams.stages.ingest import Ingested
 from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import State
 
+THREAD_NAME = "samehand scan"
 _CHECKPOINT_POSTS = 200_000  # at least
 
 
@@ -42,8 +45,9 @@ class BatchBackend:
         self.ledger = LedgerView(state.erasure_key())
         self.ledger.apply(state.ledger())
         # They hash, verify and learn, and results do not depend on how many there are.
-        self._threads = threads = ThreadPoolExecutor(joblib.cpu_count())
-        self._learning = ThreadPoolExecutor(1)  # leads an update, while the caller's thread writes
+        self._threads = threads = ThreadPoolExecutor(joblib.cpu_count(), THREAD_NAME)
+        # It leads an update, while the caller's thread writes.
+        self._learning = ThreadPoolExecutor(1, THREAD_NAME)
         models = ModelManager(half_life, folder and folder / "model.npz", threads, live=False)
         self.engine = Engine(self.ledger, models)
         self.engine.update_due = False  # history waits for the first update point
@@ -82,8 +86,7 @@ class BatchBackend:
         """Publishes the output of all the records given so far."""
         self.engine.finish_update()  # an interrupt may have left one running
         self.take(self.batcher.flush())
-        self._ingest_last()
-        self._publish_last()
+        self._drain()
 
     def run(self, steps: Steps) -> None:
         """Catches up, and then runs a maintenance job to its end."""
@@ -108,7 +111,10 @@ class BatchBackend:
             self._log_notices(self._event_log)
         self.runner.write_settled(with_ledger=bool(self._event_log))
         self.engine.finish_update()
-        self.run(self.runner.finish())
+        self.run(self.runner.search())
+        with self.runner.guarded():
+            # They come in the order of the caches, which depends on the number of cores.
+            self._publish(Output(sorted(self._finalise(), key=attrgetter("account"))))
         self.batcher.position = 0
         self.commit()
 
@@ -121,6 +127,9 @@ class BatchBackend:
     def _before_update(self) -> None:
         """Lets a subclass change the ledger before the model learns."""
 
+    def _finalise(self) -> Iterable[Alert]:
+        return chain.from_iterable(self.runner.maintenance.finalise())
+
     def _checkpoint(self) -> None:
         self._checkpointed = self.counts["posts"]
         if self._event_log:
@@ -132,11 +141,16 @@ class BatchBackend:
         log.add_notices(self._unlogged, self.ledger.is_erased, scanned=True)
         self._unlogged.clear()
 
+    def _drain(self) -> None:
+        """Publishes the output of all the batches taken so far."""
+        self._ingest_last()
+        self._publish_last()
+
     def _ingest_last(self) -> None:
         batch, self._featurising = self._featurising, None
         if batch is None:
             return
-        if not self.runner.may_overlap(batch):
+        if self._verifying and not self.runner.may_overlap(batch, self._verifying):
             self._publish_last()
         if batch.update_point is not None:
             self._before_update()
@@ -146,8 +160,7 @@ class BatchBackend:
                 self.engine.start_update(self._learning)
                 self._checkpoint()
         ingested = self.runner.ingest(batch, self._clock(), overlapping=bool(self._verifying))
-        self.counts += ingested.counts
-        self.skipped += ingested.skipped
+        self._count(ingested)
         scored = self.runner.score(ingested)
         self._publish_last()
         self._verifying = scored
@@ -156,6 +169,10 @@ class BatchBackend:
         scored, self._verifying = self._verifying, None
         if scored:
             self._publish(self.runner.alert(scored))
+
+    def _count(self, ingested: Ingested) -> None:
+        self.counts += ingested.counts
+        self.skipped += ingested.skipped
 
     def _publish(self, output: Output) -> None:
         self._on_output(output)
