@@ -24,6 +24,7 @@ class Part(NamedTuple):
     skipped: list[Skipped]
     platform: str
     position: int  # live records that the scan has had, with these
+    batch_limit: int  # so that the next file is cut alike, whichever process read this one
     bytes_read: int
     paused: bool = False  # the input is an empty pipe, or its reading has failed
     notices: Sequence[str] = ()  # about the whole file, in its last part
@@ -40,7 +41,8 @@ def read_parts(
 
     def part(batches: list[MicroBatch], paused: bool = False) -> Part:
         found, skipped[:] = skipped.copy(), []
-        return Part(batches, found, feed.platform, batcher.position, feed.position, paused)
+        place = batcher.position, batcher.limit, feed.position
+        return Part(batches, found, feed.platform, *place, paused)
 
     chunks, flushed = iter(feed), time.monotonic()
     while True:

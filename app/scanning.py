@@ -1,6 +1,7 @@
 """A scan: history, a watchlist and a feed, run through the engine to the end of the input."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -14,6 +15,7 @@ from typing_extensions import override
 
 from samehand.connectors.files import Feed, ReadOptions, read_feed
 from samehand.display import counted
+from samehand.models.compiled import COMPILING_THREAD
 from samehand.models.corpus import DEFAULT_HALF_LIFE
 from samehand.models.detection.alpha_spending import DEFAULT_RATE
 from samehand.models.detection.detector import Detector, Match
@@ -60,6 +62,7 @@ class Scan(PartitionedBackend):
         self._tell = tell
         self._watchlist: Sequence[str] | None = None
         self._platforms: set[str] = set()
+        self._has_forked = False
 
     def __enter__(self) -> Self:
         return self
@@ -91,14 +94,14 @@ class Scan(PartitionedBackend):
         parts = read_parts(feed, self.batcher, self.state.get("platform"), history=history)
         if isinstance(source, str) and _repays_a_process(feed):
             parts = read_ahead(parts, feed.name)
-            self.cores = joblib.cpu_count()
+            self._has_forked = True
         with feed, closing(parts):
             for part in parts:
                 self._note_platform(part.platform)
                 for notice in part.notices:
                     self._tell(notice)
                 self.take(part.batches)
-                self.batcher.position = part.position
+                self.batcher.position, self.batcher.limit = part.position, part.batch_limit
                 if part.paused:  # a pipe cannot be read again, so its posts are made safe now
                     self.commit()
                 yield part
@@ -113,6 +116,15 @@ class Scan(PartitionedBackend):
         """Spells the watchlist again, since accounts may have come under another spelling."""
         if self._watchlist is not None:
             self._enrol()
+
+    @override
+    def _usable_cores(self) -> int:
+        """A lock that another thread held at the fork, such as Numba's, would never be released."""
+        others = set(threading.enumerate()) - {threading.current_thread()}
+        is_alone = all(
+            one.name.startswith(self._thread_name) or _is_harmless(one) for one in others
+        )
+        return joblib.cpu_count() if self._has_forked and is_alone else 1
 
     def _enrol(self) -> None:
         names, ledger = self._watchlist or (), self.ledger
@@ -154,3 +166,8 @@ class Scan(PartitionedBackend):
 def _repays_a_process(feed: Feed) -> bool:
     is_large = feed.size is None or feed.size >= _LARGE_BYTES
     return is_large and sys.platform == "linux" and bool(joblib.cpu_count() > 1)
+
+
+def _is_harmless(thread: threading.Thread) -> bool:
+    """Whether it only draws a progress bar, or waits for the process that compiles kernels."""
+    return type(thread).__module__ == "rich.live" or thread.name == COMPILING_THREAD

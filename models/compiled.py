@@ -29,6 +29,7 @@ Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 
 CACHE_LINE = 64
+COMPILING_THREAD = "compiling ahead"
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -62,7 +63,7 @@ def _compile_ahead() -> None:
         command = [sys.executable, "-P", "-m", "samehand.models.compiling_ahead"]
         with suppress(OSError):  # then this process compiles them all
             process = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
-            Thread(target=process.wait, daemon=True).start()
+            Thread(target=process.wait, name=COMPILING_THREAD, daemon=True).start()
             atexit.register(process.kill)
 
 

@@ -23,7 +23,6 @@ from samehand.streams.stages.ingest import Ingested
 from samehand.streams.stages.maintenance import Steps
 from samehand.streams.state.store import State
 
-THREAD_NAME = "samehand scan"
 _CHECKPOINT_POSTS = 200_000  # at least
 
 
@@ -44,10 +43,11 @@ class BatchBackend:
         self.state = state = State(folder)
         self.ledger = LedgerView(state.erasure_key())
         self.ledger.apply(state.ledger())
+        self._thread_name = f"scan {id(self)}"
         # They hash, verify and learn, and results do not depend on how many there are.
-        self._threads = threads = ThreadPoolExecutor(joblib.cpu_count(), THREAD_NAME)
+        self._threads = threads = ThreadPoolExecutor(joblib.cpu_count(), self._thread_name)
         # It leads an update, while the caller's thread writes.
-        self._learning = ThreadPoolExecutor(1, THREAD_NAME)
+        self._learning = ThreadPoolExecutor(1, self._thread_name)
         models = ModelManager(half_life, folder and folder / "model.npz", threads, live=False)
         self.engine = Engine(self.ledger, models)
         self.engine.update_due = False  # history waits for the first update point
@@ -114,7 +114,7 @@ class BatchBackend:
         self.run(self.runner.search())
         with self.runner.guarded():
             # They come in the order of the caches, which depends on the number of cores.
-            self._publish(Output(sorted(self._finalise(), key=attrgetter("account"))))
+            self._emit(Output(sorted(self._finalise(), key=attrgetter("account"))))
         self.batcher.position = 0
         self.commit()
 
@@ -175,7 +175,10 @@ class BatchBackend:
         self.skipped += ingested.skipped
 
     def _publish(self, output: Output) -> None:
+        self._emit(output)
+        self.runner.published()
+
+    def _emit(self, output: Output) -> None:
         self._on_output(output)
         if self._event_log:
             self._unlogged += dict.fromkeys(n for n in chain(*output) if isinstance(n, Notice))
-        self.runner.published()

@@ -27,6 +27,7 @@ class Channel:
 
     def __init__(self, end: socket.socket) -> None:
         self._end = end
+        end.settimeout(None)  # whatever default the program has set
 
     def send(self, message: object) -> None:
         """Sends a message, or raises ConnectionError if the other process has ended."""

@@ -66,7 +66,8 @@ class ViewNeeded(NamedTuple):
 class _ParentsState(State):
     """The parent's state, through the methods that the stages call. It lists only own accounts.
 
-    Rows are compressed here, on this partition's core.
+    Rows are compressed here, on this partition's core. It has no file, so a method that a stage
+    comes to need must be added.
     """
 
     def __init__(self, parent: Channel, share: Share, *, has_owners: bool) -> None:

@@ -16,7 +16,6 @@ from samehand.models.ledger_view import LedgerView
 from samehand.models.schema.alerts import Alert
 from samehand.models.schema.ledger import Change, Epoch, Sample
 from samehand.streams.runner import Decisions, Runner
-from samehand.streams.scan.backend import THREAD_NAME
 from samehand.streams.scan.forking import ChildProcess
 from samehand.streams.scan.partition import Call, PackedModel, Partition, Share, ViewNeeded, serve
 from samehand.streams.stages.ingest import Ingested
@@ -107,7 +106,7 @@ class _Process:
         self._runner, self._share = runner, share
         self._model = pack(runner.engine.detector)  # as the partition has it
         self._child = ChildProcess(partial(serve, share, runner, self._model))
-        self.thread = ThreadPoolExecutor(1, THREAD_NAME)
+        self.thread = ThreadPoolExecutor(1, "partition")
 
     def close(self) -> None:
         self._child.kill()
@@ -150,7 +149,9 @@ class _Process:
                 answer = request.method(state, *request.arguments)
             if request.is_answered:
                 self._child.send(answer)
-        elif detector := self._runner.engine.detector:
+        else:
+            detector = self._runner.engine.detector
+            assert detector  # partitions get no posts without one
             with _CALIBRATING:
                 detector.shards_in(request.view)
                 model = self._packed_model()

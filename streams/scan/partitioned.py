@@ -4,36 +4,36 @@ Only work that needs no other account goes to them. The backend's own runner doe
 learning, history and deletes, once they have caught up. So the output is that of one runner.
 """
 
-import threading
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
 
 from typing_extensions import override
 
 from samehand.models.schema.alerts import Alert
-from samehand.streams.scan.backend import THREAD_NAME, BatchBackend
+from samehand.streams.scan.backend import BatchBackend
 from samehand.streams.scan.partition_pool import PartitionPool, Result, merged
 from samehand.streams.stages.batching import MicroBatch
 from samehand.streams.stages.featurise import PostBatch
 
-_PARTITIONED_FROM = (
-    1 << 18
-)  # records: a shorter feed is over before the processes repay their start
+# A shorter feed is over before the processes have repaid their start.
+_PARTITIONED_FROM = 1 << 18  # records
 _MOST_PARTITIONS = 6  # one reader can feed no more
 _MOST_BATCHES = 3  # under way at once, so that a partition with a slow one holds up no other
 
 
 class PartitionedBackend(BatchBackend):
-    """Partitions start only if `cores` is raised above 1, which needs Linux."""
+    """Has no partitions unless a subclass allows them, in `_usable_cores`."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.cores, self._is_long = 1, False
-        self._pool: PartitionPool | None = None
-        self._under_way: deque[list[Future[Result]]] = deque()
+    _is_due = False  # the feed has become long, and no start has been tried
+    _pool: PartitionPool | None = None
+
+    @cached_property
+    def _under_way(self) -> deque[list[Future[Result]]]:
+        """For each batch that the partitions have been given, oldest first, their results."""
+        return deque()
 
     @override
     def close(self) -> None:
@@ -43,14 +43,14 @@ class PartitionedBackend(BatchBackend):
     @override
     def take(self, batches: Iterable[MicroBatch]) -> None:
         for batch in batches:
-            self._is_long |= (batch.update_point or 0) >= _PARTITIONED_FROM
-            posts = batch.posts if self._is_long and self.cores > 1 else None
+            self._is_due |= (batch.update_point or 0) >= _PARTITIONED_FROM
+            posts = batch.posts if self._pool or self._is_due else None
             if posts is None or posts.unhashed.history.any():
                 self._take_here(batch)
                 continue
             if batch.update_point is not None:
                 self._take_here(MicroBatch(update_point=batch.update_point))
-            super()._drain()
+            super()._drain()  # only this runner: the partitions go on
             self._share(posts)
 
     @override
@@ -75,11 +75,13 @@ class PartitionedBackend(BatchBackend):
 
     def _share(self, posts: PostBatch) -> None:
         has_model = self.engine.detector and not self.engine.update_due
-        if not (has_model and (pool := self._pool or self._start_partitions())):
+        if has_model and self._is_due:
+            self._start_partitions()
+        if not (has_model and self._pool):
             self._take_here(MicroBatch(posts))
             return
         with self.runner.guarded():
-            self._under_way.append(pool.run(posts.unhashed, self._clock()))
+            self._under_way.append(self._pool.run(posts.unhashed, self._clock()))
         self._collect(_MOST_BATCHES)
 
     def _collect(self, most: int) -> None:
@@ -91,22 +93,19 @@ class PartitionedBackend(BatchBackend):
                 batches.popleft()
                 self.runner.note(ingested, self._clock())
                 self._count(ingested)
-                self._publish(decisions.after(ingested))
+                self._emit(decisions.after(ingested))
 
-    def _start_partitions(self) -> PartitionPool | None:
-        if _is_safe_to_fork():
-            with suppress(OSError):
-                self._pool = PartitionPool(self.runner, min(self.cores, _MOST_PARTITIONS))
-        self.cores = self.cores if self._pool else 1
-        return self._pool
+    def _usable_cores(self) -> int:
+        """Returns how many processes may be forked now, or 1 if none may."""
+        return 1
+
+    def _start_partitions(self) -> None:
+        self._is_due = False
+        if not self._pool and (count := min(self._usable_cores(), _MOST_PARTITIONS)) > 1:
+            with self.runner.guarded(), suppress(OSError):  # there may be no room for them
+                self._pool = PartitionPool(self.runner, count)
 
     def _end_partitions(self) -> None:
-        pool, self._pool, self._is_long = self._pool, None, False
+        pool, self._pool = self._pool, None
         if pool:
             pool.close()
-
-
-def _is_safe_to_fork() -> bool:
-    """A lock that another thread holds, such as Numba's, would never be released in the child."""
-    others = (one for one in threading.enumerate() if one is not threading.current_thread())
-    return all(one.daemon or one.name.startswith(THREAD_NAME) for one in others)

@@ -29,7 +29,7 @@ class Batcher:
 
     def __init__(self, position: int = 0) -> None:
         self.position = position  # live records since the input began
-        self._limit = _LEAST_RECORDS
+        self.limit = _LEAST_RECORDS  # in the next batch
         self._filling: _BatchBuilder | None = None
 
     def add(self, records: Sequence[Record]) -> Iterator[MicroBatch]:
@@ -41,12 +41,12 @@ class Batcher:
                 yield from self.flush()
                 self._filling = _BatchBuilder(update_point=self.position)
             filling = self._filling = self._filling or _BatchBuilder()
-            room = self._limit - filling.size
+            room = self.limit - filling.size
             if live:
                 room = min(room, next_update_point(self.position + 1) - self.position)
                 self.position += min(room, len(records) - start)
             filling.add(records[start : (start := start + room)])
-            if filling.size == self._limit:
+            if filling.size == self.limit:
                 yield from self.flush()
 
     def flush(self) -> list[MicroBatch]:
@@ -57,7 +57,7 @@ class Batcher:
         batches = filling.build()
         size = sum(one.posts.packed_bytes for one in batches if one.posts)
         fitting = _BATCH_BYTES * filling.size // (size + 1)
-        self._limit = min(max(fitting, _LEAST_RECORDS), _MOST_RECORDS)
+        self.limit = min(max(fitting, _LEAST_RECORDS), _MOST_RECORDS)
         return batches
 
 

@@ -50,6 +50,7 @@ class Maintenance:
         # By the keyed hash of each author's name: their posts then, and the lowest rate since.
         self._backfilled: dict[str, list[float]] = state.get("backfilled", {})
         self._backfill: Steps = iter(())
+        self._is_searching = False
         self._checked: object = None
         self._erasures_done: set[str] = set()
         if state.get("sought"):  # format 1 kept the authors' names here
@@ -60,7 +61,10 @@ class Maintenance:
 
         A looser rate counts too. A search that was left unfinished goes on first.
         """
+        if self._is_searching:
+            self._accounts.flush()  # or which new accounts it lists would depend on the caches
         yield from chain(self._backfill)  # unwrapped, it would close along with this generator
+        self._is_searching = False
         inputs = self._engine.generation, round(math.log(self.rate) / _RATE_STEP)
         if inputs != self._checked:
             self._checked, self._backfill = inputs, self._search()
@@ -140,6 +144,7 @@ class Maintenance:
                 done[digest] = [size, rate]
             else:
                 done[digest] = [known, min(lowest, rate)]
+        self._is_searching = bool(due)
         for accounts in self._may_alert(self._accounts.names() if due else ()):
             if (detector := self._engine.detector) is None:
                 return

@@ -67,7 +67,7 @@ class WindowCache:
 
 
 def hash_names(names: Iterable[str]) -> Indices:
-    """Returns the numbers by which the cache knows accounts. They hold only in this process."""
+    """Returns the numbers by which the cache knows accounts, in this process and its forks."""
     return np.fromiter(map(hash, names), np.intp)
 
 

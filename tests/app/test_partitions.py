@@ -4,6 +4,8 @@ import os
 import random
 import re
 import signal
+import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -13,13 +15,13 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from rich.live import _RefreshThread
 
 from samehand.models.errors import UserError
 from samehand.models.records import Delete, Edit, Erase
 from samehand.models.schema.ledger import Epoch, Sample
 from samehand.scanning import Scan
-from samehand.streams.runner import Decisions
-from samehand.streams.scan import partitioned
+from samehand.streams.runner import Decisions, Runner
 from samehand.streams.scan.partition_pool import merged
 from samehand.streams.stages.ingest import Ingested, Milestone
 from samehand.streams.state.store import State
@@ -31,7 +33,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="partitions are 
 
 AUTHORS = 8
 LATER = START + 30 * DAY
-is_safe_to_fork = partitioned._is_safe_to_fork
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,6 @@ def small_limits(monkeypatch):
     """A short feed then has partitions, updates, checkpoints, full caches and compressed rows."""
     for name, value in {
         "scan.partitioned._PARTITIONED_FROM": 256,
-        "scan.partitioned._is_safe_to_fork": lambda: True,  # other tests leave idle threads
         "scan.partition.CACHE_BYTES": 600_000,
         "scan.backend._CHECKPOINT_POSTS": 1000,
         "schedule._EARLY_POINTS": (0, 256, 1024, 2000, 3000, 4000),
@@ -97,7 +97,7 @@ def opened(cores, on_alert=lambda alert: None, **options):
     scan.watch(invented.watchlist(AUTHORS))
     scan.learn()
     scan.commit()
-    scan.cores = cores
+    scan._usable_cores = lambda: cores
     return scan
 
 
@@ -121,6 +121,7 @@ def outcome(cores, folder=None, **options):
         assert len(forks()) == (cores if cores > 1 else 0)
         scan.finish()
         assert not forks()
+        scan.runner.accounts.flush()
         samples = [one.entry for one in scan.ledger.changes()]
         return {
             "alerts": alerts,
@@ -198,11 +199,59 @@ def test_one_runner_goes_on_if_there_is_no_room_for_a_process(monkeypatch):
 
 
 def test_no_process_is_forked_beside_a_thread_that_may_hold_a_lock(monkeypatch):
-    ours = [threading.current_thread(), threading.Thread(name="samehand scan_0")]
-    monkeypatch.setattr(threading, "enumerate", lambda: [*ours, threading.Thread(daemon=True)])
-    assert is_safe_to_fork()
-    monkeypatch.setattr(threading, "enumerate", lambda: [*ours, threading.Thread(daemon=False)])
-    assert not is_safe_to_fork()
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    with Scan(print) as scan, Scan(print) as other:
+        scan._has_forked = True
+        own, others = (
+            one._threads.submit(threading.current_thread).result() for one in (scan, other)
+        )
+        harmless = [threading.current_thread(), own, _RefreshThread(None, 1)]
+        for extra, cores in ([], 2), ([others], 1), ([threading.Thread(daemon=True)], 1):
+            with monkeypatch.context() as patch:
+                patch.setattr(threading, "enumerate", [*harmless, *extra].copy)
+                assert scan._usable_cores() == cores
+
+
+def test_a_default_timeout_of_sockets_does_not_end_an_idle_partition():
+    socket.setdefaulttimeout(0.001)
+    try:
+        with opened(2) as scan:
+            scan.feed(invented.feed())
+            scan.finish()
+    finally:
+        socket.setdefaulttimeout(None)
+    assert scan.counts["new accounts"] == 43
+
+
+def test_nothing_is_committed_after_a_write_failed_at_the_start_of_the_partitions(monkeypatch):
+    def fail(_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(Runner, "release_all", fail)
+    with opened(2) as scan:
+        with pytest.raises(sqlite3.OperationalError):
+            scan.feed(invented.feed())
+        with pytest.raises(RuntimeError, match="not published"):
+            scan.finish()
+
+
+def test_a_search_that_pauses_finds_the_same_accounts_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr("samehand.streams.runner._BACKFILL_STEPS", 1)
+    known = [Writer(n).posts(f"a-{n}", 1, LATER) for n in range(900)]
+    grown = Writer(0).posts("watched-0", 120, LATER)
+    later = invented.in_time_order(
+        [Writer(n % AUTHORS).posts(f"z-{n}", 10, LATER + DAY) for n in range(110)]
+    )
+
+    def alerts_on(cores):
+        with opened(cores, (alerts := []).append) as scan:
+            for posts in invented.in_time_order(known), grown, later:
+                scan.feed(posts)
+            scan.finish()
+            scan.runner.accounts.flush()
+            return alerts, rows_of(scan.state)
+
+    assert alerts_on(2) == alerts_on(1)
 
 
 def is_running(pid):
