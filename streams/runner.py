@@ -83,7 +83,7 @@ class Runner:
             self.accounts.defer_index()
         self.score_threshold = score_threshold
         self._sampler = Sampler(self.accounts, engine.ledger, live=live)
-        self._ingester = Ingester(self.accounts, engine.ledger, self._sampler)
+        self._ingester = Ingester(self.accounts, engine.ledger)
         self._cascade = Cascade(cache_bytes, executor)
         self._alert_state = AlertState(self.accounts)
         self._alerter = Alerter(self._alert_state, engine.ledger)
@@ -126,26 +126,32 @@ class Runner:
         result = self.store(batch, now)
         result.notices[:0] = earlier
         self.note(result, now)
-        if batch.amendments and engine.authors_changed:
+        if any(loss.account in engine.ledger.author_of for loss in result.losses):
             self.share_samples()  # so that no later alert quotes a removed post
         return result
 
     def store(self, batch: MicroBatch, now: float) -> Ingested:
         """Does the part of `ingest` that changes accounts."""
         result = self._ingester.ingest(batch, int(now))
-        self._cascade.discard(result.changed | result.imported)
+        self._cascade.discard(result.changed.union(result.imported))
         return result
 
     def note(self, result: Ingested, now: float) -> None:
         """Does the part of `ingest` that notes what there is to learn from."""
-        engine = self.engine
+        engine, sampler = self.engine, self._sampler
         for one in result.milestones:
-            self._sampler.note_milestone(one.account, one.posts, one.time, int(now))
+            sampler.note_milestone(one.account, one.posts, one.time, int(now))
+        for name, kept in result.imported.items():
+            sampler.note_history(name, kept)
+        for loss in result.losses:
+            sampler.note_loss(*loss)
+        for name in result.erased:
+            sampler.note_erasure(name)
         for name in result.changed:
-            self._sampler.note_change(name)
-        engine.note_changed(result.changed | result.imported)
+            sampler.note_change(name)
+        engine.note_changed(result.changed.union(result.imported))
         if result.imported:
-            engine.history.add(result.imported.difference(engine.ledger.author_of))
+            engine.history.add(result.imported.keys() - engine.ledger.author_of.keys())
         elif result.counts["posts"]:
             engine.history.note_live_posts()
 

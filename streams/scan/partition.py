@@ -24,7 +24,7 @@ from samehand.models.schema.alerts import Alert
 from samehand.models.schema.ledger import Change
 from samehand.streams.runner import Decisions, Runner
 from samehand.streams.scan.forking import Channel
-from samehand.streams.stages.batching import MicroBatch
+from samehand.streams.stages.batching import Amendment, MicroBatch
 from samehand.streams.stages.featurise import PostBatch
 from samehand.streams.stages.ingest import Ingested
 from samehand.streams.state.accounts import CACHE_BYTES
@@ -155,6 +155,12 @@ class Partition:
         posts.featurise(runner.engine.detector)
         ingested = runner.store(MicroBatch(posts), now)
         return replace(ingested, arrivals=None), runner.decide(runner.score(ingested))
+
+    def remove(self, amendments: Sequence[Amendment], now: float) -> Ingested:
+        """Applies deletes and erasures."""
+        ingested = self._runner.store(MicroBatch(amendments=amendments), now)
+        self._runner.accounts.trim()
+        return ingested
 
     def finalise(self) -> list[Alert]:
         """Tests all that is untested."""

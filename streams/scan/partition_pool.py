@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import compress
 from operator import itemgetter
 from threading import Lock
 from typing import Any
@@ -18,6 +19,7 @@ from samehand.models.schema.ledger import Change, Epoch, Sample
 from samehand.streams.runner import Decisions, Runner
 from samehand.streams.scan.forking import ChildProcess
 from samehand.streams.scan.partition import Call, PackedModel, Partition, Share, ViewNeeded, serve
+from samehand.streams.stages.batching import Amendment, MicroBatch
 from samehand.streams.stages.ingest import Ingested
 from samehand.streams.state.columns import PostColumns
 
@@ -51,10 +53,14 @@ class PartitionPool:
         self._runner.accounts.others = None
         self._end_processes()
 
-    def run(self, posts: PostColumns, now: float) -> list[Future[Result]]:
-        """Starts each partition on its share of some live posts."""
+    def run(self, batch: MicroBatch, now: float) -> list[Future[Result]]:
+        """Starts each partition on its share of some live posts, or of some removals."""
         self._hand_over()
-        return [one.thread.submit(one.run, posts, now) for one in self._processes]
+        if batch.posts:
+            return [
+                one.thread.submit(one.run, batch.posts.unhashed, now) for one in self._processes
+            ]
+        return [one.thread.submit(one.remove, batch.amendments, now) for one in self._processes]
 
     def finalise(self) -> list[Alert]:
         """Has them test all that is untested."""
@@ -122,6 +128,10 @@ class _Process:
         ingested.milestones = [one._replace(row=rows[one.row]) for one in ingested.milestones]
         return ingested, Decisions(*([(rows[at], one) for at, one in kind] for kind in decisions))
 
+    def remove(self, amendments: Sequence[Amendment], now: float) -> Result:
+        own = [*compress(amendments, self._share.holds([one.account for one in amendments]))]
+        return self.do(Partition.remove, own, now) if own else Ingested(), Decisions([], [])
+
     def update(self, changes: Sequence[Change], has_new_model: bool) -> None:
         self.do(Partition.follow, changes, self._packed_model() if has_new_model else None)
 
@@ -171,10 +181,15 @@ def merged(results: Sequence[Result]) -> Result:
         whole.skipped += ingested.skipped
         whole.changed |= ingested.changed
         whole.milestones += ingested.milestones
+        whole.losses += ingested.losses
+        whole.erased += ingested.erased
+        whole.notices += ingested.notices
+        whole.removed_scores += ingested.removed_scores
         decisions.alerts.extend(alerts)
         decisions.scores.extend(scores)
     for by_row in (whole.milestones, *decisions):
         by_row.sort(key=itemgetter(0))
+    whole.sort_redactions()
     return whole, decisions
 
 

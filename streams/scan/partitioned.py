@@ -1,7 +1,7 @@
-"""A scan's backend that shares the live posts of a long feed among a partition on each core.
+"""A scan's backend that shares a long feed among a partition on each core.
 
 Only work that needs no other account goes to them. The backend's own runner does the rest, such as
-learning, history and deletes, once they have caught up. So the output is that of one runner.
+learning, history and edits, once they have caught up. So the output is that of one runner.
 """
 
 from collections import deque
@@ -12,22 +12,24 @@ from functools import cached_property
 
 from typing_extensions import override
 
+from samehand.models.records import Edit
 from samehand.models.schema.alerts import Alert
 from samehand.streams.scan.backend import BatchBackend
 from samehand.streams.scan.partition_pool import PartitionPool, Result, merged
 from samehand.streams.stages.batching import MicroBatch
-from samehand.streams.stages.featurise import PostBatch
 
-# A shorter feed is over before the processes have repaid their start.
-_PARTITIONED_FROM = 1 << 18  # records
+_PARTITIONED_FROM = 1 << 19  # records: on two cores, their start takes about as many more to repay
 _MOST_PARTITIONS = 6  # one reader can feed no more
-_MOST_BATCHES = 3  # under way at once, so that a partition with a slow one holds up no other
+# All partitions wait for a batch that cannot be shared, so with more, one runner is quicker.
+_MOST_UNSHARED = 4  # between two update points
+_MOST_BATCHES = 8  # under way at once, so that a partition with a slow one holds up no other
 
 
 class PartitionedBackend(BatchBackend):
     """Has no partitions unless a subclass allows them, in `_usable_cores`."""
 
-    _is_due = False  # the feed has become long, and no start has been tried
+    _is_due = False  # partitions are wanted, and no start has been tried
+    _unshared = 0  # batches since the last update point
     _pool: PartitionPool | None = None
 
     @cached_property
@@ -37,28 +39,28 @@ class PartitionedBackend(BatchBackend):
 
     @override
     def close(self) -> None:
-        self._end_partitions()
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
         super().close()
 
     @override
     def take(self, batches: Iterable[MicroBatch]) -> None:
         for batch in batches:
-            self._is_due |= (batch.update_point or 0) >= _PARTITIONED_FROM
-            posts = batch.posts if self._pool or self._is_due else None
-            if posts is None or posts.unhashed.history.any():
-                self._take_here(batch)
-                continue
             if batch.update_point is not None:
-                self._take_here(MicroBatch(update_point=batch.update_point))
-            super()._drain()  # only this runner: the partitions go on
-            self._share(posts)
+                self._review(batch.update_point)
+            if not self._may_share(batch):
+                self._unshared += 1
+                self._take_here(batch)
+            elif self._pool or self._is_due:
+                self._share(batch)
+            else:
+                self._take_here(batch)
 
     @override
     def finish(self) -> None:
         super().finish()
-        if self._pool:
-            self._pool.flush()  # without a folder, no checkpoint has done so
-        self._end_partitions()
+        self._stop_partitions()
 
     @override
     def _drain(self) -> None:
@@ -73,15 +75,36 @@ class PartitionedBackend(BatchBackend):
         self._collect(0)
         super().take([batch])
 
-    def _share(self, posts: PostBatch) -> None:
+    def _review(self, position: int) -> None:
+        """Decides whether the records up to the next update point get partitions."""
+        self._is_due = position >= _PARTITIONED_FROM and self._unshared <= _MOST_UNSHARED
+        self._unshared = 0
+        if not self._is_due:
+            self._stop_partitions()
+
+    def _may_share(self, batch: MicroBatch) -> bool:
+        """Whether it has only live posts, or only removals that name unwatched accounts."""
+        if batch.posts:
+            return not batch.posts.unhashed.history.any()
+        watched = self.ledger.author_of
+        return all(
+            one.account and one.account not in watched and not isinstance(one, Edit)
+            for one in batch.amendments
+        )
+
+    def _share(self, batch: MicroBatch) -> None:
+        if batch.update_point is not None:
+            self._take_here(MicroBatch(update_point=batch.update_point))
+            batch.update_point = None
+        super()._drain()  # only this runner: the partitions go on
         has_model = self.engine.detector and not self.engine.update_due
         if has_model and self._is_due:
             self._start_partitions()
-        if not (has_model and self._pool):
-            self._take_here(MicroBatch(posts))
+        if not (has_model and self._pool and self._may_share(batch)):  # an update may watch more
+            self._take_here(batch)
             return
         with self.runner.guarded():
-            self._under_way.append(self._pool.run(posts.unhashed, self._clock()))
+            self._under_way.append(self._pool.run(batch, self._clock()))
         self._collect(_MOST_BATCHES)
 
     def _collect(self, most: int) -> None:
@@ -105,7 +128,10 @@ class PartitionedBackend(BatchBackend):
             with self.runner.guarded(), suppress(OSError):  # there may be no room for them
                 self._pool = PartitionPool(self.runner, count)
 
-    def _end_partitions(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool:
-            pool.close()
+    def _stop_partitions(self) -> None:
+        if pool := self._pool:
+            self._drain()
+            with self.runner.guarded():
+                pool.flush()
+                self._pool = None
+                pool.close()

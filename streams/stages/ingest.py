@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from samehand.models.records import Delete, Edit, Erase, Post
 from samehand.models.schema.alerts import Notice, Redaction
 from samehand.streams.stages.batching import Amendment, MicroBatch
 from samehand.streams.stages.featurise import KEPT_CHARS, PostBatch, PostsBuilder
-from samehand.streams.stages.sample import Sampler, are_milestones
+from samehand.streams.stages.sample import are_milestones
 from samehand.streams.state import dedup
 from samehand.streams.state.account import Account
 from samehand.streams.state.account_batch import AccountBatch
@@ -47,6 +48,14 @@ class Milestone(NamedTuple):
     time: float
 
 
+class Loss(NamedTuple):
+    """An account has lost a post or, with no id, all of them."""
+
+    account: str
+    reason: str
+    post_id: str | None
+
+
 @dataclass
 class Ingested:
     """What a batch changed."""
@@ -55,20 +64,27 @@ class Ingested:
     notices: list[Notice] = field(default_factory=list)
     removed_scores: list[Redaction] = field(default_factory=list)
     changed: set[str] = field(default_factory=set)  # accounts, other than by arrivals
-    imported: set[str] = field(default_factory=set)  # accounts that gained history
+    # The accounts that gained history, and how many posts each now keeps.
+    imported: dict[str, int] = field(default_factory=dict)
     milestones: list[Milestone] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+    erased: list[str] = field(default_factory=list)  # whether or not anything was kept of them
     counts: Counter[str] = field(default_factory=Counter)  # records by kind, and new accounts
     skipped: Counter[str] = field(default_factory=Counter)  # posts, by reason
     risk: float = 0.0  # the false alerts risked, as a multiple of the rate
+
+    def sort_redactions(self) -> None:
+        """Puts them in order of account, which does not depend on how accounts are partitioned."""
+        for redactions in (self.notices, self.removed_scores):
+            redactions.sort(key=attrgetter("account"))
 
 
 class Ingester:
     """Applies batches to one partition's accounts. A record taken before changes nothing."""
 
-    def __init__(self, accounts: Accounts, ledger: LedgerView, sampler: Sampler) -> None:
+    def __init__(self, accounts: Accounts, ledger: LedgerView) -> None:
         self._accounts = accounts
         self._ledger = ledger
-        self._sampler = sampler
 
     def ingest(self, batch: MicroBatch, now: int) -> Ingested:
         """Applies a batch that arrived at `now`."""
@@ -89,10 +105,8 @@ class Ingester:
         counts[rows] = accounts.append(columns, rows, now)
 
         if columns.history.any():
-            imported = accounts.select(np.unique(columns.owners[rows[columns.history[rows]]])).names
-            result.imported.update(imported)
-            for account in self._accounts.get_all(imported):
-                self._sampler.note_history(account)
+            imported = accounts.select(np.unique(columns.owners[rows[columns.history[rows]]]))
+            result.imported.update(zip(imported.names, imported.kept().tolist(), strict=True))
             counts[columns.history] = 0
         # Watched and exempt accounts never alert, so their posts count as tested.
         listed = self._ledger.author_of, self._ledger.exemptions
@@ -149,6 +163,7 @@ class Ingester:
                 case Erase(name):
                     result.counts["erasures"] += 1
                     self._erase(name, result)
+        result.sort_redactions()
         return edited
 
     def _edit(self, post: Post, result: Ingested) -> list[Post]:
@@ -159,7 +174,7 @@ class Ingester:
         if old.text == post.text[:KEPT_CHARS]:
             return []
         self._accounts.remove_posts(account, at, at + 1)
-        self._sampler.note_loss(account.name, "its posts were edited away", post.id)
+        result.losses.append(Loss(account.name, "its posts were edited away", post.id))
         result.changed.add(account.name)
         if account.scored:
             result.removed_scores.append(Redaction(account.name, post.id))
@@ -189,7 +204,7 @@ class Ingester:
         return None if self._ledger.is_erased(name) else self._accounts.open(name, now)
 
     def _erase(self, name: str, result: Ingested) -> None:
-        self._sampler.note_erasure(name)
+        result.erased.append(name)
         # The ledger may have the only copy of its posts.
         if self._accounts.get(name) or name in self._ledger.samples:
             account = self._accounts.open(name, 0)
@@ -197,7 +212,7 @@ class Ingester:
             self._accounts.remove(account)
 
     def _note_loss(self, account: Account, why: str, post_id: str | None, result: Ingested) -> None:
-        self._sampler.note_loss(account.name, why, post_id)
+        result.losses.append(Loss(account.name, why, post_id))
         result.changed.add(account.name)
         watched = account.name in self._ledger.author_of
         if account.quotable or watched:

@@ -76,10 +76,10 @@ class Sampler:
         self._removed: set[tuple[str, str | None]] = set()
         self._erased = Counter[str]()
 
-    def note_history(self, account: Account) -> None:
-        """Notes that an account has gained imported posts."""
-        self._with_history[account.name] = account.kept
-        self.note_change(account.name)
+    def note_history(self, name: str, kept: int) -> None:
+        """Notes that an account has gained imported posts, and now keeps so many."""
+        self._with_history[name] = kept
+        self.note_change(name)
 
     def note_milestone(self, name: str, count: int, time: float = 0, now: float = math.inf) -> None:
         """Notes that an account wrote its post number `count` at `time`, which arrived `now`."""

@@ -242,7 +242,7 @@ class State:
 
     def _compressed(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Returns the rows as they are stored. Tombstones are hashes, and stay as they are."""
-        if not self._codec and (dictionary := self.dictionary()):
+        if not self._codec and len(rows) > 1 and (dictionary := self.dictionary()):  # slow to ask
             self._codec = Codec(dictionary)
         if not (codec := self._codec):
             return rows

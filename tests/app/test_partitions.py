@@ -40,6 +40,7 @@ def small_limits(monkeypatch):
     """A short feed then has partitions, updates, checkpoints, full caches and compressed rows."""
     for name, value in {
         "scan.partitioned._PARTITIONED_FROM": 256,
+        "scan.partitioned._MOST_UNSHARED": 1000,
         "scan.partition.CACHE_BYTES": 600_000,
         "scan.backend._CHECKPOINT_POSTS": 1000,
         "schedule._EARLY_POINTS": (0, 256, 1024, 2000, 3000, 4000),
@@ -86,6 +87,10 @@ def eventful_feed():
                     ]
                 )
             )
+        elif at % 1000 < 500 and rng.random() < 0.05:  # these need no other account
+            old = rng.choice(posts[max(at - 300, 0) : at + 50])
+            if not old.account.startswith("watched"):
+                records.append(rng.choice([Delete(old.id, old.account)] * 9 + [Erase(old.account)]))
     records[3300:3300] = Writer(7).posts("watched-7", 70, LATER, history=True)
     records.insert(1700, Delete(history[0].id, history[0].account))
     return records
@@ -116,6 +121,8 @@ def forks(pid=None):
 def outcome(cores, folder=None, **options):
     alerts, scores = [], []
     with opened(cores, alerts.append, on_scores=scores.extend, folder=folder, **options) as scan:
+        notices, emit = [], scan._on_output
+        scan._on_output = lambda output: (notices.extend(output.notices), emit(output))
         for start in range(0, len(eventful_feed()), 100):
             scan.feed(eventful_feed()[start : start + 100])
         assert len(forks()) == (cores if cores > 1 else 0)
@@ -126,6 +133,7 @@ def outcome(cores, folder=None, **options):
         return {
             "alerts": alerts,
             "scores": scores,
+            "notices": notices,
             "totals": (scan.counts, scan.skipped),
             "samples": {one.account: one for one in samples if isinstance(one, Sample)},
             "epoch": [one for one in samples if isinstance(one, Epoch) and one.name == "current"],
@@ -161,6 +169,21 @@ def test_so_are_scores_and_the_ranking_of_a_scan_that_keeps_no_state():
     alone = outcome(1, score_threshold=2)
     assert len(alone["scores"]) > 50
     assert outcome(2, score_threshold=2) == alone
+
+
+def test_partitions_stop_while_too_many_batches_cannot_be_shared(monkeypatch):
+    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_UNSHARED", 2)
+    posts, running = invented.feed(strangers=110), []
+    edits = [Edit(replace(post, text="changed")) for post in posts[:4]]
+    mixed = [one for at, edit in enumerate(edits) for one in (edit, *posts[300 + at * 150 :][:150])]
+    with opened(2) as scan:
+        for records in (posts[:300], mixed + posts[900:1100], posts[1100:]):
+            scan.feed(records)
+            scan.catch_up()
+            running.append(len(forks()))
+        scan.finish()
+        kept = sum(one.count for one in scan.runner.accounts.get_all([*{p.account for p in posts}]))
+    assert (running, kept) == ([2, 0, 2], len(posts))
 
 
 def test_an_error_in_a_partition_is_raised_in_the_scan(monkeypatch):
@@ -264,7 +287,7 @@ def test_the_command_partitions_a_long_pipe_and_its_processes_end_with_it(tmp_pa
     write_posts(tmp_path / "history", invented.history())
     (tmp_path / "watchlist").write_text("\n".join(invented.watchlist()))
     line = b'{"id": "%d", "account": "s", "time": "2024-04-01T00:00:00Z", "text": "hello"}\n'
-    feed = b"".join(line % n for n in range(1 << 18))
+    feed = b"".join(line % n for n in range(1 << 19))
     feed += write_posts(tmp_path / "feed", Writer(0).posts("alias-0", 20, LATER)).read_bytes()
     command = [sys.executable, "-m", "samehand", "scan", "-", "--history", "history"]
     command += ["--watchlist", "watchlist"]

@@ -188,7 +188,7 @@ async def ingest_samples(recovery: Recovery, state: State) -> list[Row]:
         return []
     _log.warning("taking posts back from the ledger", partition=recovery.number, posts=len(posts))
     ledger, accounts = recovery.backend.ledger, Accounts(state, journal=True)
-    ingester = Ingester(accounts, ledger, Sampler(accounts, ledger))
+    ingester = Ingester(accounts, ledger)
     ingester.ingest(MicroBatch(PostsBuilder(posts).build()), int(time.time()))
     accounts.flush()
     return accounts.take_journal()
@@ -207,7 +207,7 @@ def resample(recovery: Recovery, state: State) -> tuple[list[Change], list[Row]]
             if account.name in ledger.samples:
                 sampler.note_change(account.name)
             if account.kept > account.count:
-                sampler.note_history(account)
+                sampler.note_history(account.name, account.kept)
             if account.count >= SAMPLE_SIZES[0]:
                 sampler.note_milestone(account.name, account.count, account.first_seen)
     changes = sampler.share()
