@@ -62,7 +62,7 @@ class Scan(PartitionedBackend):
         self._tell = tell
         self._watchlist: Sequence[str] | None = None
         self._platforms: set[str] = set()
-        self._has_forked = False
+        self._has_forked_reader = False
 
     def __enter__(self) -> Self:
         return self
@@ -94,7 +94,7 @@ class Scan(PartitionedBackend):
         parts = read_parts(feed, self.batcher, self.state.get("platform"), history=history)
         if isinstance(source, str) and _repays_a_process(feed):
             parts = read_ahead(parts, feed.name)
-            self._has_forked = True
+            self._has_forked_reader = True
         with feed, closing(parts):
             for part in parts:
                 self._note_platform(part.platform)
@@ -119,12 +119,15 @@ class Scan(PartitionedBackend):
 
     @override
     def _usable_cores(self) -> int:
-        """A lock that another thread held at the fork, such as Numba's, would never be released."""
+        """All of them, where a reader could be forked and no unknown thread is running.
+
+        A lock that such a thread held at the fork, such as Numba's, would never be released.
+        """
         others = set(threading.enumerate()) - {threading.current_thread()}
         is_alone = all(
             one.name.startswith(self._thread_name) or _is_harmless(one) for one in others
         )
-        return joblib.cpu_count() if self._has_forked and is_alone else 1
+        return joblib.cpu_count() if self._has_forked_reader and is_alone else 1
 
     def _enrol(self) -> None:
         names, ledger = self._watchlist or (), self.ledger

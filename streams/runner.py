@@ -126,7 +126,7 @@ class Runner:
         result = self.store(batch, now)
         result.notices[:0] = earlier
         self.note(result, now)
-        if any(loss.account in engine.ledger.author_of for loss in result.losses):
+        if batch.amendments and not engine.ledger.author_of.keys().isdisjoint(result.changed):
             self.share_samples()  # so that no later alert quotes a removed post
         return result
 

@@ -130,7 +130,8 @@ class _Process:
 
     def remove(self, amendments: Sequence[Amendment], now: float) -> Result:
         own = [*compress(amendments, self._share.holds([one.account for one in amendments]))]
-        return self.do(Partition.remove, own, now) if own else Ingested(), Decisions([], [])
+        ingested = self.do(Partition.remove, own, now) if own else Ingested()
+        return ingested, Decisions([], [])
 
     def update(self, changes: Sequence[Change], has_new_model: bool) -> None:
         self.do(Partition.follow, changes, self._packed_model() if has_new_model else None)
@@ -174,7 +175,7 @@ class _Process:
 
 
 def merged(results: Sequence[Result]) -> Result:
-    """Returns what one runner would have given for all the partitions' posts."""
+    """Returns what one runner would have given for the whole batch, as far as a scan reads it."""
     whole, decisions = Ingested(), Decisions([], [])
     for ingested, (alerts, scores) in results:
         whole.counts += ingested.counts

@@ -18,18 +18,18 @@ from samehand.streams.scan.backend import BatchBackend
 from samehand.streams.scan.partition_pool import PartitionPool, Result, merged
 from samehand.streams.stages.batching import MicroBatch
 
-_PARTITIONED_FROM = 1 << 19  # records: on two cores, their start takes about as many more to repay
+_PARTITIONED_FROM = 1 << 19  # records: their start takes up to a second, which short feeds feel
 _MOST_PARTITIONS = 6  # one reader can feed no more
-# All partitions wait for a batch that cannot be shared, so with more, one runner is quicker.
-_MOST_UNSHARED = 4  # between two update points
+# All partitions wait for a batch that they cannot take, so with more, one runner is quicker.
+_MOST_UNDISTRIBUTED = 4  # between two update points
 _MOST_BATCHES = 8  # under way at once, so that a partition with a slow one holds up no other
 
 
 class PartitionedBackend(BatchBackend):
     """Has no partitions unless a subclass allows them, in `_usable_cores`."""
 
-    _is_due = False  # partitions are wanted, and no start has been tried
-    _unshared = 0  # batches since the last update point
+    _should_start = False
+    _undistributed = 0  # batches since the last update point
     _pool: PartitionPool | None = None
 
     @cached_property
@@ -48,12 +48,12 @@ class PartitionedBackend(BatchBackend):
     def take(self, batches: Iterable[MicroBatch]) -> None:
         for batch in batches:
             if batch.update_point is not None:
-                self._review(batch.update_point)
-            if not self._may_share(batch):
-                self._unshared += 1
+                self._start_or_stop_at(batch.update_point)
+            if not self._may_distribute(batch):
+                self._undistributed += 1
                 self._take_here(batch)
-            elif self._pool or self._is_due:
-                self._share(batch)
+            elif self._pool or self._should_start:
+                self._distribute(batch)
             else:
                 self._take_here(batch)
 
@@ -75,14 +75,16 @@ class PartitionedBackend(BatchBackend):
         self._collect(0)
         super().take([batch])
 
-    def _review(self, position: int) -> None:
+    def _start_or_stop_at(self, position: int) -> None:
         """Decides whether the records up to the next update point get partitions."""
-        self._is_due = position >= _PARTITIONED_FROM and self._unshared <= _MOST_UNSHARED
-        self._unshared = 0
-        if not self._is_due:
+        self._should_start = (
+            position >= _PARTITIONED_FROM and self._undistributed <= _MOST_UNDISTRIBUTED
+        )
+        self._undistributed = 0
+        if not self._should_start:
             self._stop_partitions()
 
-    def _may_share(self, batch: MicroBatch) -> bool:
+    def _may_distribute(self, batch: MicroBatch) -> bool:
         """Whether it has only live posts, or only removals that name unwatched accounts."""
         if batch.posts:
             return not batch.posts.unhashed.history.any()
@@ -92,15 +94,17 @@ class PartitionedBackend(BatchBackend):
             for one in batch.amendments
         )
 
-    def _share(self, batch: MicroBatch) -> None:
+    def _distribute(self, batch: MicroBatch) -> None:
+        """Runs any update here, and then gives the batch to the partitions, if there can be any."""
         if batch.update_point is not None:
             self._take_here(MicroBatch(update_point=batch.update_point))
             batch.update_point = None
         super()._drain()  # only this runner: the partitions go on
         has_model = self.engine.detector and not self.engine.update_due
-        if has_model and self._is_due:
+        if has_model and self._should_start:
             self._start_partitions()
-        if not (has_model and self._pool and self._may_share(batch)):  # an update may watch more
+        # The update may have changed who is watched.
+        if not (has_model and self._pool and self._may_distribute(batch)):
             self._take_here(batch)
             return
         with self.runner.guarded():
@@ -114,6 +118,7 @@ class PartitionedBackend(BatchBackend):
             ingested, decisions = merged([one.result() for one in batches[0]])
             with self.runner.guarded():
                 batches.popleft()
+                self.runner.release([*ingested.changed])  # it may still have their windows
                 self.runner.note(ingested, self._clock())
                 self._count(ingested)
                 self._emit(decisions.after(ingested))
@@ -123,7 +128,7 @@ class PartitionedBackend(BatchBackend):
         return 1
 
     def _start_partitions(self) -> None:
-        self._is_due = False
+        self._should_start = False
         if not self._pool and (count := min(self._usable_cores(), _MOST_PARTITIONS)) > 1:
             with self.runner.guarded(), suppress(OSError):  # there may be no room for them
                 self._pool = PartitionPool(self.runner, count)

@@ -40,7 +40,7 @@ def small_limits(monkeypatch):
     """A short feed then has partitions, updates, checkpoints, full caches and compressed rows."""
     for name, value in {
         "scan.partitioned._PARTITIONED_FROM": 256,
-        "scan.partitioned._MOST_UNSHARED": 1000,
+        "scan.partitioned._MOST_UNDISTRIBUTED": 1000,
         "scan.partition.CACHE_BYTES": 600_000,
         "scan.backend._CHECKPOINT_POSTS": 1000,
         "schedule._EARLY_POINTS": (0, 256, 1024, 2000, 3000, 4000),
@@ -171,8 +171,32 @@ def test_so_are_scores_and_the_ranking_of_a_scan_that_keeps_no_state():
     assert outcome(2, score_threshold=2) == alone
 
 
+def test_posts_that_a_partition_erased_are_not_in_a_window_that_the_scan_reads():
+    names = [f"x-{n}" for n in range(16)]
+    old = [post for n, name in enumerate(names) for post in Writer(300 + n).posts(name, 3, LATER)]
+    new = [Writer(n % AUTHORS).posts(name, 4, LATER + DAY) for n, name in enumerate(names)]
+    imported = Writer(400).posts("imported", 2, history=True)  # which keeps a batch in the scan
+    steps = [
+        invented.feed(0, 20),
+        [*old, imported[0]],
+        [*map(Erase, names)],
+        [post for posts in new for post in posts[:3]],
+        [*(posts[3] for posts in new), imported[1]],
+    ]
+
+    def rows_on(cores):
+        with opened(cores) as scan:
+            for records in steps:
+                scan.feed(records)
+                scan.catch_up()
+            scan.runner.accounts.flush()
+            return rows_of(scan.state)
+
+    assert rows_on(2) == rows_on(1)
+
+
 def test_partitions_stop_while_too_many_batches_cannot_be_shared(monkeypatch):
-    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_UNSHARED", 2)
+    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_UNDISTRIBUTED", 2)
     posts, running = invented.feed(strangers=110), []
     edits = [Edit(replace(post, text="changed")) for post in posts[:4]]
     mixed = [one for at, edit in enumerate(edits) for one in (edit, *posts[300 + at * 150 :][:150])]
@@ -224,7 +248,7 @@ def test_one_runner_goes_on_if_there_is_no_room_for_a_process(monkeypatch):
 def test_no_process_is_forked_beside_a_thread_that_may_hold_a_lock(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     with Scan(print) as scan, Scan(print) as other:
-        scan._has_forked = True
+        scan._has_forked_reader = True
         own, others = (
             one._threads.submit(threading.current_thread).result() for one in (scan, other)
         )
