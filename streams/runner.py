@@ -106,11 +106,9 @@ class Runner:
         learns = batch.update_point is not None or self.engine.update_due
         if batch.posts is None or learns or self.score_threshold is not None:
             return False
-        oldest, names = (
-            batch.posts.columns.times.min(),
-            last.candidates and last.candidates.accounts,
-        )
-        return all(0 < self._alert_state.first_seen(name) <= oldest for name in names or ())
+        oldest = batch.posts.columns.times.min()
+        names = last.candidates.accounts if last.candidates else ()
+        return all(0 < self._alert_state.first_seen(name) <= oldest for name in names)
 
     def ingest(self, batch: MicroBatch, now: float, *, overlapping: bool = False) -> Ingested:
         """Learns, if an update is due, and then stores a batch that arrived at `now`."""
