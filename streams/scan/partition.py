@@ -29,6 +29,7 @@ from samehand.streams.stages.featurise import PostBatch
 from samehand.streams.stages.ingest import Ingested
 from samehand.streams.state.accounts import CACHE_BYTES
 from samehand.streams.state.columns import PostColumns
+from samehand.streams.state.compression import Codec
 from samehand.streams.state.store import Row, State, encoded
 from samehand.streams.state.windows import hash_names
 
@@ -87,8 +88,10 @@ class _ParentsState(State):
         self._parent.send(Call(_write_encoded, (PickleBuffer(encoded(rows)),), is_answered=False))
 
     @override
-    def dictionary(self) -> Any:
-        return self._ask(State.dictionary)
+    def compress_if_large(self) -> Any:
+        if dictionary := self._ask(State.compress_if_large):
+            self._codec = Codec(dictionary)
+        return dictionary
 
     @override
     def read(self, account: str, page: int) -> Any:
@@ -205,6 +208,7 @@ def serve(
         try:
             while True:
                 method, arguments = parent.receive()
+                # Making it reads the state, and the parent answers only during a job.
                 partition = partition or Partition(parent, share, inherited, model)
                 parent.send(method(partition, *arguments))
         except Exception as error:

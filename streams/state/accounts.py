@@ -206,14 +206,13 @@ class Accounts:
     def complete_index(self) -> None:
         """Indexes the posts that were left out, and all from now on. This may trim the cache."""
         was_deferred, self._defers_index = self._defers_index, False
-        if self._state.get(_UNINDEXED):
+        if is_partial := self._state.get(_UNINDEXED):
             for names in self.names():
                 self.trim()
                 self._write([row for one in self.get_all(names) for row in self._index(one)])
             self.flush()
-            self._state.set(_UNINDEXED, False)
-        elif was_deferred:
-            self._state.set(_UNINDEXED, False)  # so that other caches stop deferring too
+        if is_partial or was_deferred:
+            self._state.set(_UNINDEXED, False)  # which also stops other caches deferring
 
     def owners(self, post_id: str) -> list[Account]:
         """Finds the accounts that have an indexed post with this id, as of the last `flush`."""

@@ -145,7 +145,7 @@ class State:
         self.write_compressed(self._compressed(rows))
 
     def write_compressed(self, rows: Sequence[Row]) -> None:
-        """Store rows that have been compressed with the `dictionary`, if there was one."""
+        """Store rows that have been compressed with the dictionary, if there was one."""
         kept = [row for row in rows if row.data is not None]
         removed = [(row.account, row.page) for row in rows if row.data is None]
         heads = [row for row in kept if row.page == HEAD]
@@ -223,8 +223,8 @@ class State:
             sqlite.value(self._db, "PRAGMA page_count") * sqlite.value(self._db, "PRAGMA page_size")
         )
 
-    def dictionary(self) -> bytes | None:
-        """Return the dictionary that compresses rows, which is made once the file is large."""
+    def compress_if_large(self) -> bytes | None:
+        """Start compressing rows if the file is large, and return the dictionary in use."""
         query = """SELECT * FROM (SELECT data FROM heads LIMIT ?1)
             UNION ALL SELECT * FROM (SELECT data FROM pages WHERE page >= 0 LIMIT ?1)"""
         with self.lock:
@@ -242,8 +242,8 @@ class State:
 
     def _compressed(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Returns the rows as they are stored. Tombstones are hashes, and stay as they are."""
-        if not self._codec and len(rows) > 1 and (dictionary := self.dictionary()):  # slow to ask
-            self._codec = Codec(dictionary)
+        if not self._codec and len(rows) > 1:  # slow to ask
+            self.compress_if_large()
         if not (codec := self._codec):
             return rows
         frames = iter(codec.compress([r.data for r in rows if r.data and r.page >= HEAD]))
