@@ -27,7 +27,7 @@ class ModelledAuthor(NamedTuple):
 
 class _Update(NamedTuple):
     began: float
-    before: Detector | None
+    before: str | None  # the model's revision: the model itself may have to be freed
     accounts: frozenset[str]  # that it learns from
     changes: Future[list[Change]]
 
@@ -141,7 +141,7 @@ class Engine:
     def start_update(self, executor: Executor) -> Future[list[Change]]:
         """Starts an update. The old model scores until it is done; `finish_update` follows."""
         self.finish_update()
-        began, before, new_epoch = time.monotonic(), self.detector, False
+        began, before, new_epoch = time.monotonic(), self._revision, False
         if self._unsaved:
             for sampler in self._unsaved:
                 self.record(sampler, sampler.share())
@@ -167,11 +167,15 @@ class Engine:
         changes = update.changes.result()
         if self._unsaved:  # only the holder of a partition records an epoch
             self.record([*self._unsaved][-1], changes)
-        if self.detector is not update.before or not self.generation:
+        if self._revision != update.before or not self.generation:
             self._list_authors()
-        if self.detector is not update.before:
+        if self._revision != update.before:
             self.learned_at = time.time() if self.detector else None
             self.on_update(time.monotonic() - update.began)
+
+    @property
+    def _revision(self) -> str | None:
+        return self.detector.revision if self.detector else None
 
     def _model_inputs(self) -> tuple[object, ...]:
         ledger = self.ledger

@@ -74,6 +74,10 @@ class ModelFile:
         self._files = files
         self._remove_unused()
 
+    def release(self) -> None:
+        """Lets the saved arrays be freed. The next save writes all of its own."""
+        self._files = {}
+
     def _read_all(self) -> dict[str, np.ndarray] | None:
         try:
             arrays = _read(self._path)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from samehand.models import params
 from samehand.models.class_posts import Snapshot, digest
 from samehand.models.corpus import Corpus
 from samehand.models.detection.detector import Detector
@@ -71,7 +72,7 @@ class ModelManager:
         live: bool = True,
     ) -> None:
         self.on_epoch: Callable[..., object] = lambda **facts: None
-        self._trainer = Trainer(half_life, executor, live=live)
+        self._trainer, self._live = Trainer(half_life, executor, live=live), live
         self._file = ModelFile(path) if path else None
         self._made_by = np.array(f"{version('samehand')} {half_life!r}")
         self._snapshot = Snapshot()
@@ -143,10 +144,22 @@ class ModelManager:
             self._epoch = self._trainer.start_epoch(snapshot, erasures) if ready else None
             self._record(reason)
         if self._epoch and ready:
+            self._make_room(snapshot, self._epoch)
             self.detector = self._latest = self._trainer.update(snapshot, self._epoch, self._latest)
         else:
             self.detector = self._latest = None
             self._trainer.clear()
+
+    def _make_room(self, snapshot: Snapshot, epoch: FrozenEpoch) -> None:
+        """Drops a large model that is about to be replaced whole, unless it must go on scoring."""
+        old = self._latest
+        if self._live or not old or len(old.shards) <= params.WIDE_SHARDS:
+            return
+        if not self._trainer.keeps_a_shard(snapshot, epoch, old):
+            self.detector = self._latest = None
+            self._saved = _UNKNOWN
+            if self._file:
+                self._file.release()
 
     def _record(self, reason: str) -> None:
         record = self._epoch and Epoch(name=_CURRENT, data=self._epoch.encoded)

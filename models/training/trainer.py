@@ -67,6 +67,22 @@ class Trainer:
         with using(self._executor):
             return self._update(snapshot, epoch, earlier)
 
+    def keeps_a_shard(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector) -> bool:
+        """Says whether `update` would keep any of a detector's shards."""
+        _, digests = self._grouped(snapshot, epoch)
+        return any(shard.digest in digests for shard in earlier.shards)
+
+    def _grouped(
+        self, snapshot: Snapshot, epoch: FrozenEpoch
+    ) -> tuple[list[list[ClassPosts]], list[int]]:
+        """Returns each shard's authors, and a digest of all that the shard learns from."""
+        strangers = [(one.digest, one.role) for one in epoch.learnable(snapshot.strangers)]
+        shared = digest(epoch.digest, self._half_life, strangers)
+        groups: list[list[ClassPosts]] = [[] for _ in range(epoch.shards)]
+        for author in snapshot.authors:
+            groups[mmh3.hash(author.name) % epoch.shards].append(author)
+        return groups, [digest(shared, [one.digest for one in group]) for group in groups]
+
     def _update(self, snapshot: Snapshot, epoch: FrozenEpoch, earlier: Detector | None) -> Detector:
         room = params.KEPT_LEARNERS[epoch.shards > params.WIDE_SHARDS]
         if epoch.digest != self._epoch:
@@ -74,13 +90,7 @@ class Trainer:
             if not (self._live or any(one.role == "cohort" for one in snapshot.strangers)):
                 room = min(params.KEPT_LEARNERS)
         strangers = epoch.learnable(snapshot.strangers)
-        shared = digest(
-            epoch.digest, self._half_life, [(one.digest, one.role) for one in strangers]
-        )
-        groups: list[list[ClassPosts]] = [[] for _ in range(epoch.shards)]
-        for author in snapshot.authors:
-            groups[mmh3.hash(author.name) % epoch.shards].append(author)
-        digests = [digest(shared, [one.digest for one in group]) for group in groups]
+        groups, digests = self._grouped(snapshot, epoch)
         shards: dict[int, dict[str, Shard]] = defaultdict(dict)
         for view, own in earlier.views.items() if earlier else ():
             for shard in own:

@@ -20,6 +20,7 @@ from samehand.streams.stages.batching import MicroBatch
 
 _PARTITIONED_FROM = 1 << 19  # records: their start takes up to a second, which short feeds feel
 _MOST_PARTITIONS = 6  # one reader can feed no more
+_MOST_SHARD_COPIES = 16  # each partition copies the model, and a shard takes about 40 MB
 # All partitions wait for a batch that they cannot take, so with more, one runner is quicker.
 _MOST_UNDISTRIBUTED = 4  # between two update points
 _MOST_BATCHES = 8  # under way at once, so that a partition with a slow one holds up no other
@@ -69,7 +70,9 @@ class PartitionedBackend(BatchBackend):
 
     @override
     def _finalise(self) -> Iterable[Alert]:
-        return self._pool.finalise() if self._pool and self.engine.detector else super()._finalise()
+        if self._pool and self._pool.size <= self._most_partitions():
+            return self._pool.finalise()
+        return super()._finalise()
 
     def _take_here(self, batch: MicroBatch) -> None:
         self._collect(0)
@@ -100,6 +103,8 @@ class PartitionedBackend(BatchBackend):
             self._take_here(MicroBatch(update_point=batch.update_point))
             batch.update_point = None
         super()._drain()  # only this runner: the partitions go on
+        if self._pool and self._pool.size > self._most_partitions():
+            self._stop_partitions()
         has_model = self.engine.detector and not self.engine.update_due
         if has_model and self._should_start:
             self._start_partitions()
@@ -127,9 +132,14 @@ class PartitionedBackend(BatchBackend):
         """Returns how many processes may be forked now, or 1 if none may."""
         return 1
 
+    def _most_partitions(self) -> int:
+        """Returns how many copies of the model there is memory for."""
+        shards = len(self.engine.detector.shards) if self.engine.detector else 0
+        return min(_MOST_SHARD_COPIES // shards, _MOST_PARTITIONS) if shards else 0
+
     def _start_partitions(self) -> None:
         self._should_start = False
-        if not self._pool and (count := min(self._usable_cores(), _MOST_PARTITIONS)) > 1:
+        if not self._pool and (count := min(self._usable_cores(), self._most_partitions())) > 1:
             with self.runner.guarded(), suppress(OSError):  # there may be no room for them
                 self._pool = PartitionPool(self.runner, count)
 

@@ -17,6 +17,7 @@ import pytest
 from msgspec.structs import replace
 from rich.live import _RefreshThread
 
+from samehand.models import params
 from samehand.models.errors import UserError
 from samehand.models.records import Delete, Edit, Erase
 from samehand.models.schema.ledger import Epoch, Sample
@@ -208,6 +209,38 @@ def test_partitions_stop_while_too_many_batches_cannot_be_shared(monkeypatch):
         scan.finish()
         kept = sum(one.count for one in scan.runner.accounts.get_all([*{p.account for p in posts}]))
     assert (running, kept) == ([2, 0, 2], len(posts))
+
+
+@pytest.mark.parametrize(("copies", "partitions"), [(3, 0), (4, 2), (6, 3)])
+def test_there_are_no_more_partitions_than_copies_of_the_model_allow(
+    monkeypatch, copies, partitions
+):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", AUTHORS // 2)
+    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_SHARD_COPIES", copies)
+    with opened(4) as scan:
+        scan.feed(invented.feed(strangers=30))
+        scan.catch_up()
+        assert (len(scan.detector.shards), len(forks())) == (2, partitions)
+
+
+@pytest.mark.parametrize("more_posts", [0, 100])
+def test_a_model_that_outgrows_the_partitions_is_not_copied_to_them(monkeypatch, more_posts):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", AUTHORS)
+    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_SHARD_COPIES", 2)
+    posts, found = invented.feed(AUTHORS, strangers=30), []
+    with opened(2, found.append) as scan:
+        scan.feed(posts[:-100])
+        scan.catch_up()
+        assert len(forks()) == 2
+        monkeypatch.setattr("samehand.streams.scan.partition_pool._Process.update", None)
+        scan.teach([post for post in invented.history(2 * AUTHORS) if "watched" in post.account])
+        scan.watch(invented.watchlist(2 * AUTHORS))
+        scan.learn()
+        scan.feed(posts[-100:][:more_posts])
+        scan.catch_up()
+        assert len(forks()) == (0 if more_posts else 2)
+        scan.finish()
+    assert ("alias-0", "watched-0") in {(one.account, one.watched) for one in found}
 
 
 def test_an_error_in_a_partition_is_raised_in_the_scan(monkeypatch):

@@ -4,6 +4,7 @@ import gc
 import pickle
 import random
 import string
+import weakref
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -25,6 +26,7 @@ from samehand.models.schema.ledger import Epoch, Erasure, Sample, WatchEntry, pu
 from samehand.models.scorers.base import Scorer
 from samehand.models.text.normalising import prepare
 from samehand.models.training.learners import ShardLearner
+from samehand.streams.engine import Engine
 from samehand.streams.model_manager import ModelManager
 from tests.invented import DAY, START, Writer
 from tests.models.fitted import LATER, accused, alias, matches, reworded, strangers
@@ -236,6 +238,39 @@ def test_a_scan_keeps_learners_only_once_their_shards_change(monkeypatch):
     assert (len(models.detector.shards), learners() - before) == (4, 2)
     updated(models, ledger, remove(Sample, "other-0"))
     assert learners() - before == 4
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_only_a_service_holds_a_large_model_while_it_learns_another(tmp_path, monkeypatch, live):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    monkeypatch.setattr(params, "WIDE_SHARDS", 2)
+    ledger, path, held = enrolled(13), tmp_path / "model.npz", set()
+    updated(first := ModelManager(DEFAULT_HALF_LIFE, path, live=live), ledger)
+    first.save()
+    engine = Engine(ledger, models := ModelManager(DEFAULT_HALF_LIFE, path, live=live))
+    largest = weakref.ref(max(pack(models.detector.shards).values(), key=np.size))
+    learn = ShardLearner.update
+    monkeypatch.setattr(
+        ShardLearner, "update", lambda *given: held.add(largest() is not None) or learn(*given)
+    )
+    ledger.apply([remove(Sample, "other-0")])
+    engine.update_model()
+    assert held == {live}
+    models.save()
+    updated(first, ledger)
+    saved = ModelManager(DEFAULT_HALF_LIFE, path, live=live).detector
+    assert saved.revision == first.detector.revision
+    assert len(engine.authors) == 13
+
+
+def test_a_scan_keeps_the_shards_of_a_large_model_that_have_not_changed(monkeypatch):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", 4)
+    monkeypatch.setattr(params, "WIDE_SHARDS", 2)
+    ledger, models = enrolled(13), ModelManager(DEFAULT_HALF_LIFE, None, live=False)
+    updated(models, ledger)
+    before = models.detector.shards
+    updated(models, ledger, *watch(20))
+    assert len({*map(id, before)} & {*map(id, models.detector.shards)}) == 3
 
 
 def test_a_service_uses_a_scans_model_only_once_every_view_is_calibrated(tmp_path, monkeypatch):
