@@ -180,8 +180,11 @@ def convert_lines(lines: Sequence[bytes]) -> list[Outcome | None]:
     for record, claimed in zip(records, claims, strict=True):
         record.created_at = claimed
     return map_cells(
-        lambda one: _outcome(one.did, one.time_us / 1e6, one.account, one.commit or _NO_COMMIT),
-        events,
+        _outcome,
+        [one.did for one in events],
+        [one.time_us / 1e6 for one in events],
+        [one.account for one in events],
+        [one.commit or _NO_COMMIT for one in events],
     )
 
 
