@@ -2,6 +2,7 @@
 
 import asyncio
 import queue
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +21,7 @@ from samehand.connectors.sources.health import SourceHealth
 from samehand.models.errors import UserError
 
 _BATCH_RECORDS = 4_000
+_COMMIT_SECONDS = 1.0  # a commit is a write for the broker, and repeated posts are dropped anyway
 
 
 class TopicBatch(Batch, kw_only=True):
@@ -41,6 +43,7 @@ class TopicSource:
         self._decoder = LineDecoder(options)
         self._thread = ThreadPoolExecutor(1)  # the consumer is not safe to share between threads
         self._consumer: KafkaConsumer | None = None
+        self._next_commit = 0.0
         self._confirmed: queue.SimpleQueue[dict[Any, OffsetAndMetadata]] = queue.SimpleQueue()
 
     @property
@@ -95,8 +98,9 @@ class TopicSource:
 
     def _poll(self) -> Batch | None:
         consumer = self._consumer = self._consumer or self._join()
-        if offsets := self._take_confirmed(consumer):
+        if time.monotonic() >= self._next_commit and (offsets := self._take_confirmed(consumer)):
             consumer.commit_async(offsets)  # if it fails, some records are only read twice
+            self._next_commit = time.monotonic() + _COMMIT_SECONDS
         found = consumer.poll(timeout_ms=200, max_records=_BATCH_RECORDS)
         self._health.connected = bool(found) or not consumer._coordinator.coordinator_unknown()
         if found or consumer.partitions_for_topic(self._topic):

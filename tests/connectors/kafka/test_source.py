@@ -10,6 +10,7 @@ from samehand.connectors.kafka.settings import TopicSettings
 from samehand.connectors.sources.registry import open_source
 from samehand.models.errors import UserError
 from tests.invented import Writer, as_line
+from tests.servers.service import until
 
 
 @pytest.fixture
@@ -58,6 +59,27 @@ def test_only_confirmed_posts_are_left_behind(settings):
     assert ids(read(settings, 20)) == [post.id for post in posts[:20]]
     produce(settings, lines(posts[20:]))
     assert ids(read(settings, 10)) == [post.id for post in posts[20:]]
+
+
+def test_the_last_batch_before_a_silence_is_committed_while_the_source_runs(settings):
+    async def read_and_wait(admin):
+        source = open_source(settings, None)
+        try:
+            for post in lines(Writer(1).posts("someone", 3)):
+                await asyncio.to_thread(produce, settings, [post])
+                (await source.next_batch()).confirm()
+            waiting = asyncio.create_task(source.next_batch())
+            await asyncio.to_thread(until, lambda: committed(admin) == 3, "the commit")
+            waiting.cancel()
+        finally:
+            await source.close()
+
+    def committed(admin):
+        offsets = admin.list_group_offsets(settings.group)[settings.group]
+        return sum(one.offset for one in offsets.values())
+
+    with closing(KafkaAdminClient(bootstrap_servers=settings.cluster.broker)) as admin:
+        asyncio.run(read_and_wait(admin))
 
 
 def test_every_kind_of_compression_is_read(settings):
