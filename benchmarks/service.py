@@ -193,6 +193,16 @@ def report_flood(name, service, warm, posts, yardstick):
     return rate
 
 
+def report_disk(broker, service, posts):
+    """Before any compaction, so the state topic may hold several versions of a row."""
+    for topic in ("posts", "state"):
+        logs = broker.folder.rglob(f"{service.folder.name}.{topic}-*/*.log")
+        size = sum(path.stat().st_size for path in logs)
+        print(f"  the {topic} topic takes {size / posts:.0f} bytes a post")
+    size = sum(path.stat().st_size for path in service.state.rglob("*.sqlite"))
+    print(f"  the workers' files take {size / posts:.0f}")
+
+
 def report_delay(service, work, rate, seconds, newcomers):
     posts = work.posts(f"at-{rate}", max(rate // ALIAS_POSTS_PER_SECOND, 2))
     gc.freeze()  # or this process would stop to go through the corpus, and count that as delay
@@ -242,7 +252,9 @@ def speed(corpus, size, rate, seconds, pools):
                 with OnKafka(folder) as service:
                     service.open(broker, work, workers, **UNCAPPED)
                     peak = report_flood(f"{workers} on Kafka", service, warm, posts, yardstick)
-                    report_delay(service, work, round(peak / 2), seconds, {})
+                    report_disk(broker, service, len(warm) + size + len(work.history))
+                    for share in (2, 4):
+                        report_delay(service, work, round(peak / share), seconds, {})
                     report_delay(service, work, rate, seconds, work.newcomers)
 
 

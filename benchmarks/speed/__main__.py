@@ -4,11 +4,11 @@ Usage: python -m benchmarks.speed CORPUS [PART]...
 CORPUS is a file of posts by some hundreds of accounts. With no PART, all are run.
 """
 
-import sys
 import tempfile
 import time
 from collections import defaultdict
-from functools import cached_property
+from contextlib import closing
+from functools import cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -17,13 +17,26 @@ from msgspec.structs import replace
 
 from benchmarks.formats import load
 from benchmarks.speed.peers import PEERS
-from benchmarks.speed.running import FEW, SAMEHAND, Enrolled, feed, least, run
+from benchmarks.speed.running import (
+    FEW,
+    ROUNDS,
+    SAMEHAND,
+    Enrolled,
+    feed,
+    median_costs,
+    medians,
+    run,
+)
+from benchmarks.speed.stages import OTHER, STAGES
 from benchmarks.workload import Workload
 from samehand.models.records import Post
 from samehand.scanning import Scan
+from samehand.streams.state.accounts import Accounts
+from samehand.streams.state.store import State
 from tests.invented import write_posts
 
 POSTS = 200_000
+_SLOW_POSTS, _SLOW_SECONDS = 540_000, 8  # 50 days, so the models are fitted afresh on the way
 COMMON_FORMATS = "JSON lines", "CSV", "Jetstream", "Mastodon", "Twitter v2", "Reddit", "Telegram"
 
 
@@ -57,57 +70,86 @@ def row(*cells):
 
 def peers(bench):
     enrolled, posts = bench.enrolled, feed(bench.workload, POSTS)
-    ours = enrolled.per_post(posts)
+    path = enrolled.write(posts)
+
+    def peer(name):
+        cost, printed = enrolled.run_module("peers", name, enrolled.folder, path)
+        return cost._replace(cpu=float(printed))
+
+    costs = median_costs([enrolled.per_post(posts), *(partial(peer, name) for name in PEERS)])
     heading("Program", "CPU µs a post", "Times samehand's", "Peak MB")
-    row("samehand", ours.cpu, 1, ours.megabytes)
-    for name in PEERS:
-        command = [sys.executable, "-m", "benchmarks.speed.peers", name, enrolled.folder]
-        cost = run(["env", "-C", Path.cwd(), *command, enrolled.write(posts)], enrolled.folder)
-        theirs = float((enrolled.folder / "out").read_text())
-        row(name, theirs, theirs / ours.cpu, cost.megabytes)
+    for name, cost in zip(["samehand", *PEERS], costs, strict=True):
+        row(name, cost.cpu, cost.cpu / costs[0].cpu, cost.megabytes)
+
+
+def stages(bench):
+    """Where the time goes, in the usual feed, in the two slowest formats, and in a long feed."""
+    enrolled, posts = bench.enrolled, feed(bench.workload, POSTS)
+    forms = "JSON lines", "Jetstream", "Mastodon"
+    columns = medians([enrolled.stages(posts, form) for form in forms])
+    columns += medians([enrolled.stages(feed(bench.workload, 10 * POSTS))], rounds=1)
+    report_stages([*forms, f"{10 * POSTS:,} posts"], columns)
+
+
+def report_stages(titles, columns):
+    heading("CPU µs a post, on one core", *titles)
+    for stage, *cells in zip([*STAGES, OTHER], *columns, strict=True):
+        row(stage, *(f"{cell:.2f}" for cell in cells))
+    row("All", *map(sum, columns))
 
 
 def start(bench):
     enrolled = bench.enrolled
-    heading("Command", "Seconds", "Peak MB")
-    row("`--help`", *least([run([SAMEHAND, "--help"], bench.folder) for _ in range(5)])[1:3])
     few = enrolled.write(feed(bench.workload, FEW))
-    row(f"A scan of {FEW:,} posts on saved state", *enrolled.scan(few, repeats=3)[1:3])
+    jobs = partial(run, [SAMEHAND, "--help"], bench.folder), partial(enrolled.scan, few)
+    helping, scanning = median_costs(jobs)
+    heading("Command", "Seconds", "Peak MB")
+    row("`--help`", *helping[1:3])
+    row(f"A scan of {FEW:,} posts on saved state", *scanning[1:3])
     authors, posts = len(bench.workload.watchlist), len(bench.workload.history)
     row(f"Enrolling {authors} authors, from {posts:,} posts", *enrolled.cost[1:3])
 
 
 def formats(bench):
     posts = feed(bench.workload, POSTS)
-    costs = {form: bench.enrolled.per_post(posts, form).cpu for form in COMMON_FORMATS}
+    costs = median_costs([bench.enrolled.per_post(posts, form) for form in COMMON_FORMATS])
     heading("Format", "CPU µs a post", "Times our own")
-    for form, cost in costs.items():
-        row(form, cost, cost / costs["JSON lines"])
+    for form, cost in zip(COMMON_FORMATS, costs, strict=True):
+        row(form, cost.cpu, cost.cpu / costs[0].cpu)
 
 
 def volume(bench):
     """Start-up, which is the time for a few posts, is left out of the rates."""
     enrolled = bench.enrolled
     few = enrolled.write(feed(bench.workload, FEW))
-    start = {cores: enrolled.scan(few, cores=cores).wall for cores in (1, 2)}
-    heading("Posts", "From", "A second, one core", "Two cores", "Times", "With start-up", "All MB")
-    for size in (POSTS, 10 * POSTS):
+    titles = "A second, one core", "Two cores", "Times", "With start-up", "Cores busy", "More CPU"
+    heading("Posts", "From", *titles, "All MB")
+    for size, rounds in (POSTS, ROUNDS), (10 * POSTS, 1):
         path = enrolled.write(feed(bench.workload, size))
-        for pipe in (False, True):
-            how = {"pipe": pipe, "repeats": 2 if size == POSTS else 1}
-            one, two = (enrolled.scan(path, cores=cores, **how) for cores in (1, 2))
-            rates = (size - FEW) / (one.wall - start[1]), (size - FEW) / (two.wall - start[2])
-            source, gain = "a pipe" if pipe else "a file", rates[1] / rates[0]
-            row(size, source, *rates, gain, one.wall / two.wall, two.all_megabytes)
+        for source, pipe in ("a file", False), ("a pipe", True):
+            jobs = [
+                partial(enrolled.scan, posts, cores=cores, pipe=pipe)
+                for cores in (1, 2)
+                for posts in (few, path)
+            ]
+            start_one, one, start_two, two = median_costs(jobs, rounds)
+            walls = one.wall - start_one.wall, two.wall - start_two.wall
+            cpus = one.cpu - start_one.cpu, two.cpu - start_two.cpu
+            rates = [(size - FEW) / wall for wall in walls]
+            gains = walls[0] / walls[1], one.wall / two.wall
+            causes = cpus[1] / walls[1], f"{cpus[1] / cpus[0] - 1:.0%}"
+            row(size, source, *rates, *gains, *causes, two.all_megabytes)
 
 
 def watched(bench):
     """Watched authors write some of the feed, so each update point changes the models."""
     posts, names = feed(bench.workload, POSTS), cycle(bench.workload.watchlist)
-    heading("Posts by watched authors", "CPU µs a post")
-    row("None", bench.enrolled.per_post(posts).cpu)
+    jobs = [bench.enrolled.per_post(posts)]
     posts[::10] = [replace(post, account=next(names)) for post in posts[::10]]
-    row("A tenth", bench.enrolled.per_post(posts).cpu)
+    none, tenth = median_costs([*jobs, bench.enrolled.per_post(posts)], rounds=3)
+    heading("Posts by watched authors", "CPU µs a post")
+    row("None", none.cpu)
+    row("A tenth", tenth.cpu)
 
 
 def accounts(bench):
@@ -120,7 +162,7 @@ def accounts(bench):
         Post(str(n), f"account-{n * 7919 % size}", post.time, post.text)
         for n, post in enumerate(islice(texts, 2 * size))
     ]
-    cost = bench.enrolled.scan(bench.enrolled.write(posts), cores=1, repeats=1)
+    cost = bench.enrolled.scan(bench.enrolled.write(posts), cores=1)
     stored = (bench.enrolled.folder / "state/state.sqlite").stat().st_size
     heading("Accounts", "Posts", "CPU µs a post", "Peak MB", "MB on disk")
     row(size, len(posts), cost.cpu / len(posts) * 1e6, cost.megabytes, stored / 2**20)
@@ -137,14 +179,8 @@ def watchlists(bench):
     workload = Workload(write_posts(bench.folder / "rest.jsonl", rest), 0)
     background = [post for post in workload.history if post.account not in workload.watchlist]
     posts = feed(workload, POSTS)
-    heading(
-        "Authors",
-        "Posts each",
-        "Seconds to enrol",
-        "CPU µs a post",
-        "Peak MB",
-    )
-    for size in (100, 1_000, 10_000):
+    sizes, lists = (100, 1_000, 10_000), []
+    for size in sizes:
         each, step = min(len(pool) // size, 200), len(pool) // size
         authors = [
             [replace(post, account=f"author-{n}") for post in pool[n * step : n * step + each]]
@@ -152,10 +188,18 @@ def watchlists(bench):
         ]
         history = [post for own in authors for post in own] + background
         watchlist = [own[0].account for own in authors]
-        enrolled = Enrolled(bench.folder / str(size), history, watchlist)
-        cost = enrolled.per_post(posts)
+        lists.append((each, Enrolled(bench.folder / str(size), history, watchlist)))
+    costs = median_costs([enrolled.per_post(posts) for _, enrolled in lists])
+    slow = feed(workload, _SLOW_POSTS, _SLOW_SECONDS)
+    titles = "Posts each", "Seconds to enrol", "CPU µs a post", "Peak MB"
+    heading("Authors", *titles, "In 50 days: CPU µs", "Peak MB")
+    for size, (each, enrolled), cost in zip(sizes, lists, costs, strict=True):
         peak = max(cost.megabytes, enrolled.cost.megabytes)
-        row(size, each, enrolled.cost.wall, cost.cpu, peak)
+        whole = enrolled.scan(enrolled.write(slow))
+        later = whole.cpu / len(slow) * 1e6, max(whole.megabytes, whole.all_megabytes)
+        row(size, each, enrolled.cost.wall, cost.cpu, peak, *later)
+    columns = medians([enrolled.stages(posts) for _, enrolled in lists], rounds=1)
+    report_stages([f"{size:,} authors" for size in sizes], columns)
 
 
 def search(bench):
@@ -165,7 +209,7 @@ def search(bench):
     newcomer = [replace(post, account="newcomer") for post in newcomer]
     heading("Accounts seen", "Seconds to add one author and search them")
     for size in (FEW, 5 * POSTS):
-        enrolled.scan(enrolled.write(posts := feed(bench.workload, size)), repeats=1)
+        enrolled.scan(enrolled.write(posts := feed(bench.workload, size)))
         seconds = _add(enrolled.folder / "state", bench.workload.watchlist, newcomer)
         row(len({post.account for post in posts}), seconds)
 
@@ -183,9 +227,32 @@ def _add(folder, watchlist, posts):
         return time.perf_counter() - began
 
 
+def indexing(bench):
+    """A scan leaves posts out of the index of ids, and the service adds them as it starts."""
+    enrolled = bench.enrolled
+    enrolled.scan(enrolled.write(feed(bench.workload, POSTS), "Mastodon"))
+    with closing(State(enrolled.folder / "state")) as state:
+        began = time.perf_counter()
+        Accounts(state).complete_index()
+        seconds = time.perf_counter() - began
+    heading("Posts", "µs to index each")
+    row(POSTS, seconds / POSTS * 1e6)
+
+
 PARTS = {
     one.__name__: one
-    for one in (peers, start, formats, volume, watched, accounts, watchlists, search)
+    for one in (
+        peers,
+        stages,
+        start,
+        formats,
+        volume,
+        watched,
+        accounts,
+        watchlists,
+        search,
+        indexing,
+    )
 }
 
 

@@ -1,5 +1,6 @@
 """Runs `samehand` as a user would, and measures the process. Linux only."""
 
+import json
 import os
 import re
 import shutil
@@ -8,11 +9,12 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+import numpy as np
 
 from samehand.models.records import Post
 from tests.exports import WRITERS
@@ -21,6 +23,7 @@ from tests.invented import write_posts
 SAMEHAND = Path(sys.executable).with_name("samehand")
 ALIAS_EVERY = 200  # posts
 FEW = 2_000  # posts in a scan that is nearly all start-up
+ROUNDS = 5
 _LATER = 1_750_000_000
 
 
@@ -68,21 +71,28 @@ def run(command, folder, cores=None, piped=None):
     return Cost(user + system, wall, kilobytes / 1024, max(memory) - memory[0])
 
 
-def least(costs):
-    """Noise only ever adds."""
-    return Cost(*map(min, zip(*costs, strict=True)))
+def medians(jobs, rounds=ROUNDS):
+    """Returns each job's median figures. They take turns, since a machine's speed drifts."""
+    return np.median([[job() for job in jobs] for _ in range(rounds)], axis=0).tolist()
 
 
-def feed(workload, size):
+def median_costs(jobs, rounds=ROUNDS):
+    return [Cost(*figures) for figures in medians(jobs, rounds)]
+
+
+def feed(workload, size, seconds_apart=1):
     posts = islice(workload.posts("feed", ALIAS_EVERY), size)
-    return [Post(str(n), name, _LATER + n, text) for n, (name, _, text) in enumerate(posts, 1)]
+    return [
+        Post(str(n), name, _LATER + n * seconds_apart, text)
+        for n, (name, _, text) in enumerate(posts, 1)
+    ]
 
 
 class Enrolled:
     """A state folder that has learned a watchlist. Each scan starts from a copy of it."""
 
     def __init__(self, folder, history, watchlist):
-        self.folder = folder
+        self.folder, self._numbers = folder, count()
         folder.mkdir()
         write_posts(folder / "history.jsonl", history)
         (folder / "watchlist.txt").write_text("\n".join(watchlist))
@@ -95,19 +105,46 @@ class Enrolled:
         return shutil.copytree(self.folder / "enrolled", self.folder / "state")
 
     def write(self, posts, form="JSON lines"):
-        path = self.folder / f"{form}-{len(posts)}"
+        path = self.folder / f"feed-{next(self._numbers)}"
         path.write_bytes(WRITERS[form](posts))
         return path
 
-    def scan(self, path, *, cores=None, repeats=2, pipe=False):
-        def once():
-            command = [SAMEHAND, "scan", "-" if pipe else path, "--state", self.copy()]
-            return run(command, self.folder, cores, pipe and path)
+    def scan(self, path, *, cores=None, pipe=False):
+        command = [SAMEHAND, "scan", "-" if pipe else path, "--state", self.copy()]
+        return run(command, self.folder, cores, pipe and path)
 
-        return least([once() for _ in range(repeats)])
+    def per_post(self, posts, form="JSON lines"):
+        """Returns a job that gives the microseconds for each post past the first few, and memory.
 
-    def per_post(self, posts, form="JSON lines", **how):
-        """Microseconds for each post past the first few, which leaves out start-up; and memory."""
-        few, whole = (self.scan(self.write(some, form), **how) for some in (posts[:FEW], posts))
-        scale = 1e6 / (len(posts) - FEW)
-        return Cost((whole.cpu - few.cpu) * scale, (whole.wall - few.wall) * scale, *whole[2:])
+        That leaves out start-up.
+        """
+        paths, scale = self._few_and_all(posts, form)
+
+        def job():
+            few, whole = map(self.scan, paths)
+            return Cost((whole.cpu - few.cpu) * scale, (whole.wall - few.wall) * scale, *whole[2:])
+
+        return job
+
+    def stages(self, posts, form="JSON lines"):
+        """Returns a job that gives the same microseconds for each stage, on one core."""
+        paths, scale = self._few_and_all(posts, form)
+
+        def seconds(path):
+            arguments = "scan", path, "--state", self.copy()
+            return [*json.loads(self.run_module("stages", *arguments, cores=1)[1]).values()]
+
+        def job():
+            few, whole = map(seconds, paths)
+            return np.subtract(whole, few) * scale
+
+        return job
+
+    def run_module(self, name, *arguments, cores=None):
+        """Runs a module of this package, and returns its cost and what it printed."""
+        command = [sys.executable, "-m", f"{__package__}.{name}", *arguments]
+        cost = run(["env", "-C", Path.cwd(), *command], self.folder, cores)
+        return cost, (self.folder / "out").read_text()
+
+    def _few_and_all(self, posts, form):
+        return [self.write(some, form) for some in (posts[:FEW], posts)], 1e6 / (len(posts) - FEW)
