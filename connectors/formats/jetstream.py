@@ -167,6 +167,7 @@ def convert_lines(lines: Sequence[bytes]) -> list[Outcome | None]:
     """Convert lines if all are events of v1, and else none. It is quicker than by way of dicts."""
     try:
         events = [*map(_decode_line, lines)]
+        seen = [one.time_us / 1e6 for one in events]  # which may overflow
     except FAULTS:
         return []
     if [one for one in events if not (one.commit or one.account or one.kind == "identity")]:
@@ -182,7 +183,7 @@ def convert_lines(lines: Sequence[bytes]) -> list[Outcome | None]:
     return map_cells(
         _outcome,
         [one.did for one in events],
-        [one.time_us / 1e6 for one in events],
+        seen,
         [one.account for one in events],
         [one.commit or _NO_COMMIT for one in events],
     )

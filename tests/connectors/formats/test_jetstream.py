@@ -116,3 +116,11 @@ def test_a_recorded_resync_gives_no_posts():
     chunk = decode(*(as_v2(event, seq) for seq, event in enumerate(events, 1)))
     assert [one.text for one in chunk.records] == ["new"]
     assert [one.reason for one in chunk.skipped] == ["not a post", "resynced history"]
+
+
+def test_a_time_too_large_for_a_float_costs_only_its_event():
+    events = [post(WREN, "before"), post(WREN, "bad") | {"time_us": 10**400}, post(WREN, "after")]
+    decoder, lines = LineDecoder(ReadOptions()), [json.dumps(one).encode() for one in events]
+    first, later = (decoder.decode(lines, str) for _ in range(2))  # later ones go by the column
+    assert [one.text for one in later.records] == ["before", "after"]
+    assert later == first
