@@ -149,7 +149,11 @@ class Engine:
             new_epoch = self.history.is_bulk
             self.update_due = self.authors_changed = self.history.is_pending = False
         inputs = self.models.inputs(self.ledger, new_epoch=new_epoch)
-        changes = executor.submit(self.models.learn, inputs)
+        try:
+            changes = executor.submit(self.models.learn, inputs)
+        except BaseException:  # such as Ctrl-C, once the old model was dropped to make room
+            self.update_due |= self._revision != before
+            raise
         self._update = _Update(began, before, frozenset(self.ledger.samples), changes)
         return changes
 
