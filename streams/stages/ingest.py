@@ -169,16 +169,27 @@ class Ingester:
     def _edit(self, post: Post, result: Ingested) -> list[Post]:
         account = self._accounts.get(post.account)
         if account is None or (at := account.position_of(post.id)) is None:
+            if self._edits_a_profile(post):  # the ledger may have the only copy of the old text
+                self._note_edit(post, result)
             return [post]
         old = self._accounts.kept_posts(account)[at]
         if old.text == post.text[:KEPT_CHARS]:
             return []
         self._accounts.remove_posts(account, at, at + 1)
-        result.losses.append(Loss(account.name, "its posts were edited away", post.id))
-        result.changed.add(account.name)
+        self._note_edit(post, result)
         if account.scored:
             result.removed_scores.append(Redaction(account.name, post.id))
         return [replace(post, history=old.history)]
+
+    def _edits_a_profile(self, post: Post) -> bool:
+        """Whether a watched account's sample has another text for the post."""
+        sample, text = self._ledger.samples.get(post.account), post.text[:KEPT_CHARS]
+        held = sample.posts if sample and sample.role == "watched" else ()
+        return any(old.id == post.id and old.text != text for old in held)
+
+    def _note_edit(self, post: Post, result: Ingested) -> None:
+        result.losses.append(Loss(post.account, "its posts were edited away", post.id))
+        result.changed.add(post.account)
 
     def _note_aliases(self, edit: Edit, now: int) -> None:
         if edit.aliases and (account := self._open(edit.account, now)):

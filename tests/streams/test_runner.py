@@ -161,6 +161,16 @@ def test_a_delete_leaves_the_sample_and_stored_alerts(ready):
     assert len(ready.ledger.posts_of("watched-0")) == 59
 
 
+@pytest.mark.parametrize(("text", "history"), [("new", False), ("new", True), ("", False)])
+def test_an_edit_at_once_replaces_a_post_that_only_the_ledger_holds(text, history):
+    partition = Partition()
+    partition.ledger.apply(enrolled().ledger.changes())
+    old = partition.ledger.posts_of("watched-0")[0]
+    partition.take([Edit(replace(old, text=text, history=history))])
+    texts = [post.text for post in partition.ledger.posts_of("watched-0") if post.id == old.id]
+    assert texts == ([text] if text else [])
+
+
 def test_a_delete_with_no_account_finds_its_post_even_after_it_is_no_longer_kept(ready):
     posts = [replace(post, indexed=True) for post in alias(400)]
     ready.observe(posts[:20])
