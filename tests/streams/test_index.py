@@ -3,6 +3,7 @@
 import pytest
 
 from samehand.models.records import Delete, Post
+from samehand.streams.state.accounts import Accounts
 from tests.invented import START
 from tests.streams.partition import Partition
 
@@ -49,3 +50,12 @@ def test_deletes_that_name_no_account_reach_posts_from_before_and_after_the_firs
     partition.observe(posts("e", 2))
     partition.observe([Delete("e1")])
     assert [len(partition.kept(name)) for name in "abce"] == [44, 20, 0, 1]
+
+
+def test_other_caches_stop_deferring_once_an_empty_index_has_been_used():
+    partition = Partition(live=False)
+    other = Accounts(partition.state)
+    other.defer_index()
+    partition.observe([Delete("a7")])
+    other.defer_index()
+    assert not other.skip_indexing()
