@@ -2,7 +2,7 @@ import asyncio
 from contextlib import closing
 
 import pytest
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer
 from kafka.admin import KafkaAdminClient
 
 from samehand.connectors.kafka.cluster import Cluster
@@ -80,6 +80,15 @@ def test_the_last_batch_before_a_silence_is_committed_while_the_source_runs(sett
 
     with closing(KafkaAdminClient(bootstrap_servers=settings.cluster.broker)) as admin:
         asyncio.run(read_and_wait(admin))
+
+
+def test_batches_in_quick_succession_share_a_commit(settings, monkeypatch):
+    commits = []
+    monkeypatch.setattr("samehand.connectors.kafka.source._BATCH_RECORDS", 1)
+    monkeypatch.setattr("samehand.connectors.kafka.source._COMMIT_SECONDS", 600)
+    monkeypatch.setattr(KafkaConsumer, "commit_async", lambda _, offsets: commits.append(offsets))
+    produce(settings, lines(Writer(1).posts("someone", 5)))
+    assert (len(read(settings, 5)), len(commits)) == (5, 1)
 
 
 def test_every_kind_of_compression_is_read(settings):
