@@ -151,8 +151,12 @@ async def _write(backend: Backend, changes: Sequence[Change]) -> None:
 
 
 async def _replay(backend: Backend, samples: Sequence[Sample]) -> int:
-    """Submits the samples' posts, so that their workers hold them and honour deletes."""
+    """Submits the samples' posts, so that their workers hold them and honour deletes.
+
+    Returns how many of them the ledger lacked.
+    """
     present = backend.ledger.samples
+    held = {(post.account, post.id) for sample in present.values() for post in sample.posts}
     if not present:
         # Replaying alone would lose the order in which the cohort joined, and its smallest members.
         await _write(backend, [put(sample) for sample in samples if sample.role == "cohort"])
@@ -164,4 +168,4 @@ async def _replay(backend: Backend, samples: Sequence[Sample]) -> int:
         for post in sample.posts
     ]
     await backend.submit(posts)
-    return len(posts)
+    return sum((post.account, post.id) not in held for post in posts)

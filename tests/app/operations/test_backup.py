@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from samehand.models.errors import UserError
 from samehand.models.records import Delete, Erase
 from samehand.models.schema.alerts import Verdict
-from samehand.models.schema.ledger import Epoch, Erasure, Exemption, WatchEntry, put, remove
+from samehand.models.schema.ledger import Epoch, Erasure, Exemption, Sample, WatchEntry, put, remove
 from samehand.operations import archive, restoring
 from samehand.settings import Settings, load
 from samehand.streams.state.store import State
@@ -137,6 +137,13 @@ def test_a_restore_adds_what_is_missing_and_undoes_nothing(samehand, state, save
         assert service.ledger.entries["watched-0"].reason == "renewed"
         assert len(service.ledger.posts_of("watched-1")) == 59
         assert [event.action for event in service.audit()].count("backup") == 1
+
+
+def test_a_restore_counts_only_the_posts_that_were_missing(samehand, saved, tmp_path):
+    first, second = (samehand("restore", saved, "--state", tmp_path / "new") for _ in range(2))
+    posts = sum(len(one.posts) for one in read(saved).entries if isinstance(one, Sample))
+    assert f"and {posts:,} posts" in first.output
+    assert "and 0 posts" in second.output
 
 
 def test_an_account_that_its_owner_has_deleted_since_does_not_return(samehand, state, saved):
