@@ -35,7 +35,6 @@ class PartitionPool:
     """
 
     def __init__(self, runner: Runner, count: int) -> None:
-        self.size = count
         self._runner, ledger = runner, runner.engine.ledger
         # As the partitions have them.
         self._detector, self._revision = runner.engine.detector, ledger.revision

@@ -20,7 +20,9 @@ from samehand.streams.stages.batching import MicroBatch
 
 _PARTITIONED_FROM = 1 << 19  # records: their start takes up to a second, which short feeds feel
 _MOST_PARTITIONS = 6  # one reader can feed no more
-_MOST_SHARD_COPIES = 16  # each partition copies the model, and a shard takes about 40 MB
+# Partitions copy each new model, and keep the learners that they were forked with. With eight
+# shards, that doubled a scan's memory.
+_MOST_SHARDS = 2
 # All partitions wait for a batch that they cannot take, so with more, one runner is quicker.
 _MOST_UNDISTRIBUTED = 4  # between two update points
 _MOST_BATCHES = 8  # under way at once, so that a partition with a slow one holds up no other
@@ -70,7 +72,7 @@ class PartitionedBackend(BatchBackend):
 
     @override
     def _finalise(self) -> Iterable[Alert]:
-        if self._pool and self._pool.size <= self._most_partitions():
+        if self._pool and self._has_small_model:
             return self._pool.finalise()
         return super()._finalise()
 
@@ -103,9 +105,9 @@ class PartitionedBackend(BatchBackend):
             self._take_here(MicroBatch(update_point=batch.update_point))
             batch.update_point = None
         super()._drain()  # only this runner: the partitions go on
-        if self._pool and self._pool.size > self._most_partitions():
+        if not self._has_small_model:
             self._stop_partitions()
-        has_model = self.engine.detector and not self.engine.update_due
+        has_model = self._has_small_model and not self.engine.update_due
         if has_model and self._should_start:
             self._start_partitions()
         # The update may have changed who is watched.
@@ -132,14 +134,14 @@ class PartitionedBackend(BatchBackend):
         """Returns how many processes may be forked now, or 1 if none may."""
         return 1
 
-    def _most_partitions(self) -> int:
-        """Returns how many copies of the model there is memory for."""
-        shards = len(self.engine.detector.shards) if self.engine.detector else 0
-        return min(_MOST_SHARD_COPIES // shards, _MOST_PARTITIONS) if shards else 0
+    @property
+    def _has_small_model(self) -> bool:
+        detector = self.engine.detector
+        return detector is not None and len(detector.shards) <= _MOST_SHARDS
 
     def _start_partitions(self) -> None:
         self._should_start = False
-        if not self._pool and (count := min(self._usable_cores(), self._most_partitions())) > 1:
+        if not self._pool and (count := min(self._usable_cores(), _MOST_PARTITIONS)) > 1:
             with self.runner.guarded(), suppress(OSError):  # there may be no room for them
                 self._pool = PartitionPool(self.runner, count)
 

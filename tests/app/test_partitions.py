@@ -211,22 +211,19 @@ def test_partitions_stop_while_too_many_batches_cannot_be_shared(monkeypatch):
     assert (running, kept) == ([2, 0, 2], len(posts))
 
 
-@pytest.mark.parametrize(("copies", "partitions"), [(3, 0), (4, 2), (6, 3)])
-def test_there_are_no_more_partitions_than_copies_of_the_model_allow(
-    monkeypatch, copies, partitions
-):
-    monkeypatch.setattr(params, "SHARD_AUTHORS", AUTHORS // 2)
-    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_SHARD_COPIES", copies)
-    with opened(4) as scan:
+@pytest.mark.parametrize(("shards", "partitions"), [(2, 3), (4, 0)])
+def test_a_large_model_gets_no_partitions(monkeypatch, shards, partitions):
+    monkeypatch.setattr(params, "SHARD_AUTHORS", AUTHORS // shards)
+    with opened(3) as scan:
         scan.feed(invented.feed(strangers=30))
         scan.catch_up()
-        assert (len(scan.detector.shards), len(forks())) == (2, partitions)
+        assert (len(scan.detector.shards) > 2, len(forks())) == (shards > 2, partitions)
 
 
 @pytest.mark.parametrize("more_posts", [0, 100])
 def test_a_model_that_outgrows_the_partitions_is_not_copied_to_them(monkeypatch, more_posts):
     monkeypatch.setattr(params, "SHARD_AUTHORS", AUTHORS)
-    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_SHARD_COPIES", 2)
+    monkeypatch.setattr("samehand.streams.scan.partitioned._MOST_SHARDS", 1)
     posts, found = invented.feed(AUTHORS, strangers=30), []
     with opened(2, found.append) as scan:
         scan.feed(posts[:-100])
