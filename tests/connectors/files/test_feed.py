@@ -98,7 +98,7 @@ def test_progress_is_in_the_files_own_bytes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"\xef\xbb\xbf \r\n", b"[]", gzip.compress(b""), table([])]
+    "content", [b"", b"\xef\xbb\xbf \r\n", b"[]", gzip.compress(b"", mtime=0), table([])]
 )
 def test_an_empty_file_is_valid(content):
     chunk = read(content)
