@@ -83,7 +83,7 @@ def peers(bench):
 
 
 def stages(bench):
-    """Where the time goes, in the usual feed, in the two slowest formats, and in a long feed."""
+    """Where the time goes, in the usual feed, in two platforms' formats, and in a long feed."""
     enrolled, posts = bench.enrolled, feed(bench.workload, POSTS)
     forms = "JSON lines", "Jetstream", "Mastodon"
     columns = medians([enrolled.stages(posts, form) for form in forms])
